@@ -1,0 +1,1 @@
+"""Models, regularizers, training and selection. No I/O."""

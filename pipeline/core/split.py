@@ -1,0 +1,53 @@
+"""The split, encoded data that models are fitted to."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Task = Literal["regression", "binary", "multiclass"]
+Scaling = Literal["none", "standard", "robust", "range"]
+
+MAX_BLOCKS = 256
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Inputs with their targets."""
+
+    x: Array  # [rows, features], finite
+    y: Array  # [rows], float64: the target in its own unit, or a class's index
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One member's view of the data, encoded by statistics of `train` alone."""
+
+    train: Rows
+    val: Rows
+    test: Rows
+    val_block: Array  # [len(val)] integers in [0, Split.blocks)
+
+
+@dataclass(frozen=True)
+class Split:
+    """Every fold of a study. All folds have the same features and the same test rows.
+
+    Error estimates resample blocks of rows, of which there are at most MAX_BLOCKS. Rows that are
+    not independent (duplicates, one group, neighbours in time) share a block, and a row keeps its
+    block in every repeat.
+    """
+
+    folds: tuple[Fold, ...]  # empty when a closed form does leave-one-out on `whole`
+    whole: Fold | None  # for refits: trains on D_t ∪ D_v, and `val` is `train`
+    task: Task
+    classes: int  # 0 for regression
+    numeric: int  # the first `numeric` features are continuous; the rest are 0/1 indicators
+    blocks: int
+    test_block: Array  # [test rows] integers from 0: rows that are not independent share one
+    test_weight: Array | None = None  # quadrature weights that sum to 1, where E_out is exact
+    noise_variance: float = 0.0  # added to E_out when the test targets are noiseless
