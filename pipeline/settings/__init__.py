@@ -1,0 +1,1 @@
+"""Every setting, as frozen dataclasses that import nothing heavy."""
