@@ -1,0 +1,3 @@
+kind: bundled
+name: diabetes  # regression, 442 rows
+test_share: 0.2  # of the rows, held out for E_out

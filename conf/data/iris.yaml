@@ -1,0 +1,3 @@
+kind: bundled
+name: iris  # three classes, 150 rows
+test_share: 0.2  # of the rows, held out for E_out

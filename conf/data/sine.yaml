@@ -1,0 +1,3 @@
+kind: sine
+n: 100  # rows to train and validate on
+noise_variance: 0.1  # σ²

@@ -1,0 +1,123 @@
+"""The data layer's entry: settings in, encoded folds out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pipeline.core.split import Array, Fold, Rows, Scaling, Split
+from pipeline.data import splits, synthetic
+from pipeline.data.encoder import Encoder
+from pipeline.data.sample import Sample
+from pipeline.data.schema import Schema
+from pipeline.errors import InputError
+from pipeline.settings.data import BundledData, DataSettings, TableData, Validation
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["Dataset", "Encoder", "Schema", "load", "read_rows"]
+
+MAX_ENCODED_CELLS = 2_000_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset(Sample):
+    """A sample and the way it is validated."""
+
+    validation: str  # kfold, holdout or loo
+    settings: Validation
+    seed: int
+
+    @property
+    def rows(self) -> int:
+        return len(self.y)
+
+    @property
+    def synthetic(self) -> bool:
+        return self.truth is not None
+
+    def split(
+        self, scaling: Scaling, dtype: str, *, folds: bool = True, whole: bool = False
+    ) -> tuple[Split, list[Encoder]]:
+        """The encoded folds, and their encoders followed by that of `whole` if it is asked for."""
+        if scaling == "range" and self.synthetic:
+            scaling = "none"
+        masks = self.partitions() if folds else []
+        scored = np.logical_or.reduce([val for _, val in masks]) if masks else None
+        block, blocks = self.units.blocks(scored)
+        layout = Encoder.unfitted(self.schema, self.x)
+        self._check_size(len(masks) + whole, len(layout.layout))
+
+        def encode(train: Array, val: Array) -> tuple[Fold, Encoder]:
+            encoder = layout.fitted(self.x, train, scaling)
+            fit = Rows(encoder.transform(self.x, dtype, train), self.y[train])
+            held = fit if val is train else Rows(encoder.transform(self.x, dtype, val), self.y[val])
+            test = Rows(encoder.transform(self.test_x, dtype), self.test_y)
+            return Fold(fit, held, test, block[val]), encoder
+
+        encoded = [encode(np.flatnonzero(train), np.flatnonzero(val)) for train, val in masks]
+        if whole:
+            every = np.arange(self.rows)
+            encoded.append(encode(every, every))
+        split = Split(
+            folds=tuple(fold for fold, _ in encoded[: len(masks)]),
+            whole=encoded[-1][0] if whole else None,
+            task=self.task,
+            classes=len(self.schema.classes),
+            numeric=layout.numeric,
+            blocks=blocks,
+            test_block=self.test_units.blocks()[0],
+            test_weight=self.test_weight,
+            noise_variance=self.noise_variance,
+        )
+        return split, [encoder for _, encoder in encoded]
+
+    def partitions(self) -> list[tuple[Array, Array]]:
+        """Masks of D_t and D_v over the rows of `x`, for every fold."""
+        if self.own_val is not None:
+            return [(~self.own_val, self.own_val)]
+        return splits.partitions(self.units, self.validation, self.settings, self.seed)
+
+    def _check_size(self, copies: int, features: int) -> None:
+        rows = self.rows + len(self.test_y)
+        if copies * rows * features > MAX_ENCODED_CELLS:
+            raise InputError(
+                f"{copies} folds of {rows:,} rows by {features:,} features pass the limit of "
+                f"{MAX_ENCODED_CELLS:,} numbers. Use validation=holdout, or fewer rows or columns."
+            )
+
+
+def load(
+    data: DataSettings,
+    validation: Validation,
+    seed: int,
+    frames: Mapping[str, pd.DataFrame] | None = None,
+) -> Dataset:
+    """Reads or draws the data. `frames` ("data", "val", "test") stand in for a table's files."""
+    if isinstance(data, TableData | BundledData):
+        from pipeline.data import table  # pandas takes half a second to import
+
+        sample = table.sample(data, validation, seed, frames)
+    elif validation.group is not None or validation.time is not None:
+        raise InputError(
+            f"validation.group and validation.time name a table's columns, and data={data.kind} "
+            "is drawn at random. Leave them out, or use data=table."
+        )
+    else:
+        sample = synthetic.draw(data, seed)
+    kind = splits.resolve(validation, len(sample.y), sample.own_val is not None)
+    splits.check_enough(sample.units, kind, validation)
+    return Dataset(**vars(sample), validation=kind, settings=validation, seed=seed)
+
+
+def read_rows(path: Path, schema: Schema) -> pd.DataFrame:
+    """The rows of a file to predict for, ready for `schema.matrix`."""
+    from pipeline.data.files import read_table
+
+    options = TableData(encoding=schema.encoding)
+    return read_table(path, options, known=schema.names).frame

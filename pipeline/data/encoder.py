@@ -1,0 +1,139 @@
+"""Imputation, indicators and scaling: from the raw matrix to the features that models see."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pipeline.core.split import Array, Scaling
+from pipeline.data.schema import Schema
+
+MIN_LEVEL_ROWS = 2  # a category with fewer training rows counts as "other"
+CLIP = 3.0
+CHUNK_CELLS = 2**20  # rows are encoded in pieces, so that float64 scratch stays small
+
+
+@dataclass(frozen=True)
+class Feature:
+    """(value − centre)·gain, where the value is read from one column of the raw matrix.
+
+    reads   value
+    number  the cell, or `fill` where it is missing; this alone is continuous
+    flag    the same, of a 0/1 column
+    missing 1 where the cell is missing
+    level   1 where the cell is one of `codes`
+    other   1 where the cell is present and none of `codes`
+    """
+
+    name: str
+    slot: int
+    reads: str
+    codes: tuple[int, ...] = ()
+    fill: float = 0.0
+    centre: float = 0.0
+    gain: float = 1.0  # 0 where the training rows give the feature no use
+    clip: bool = False  # z / √(1 + (z/3)²)
+
+    def value(self, cells: Array) -> Array:
+        missing = np.isnan(cells)
+        if self.reads == "missing":
+            return missing
+        if self.reads == "level":
+            return cells == self.codes[0]
+        if self.reads == "other":
+            return ~(missing | np.isin(cells, self.codes))
+        return np.where(missing, self.fill, cells)
+
+    def encode(self, cells: Array) -> Array:
+        z = (self.value(cells) - self.centre) * self.gain
+        if not self.clip:
+            return z
+        z = z.clip(-1e100, 1e100)  # so that the square is finite
+        return z / np.sqrt(1 + (z / CLIP) ** 2)
+
+    def fitted(self, cells: Array, scaling: Scaling) -> Feature:
+        """This feature with the statistics of the training rows' `cells`."""
+        feature, present = self, cells[~np.isnan(cells)]
+        if self.reads == "other":
+            counts = np.bincount(present.astype(np.intp), minlength=max(self.codes, default=0) + 1)
+            feature = replace(
+                self, codes=tuple(c for c in self.codes if counts[c] >= MIN_LEVEL_ROWS)
+            )
+        elif self.reads in ("number", "flag") and len(present):
+            feature = replace(self, fill=float(np.median(present)))
+        values = feature.value(cells).astype(np.float64, copy=False)
+        low, high = values.min(), values.max()
+        if low == high or (self.reads == "level" and values.sum() < MIN_LEVEL_ROWS):
+            unscaled = scaling == "none" and self.reads == "number" and len(present) > 0
+            return replace(feature, gain=float(unscaled))
+        if scaling == "standard":
+            return replace(feature, centre=float(values.mean()), gain=float(1 / values.std()))
+        if scaling == "none" or self.reads != "number":
+            return feature
+        if scaling == "range":
+            return replace(feature, centre=float(low + high) / 2, gain=float(2 / (high - low)))
+        first, third = np.quantile(present, [0.25, 0.75])
+        spread = third - first or (high - low) / 2
+        return replace(feature, centre=feature.fill, gain=float(1 / spread), clip=True)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """The features of one fold, continuous ones first."""
+
+    layout: tuple[Feature, ...]
+
+    @classmethod
+    def unfitted(cls, schema: Schema, x: Array) -> Encoder:
+        """The layout that all folds of the raw matrix `x` share."""
+        features = []
+        slots = [(column, name) for column in schema.columns for name in column.slots]
+        for slot, (column, name) in enumerate(slots):
+            cells = x[:, slot]
+            if column.kind == "categorical":
+                codes = tuple(range(len(column.levels)))
+                levels = [Feature(f"{name}={column.levels[c]}", slot, "level", (c,)) for c in codes]
+                if len(codes) == 2 and not (cells == 2).any():
+                    features.append(levels[1])  # the first is its complement
+                else:
+                    features += [*levels, Feature(f"{name}: other", slot, "other", codes)]
+            else:
+                features.append(
+                    Feature(name, slot, "flag" if column.kind == "boolean" else "number")
+                )
+            if name == column.slots[0] and np.isnan(cells).any():
+                features.append(Feature(f"{column.name}: missing", slot, "missing"))
+        return cls(tuple(sorted(features, key=lambda feature: feature.reads != "number")))
+
+    @property
+    def features(self) -> list[str]:
+        return [feature.name for feature in self.layout]
+
+    @property
+    def numeric(self) -> int:
+        return sum(feature.reads == "number" for feature in self.layout)
+
+    def fitted(self, x: Array, rows: Array, scaling: Scaling) -> Encoder:
+        """This layout with the statistics of x[rows]."""
+        return Encoder(tuple(f.fitted(x[:, f.slot][rows], scaling) for f in self.layout))
+
+    def transform(self, matrix: Array, dtype: str, rows: Array | None = None) -> Array:
+        """[rows, features] in `dtype`, of the whole raw matrix or of matrix[rows]."""
+        count = len(matrix if rows is None else rows)
+        encoded = np.empty((count, len(self.layout)), dtype)
+        step = max(CHUNK_CELLS // len(self.layout), 1024)
+        for start in range(0, count, step):
+            piece = slice(start, start + step)
+            taken = piece if rows is None else rows[piece]
+            columns = [f.encode(matrix[:, f.slot][taken]) for f in self.layout]
+            encoded[piece] = np.array(columns).T
+        return encoded
+
+    def to_json(self) -> dict[str, Any]:
+        return {"layout": [asdict(f) | {"codes": list(f.codes)} for f in self.layout]}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Encoder:
+        return cls(tuple(Feature(**f | {"codes": tuple(f["codes"])}) for f in stored["layout"]))

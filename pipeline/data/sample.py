@@ -1,0 +1,41 @@
+"""What every source of data delivers."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pipeline.core.split import Array, Task
+from pipeline.data.schema import Schema
+from pipeline.data.splits import Units
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    """Raw rows with the test rows set apart."""
+
+    label: str  # short and safe in a file name
+    task: Task
+    schema: Schema
+    fingerprint: str
+    x: Array  # the raw matrix of D_t ∪ D_v
+    y: Array
+    units: Units
+    test_x: Array
+    test_y: Array
+    test_units: Units
+    own_val: Array | None = None  # a mask of the rows that the user gave as D_v
+    notes: list[str] = field(default_factory=list)
+    truth: Callable[[Array], Array] | None = None  # the noiseless target of a raw matrix
+    test_weight: Array | None = None
+    noise_variance: float = 0.0
+
+
+def fingerprint(parts: Iterable[Array | str]) -> str:
+    """A short hash of arrays and words."""
+    digest = hashlib.sha256()
+    for part in parts:
+        content = part.encode() if isinstance(part, str) else np.ascontiguousarray(part).data
+        digest.update(hashlib.sha256(content).digest())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,123 @@
+"""What a table's columns mean. Stored with the delivered model, so it holds plain values only."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from pipeline.core.split import Array
+from pipeline.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Kind = Literal["numeric", "boolean", "categorical", "date"]
+Label = str | int | float | bool
+
+
+def name_key(name: object) -> str:
+    """A column's name without its letter case, accents, spaces and underscores."""
+    plain = unicodedata.normalize("NFKD", str(name)).casefold()
+    return re.sub(r"[\s_\u0300-\u036f\ufeff\u200b]+|(?<=\w)-(?=\w)", "", plain)
+
+
+def locate(name: str, names: Sequence[str]) -> int | None:
+    """The position of the column of that name, or else of the only one spelt like it."""
+    if name in names:
+        return names.index(name)
+    key = name_key(name)
+    alike = [position for position, other in enumerate(names) if name_key(other) == key]
+    return alike[0] if len(alike) == 1 else None
+
+
+@dataclass(frozen=True)
+class Column:
+    """One input column and how its cells become numbers."""
+
+    name: str
+    kind: Kind = "numeric"
+    levels: tuple[str, ...] = ()  # a category's code is its index; any other gets len(levels)
+    parts: tuple[str, ...] = ()  # the numbers that a date becomes
+    decimal: str | None = None  # settles 1,234, if the training rows showed how
+    day_first: bool | None = None  # settles 01/02/2024, likewise
+
+    @property
+    def slots(self) -> list[str]:
+        """The names of this column's columns in the raw matrix."""
+        return [f"{self.name}: {part}" for part in self.parts] or [self.name]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Turns raw rows into the raw matrix: float64, NaN where missing, categories as codes."""
+
+    columns: tuple[Column, ...]
+    target: str
+    names: tuple[str, ...]  # every column of the training table, for rows that have no header
+    classes: tuple[Label, ...] = ()
+    missing: tuple[str, ...] = ()  # the user's own marks for a missing value
+    encoding: str | None = None  # of the training file, if the user named it
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    def matrix(self, frame: pd.DataFrame) -> Array:
+        """[rows, slots] from a frame that holds the inputs by name, or unnamed and in order."""
+        from pipeline.data.cells import column_values
+
+        frame = select(frame, self.inputs, self.names, self.target)
+        matrix = np.empty((len(frame), sum(len(c.slots) for c in self.columns)), order="F")
+        start = 0
+        for column in self.columns:
+            values = column_values(frame[column.name], column, self.missing)
+            matrix[:, start : start + values.shape[1]] = values
+            start += values.shape[1]
+        return matrix
+
+    def to_json(self) -> dict[str, Any]:
+        return _retyped(asdict(self), tuple, list)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Schema:
+        fields = _retyped(stored, list, tuple)
+        return cls(**fields | {"columns": tuple(Column(**c) for c in fields["columns"])})
+
+
+def select(
+    frame: pd.DataFrame, wanted: Sequence[str], names: Sequence[str], target: str
+) -> pd.DataFrame:
+    """The `wanted` columns of `frame`, which is laid out like `names` if it has no header."""
+    found = [str(name) for name in frame.columns]
+    if list(frame.columns) == list(range(len(found))):
+        layouts = [names, [name for name in names if name != target], wanted]
+        fitting = [layout for layout in layouts if len(layout) == len(found)]
+        if not fitting:
+            raise InputError(
+                f"The rows have {len(found)} unnamed columns, but the training table has "
+                f"{len(names)} with its target. Give them a header that names "
+                f"{', '.join(wanted[:30])}."
+            )
+        found = list(fitting[0])
+    positions = {name: position for position, name in enumerate(found)}
+    for name in wanted:
+        if name not in positions:
+            if (position := locate(name, found)) is None:
+                spare = [other for other in found if other not in names]
+                hint = suggestion(name, spare) if spare else ""
+                hint = hint if hint.startswith("Did") else f"They have: {', '.join(found[:30])}."
+                raise InputError(f"The rows lack the column {name!r}. {hint}")
+            positions[name] = position
+    return frame.iloc[:, [positions[name] for name in wanted]].set_axis(list(wanted), axis=1)
+
+
+def _retyped(value: Any, old: type[Sequence[Any]], new: Any) -> Any:
+    """`value` with every `old` sequence in it made a `new` one."""
+    if isinstance(value, dict):
+        return {key: _retyped(item, old, new) for key, item in value.items()}
+    return new(_retyped(item, old, new) for item in value) if isinstance(value, old) else value

@@ -1,0 +1,51 @@
+"""Noisy draws of known targets, with test rows that make E_out exact."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from pipeline.core.split import Array
+from pipeline.data import targets
+from pipeline.data.sample import Sample, fingerprint
+from pipeline.data.schema import Column, Schema
+from pipeline.data.splits import Units, stream
+from pipeline.settings.data import LegendreData, SyntheticData, XorData
+
+
+def draw(data: SyntheticData, seed: int) -> Sample:
+    """y = f(x) + σε. The test rows are noiseless nodes of a quadrature over x."""
+    truth: Callable[[Array], Array]
+    if isinstance(data, XorData):
+        names, truth = ["x1", "x2"], targets.xor
+        nodes, weights = np.array(targets.XOR_CORNERS), np.full(4, 0.25)
+        x = nodes[np.arange(data.n) % 4]
+    else:
+        curve: Callable[[Array], Array] = targets.sine
+        if isinstance(data, LegendreData):
+            drawn = targets.legendre_coefficients(stream(seed, "target"), data.order, runs=1)
+            curve = partial(targets.legendre, drawn[0])
+        names, truth = ["x"], partial(_of_first_column, curve)
+        nodes, weights = targets.quadrature()
+        nodes, x = nodes[:, None], stream(seed, "x").uniform(-1, 1, (data.n, 1))
+    noise = stream(seed, "noise").standard_normal(data.n)
+    return Sample(
+        label=data.kind,
+        task="regression",
+        schema=Schema(tuple(map(Column, names)), "y", (*names, "y")),
+        # Of the draws, not of y, whose last bits depend on the machine's linear algebra.
+        fingerprint=fingerprint([repr(data), x, noise]),
+        x=x,
+        y=truth(x) + np.sqrt(data.noise_variance) * noise,
+        units=Units(np.arange(data.n)),
+        test_x=nodes,
+        test_y=truth(nodes),
+        test_units=Units(np.arange(len(nodes))),
+        truth=truth,
+        test_weight=weights,
+        noise_variance=data.noise_variance,
+    )
+
+
+def _of_first_column(curve: Callable[[Array], Array], x: Array) -> Array:
+    return curve(x[:, 0])

@@ -1,0 +1,42 @@
+"""Noiseless target functions, batched over any leading axes."""
+
+import numpy as np
+from numpy.polynomial.legendre import leggauss, legvander
+
+from pipeline.core.split import Array
+
+XOR_CORNERS = ((0.0, 0.0), (0.0, 1.0), (1.0, 0.0), (1.0, 1.0))
+
+
+def legendre_norms(order: int) -> Array:
+    """E[L_q(x)²] = 1/(2q+1) for x uniform on [−1, 1] and q = 0..order."""
+    return 1 / (2 * np.arange(order + 1) + 1)
+
+
+def legendre_coefficients(rng: np.random.Generator, order: int, runs: int) -> Array:
+    """c·a_q as [runs, order + 1]: a_q standard normal, c = (Σ 1/(2q+1))^−½.
+
+    c is one constant per order, so E[f²] = 1 over targets and not for each of them.
+    """
+    return rng.standard_normal((runs, order + 1)) / np.sqrt(legendre_norms(order).sum())
+
+
+def legendre(coefficients: Array, x: Array) -> Array:
+    """Σ_q coefficients[..., q] L_q(x[..., n]), as [..., n]."""
+    return (legvander(x, coefficients.shape[-1] - 1) @ coefficients[..., None])[..., 0]
+
+
+def sine(x: Array) -> Array:
+    """sin(πx)."""
+    return np.sin(np.pi * x)
+
+
+def xor(x: Array) -> Array:
+    """1 where exactly one of x[..., 0] and x[..., 1] is above ½, else 0."""
+    return ((x[..., 0] > 0.5) != (x[..., 1] > 0.5)).astype(np.float64)
+
+
+def quadrature(nodes: int = 256) -> tuple[Array, Array]:
+    """Nodes and weights for a mean over [−1, 1], exact for polynomials of order < 2·nodes."""
+    x, weights = leggauss(nodes)
+    return x, weights / 2
