@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -51,3 +52,19 @@ class Split:
     test_block: Array  # [test rows] integers from 0: rows that are not independent share one
     test_weight: Array | None = None  # quadrature weights that sum to 1, where E_out is exact
     noise_variance: float = 0.0  # added to E_out when the test targets are noiseless
+
+    @property
+    def refit(self) -> Fold:
+        """`whole`, for callers that asked for it."""
+        assert self.whole is not None
+        return self.whole
+
+    @property
+    def outputs(self) -> int:
+        """One value for regression, or a logit for each class."""
+        return self.classes or 1
+
+    def block_rows(self) -> Array:
+        """How many validation rows each block has, over all folds."""
+        blocks = [fold.val_block for fold in self.folds or (self.refit,)]
+        return np.bincount(np.concatenate(blocks), minlength=self.blocks)

@@ -1,0 +1,81 @@
+"""Models that the stacked trainer fits: networks, and linear models as networks of depth 0."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.core.backend import Backend, NumpyBackend, TorchBackend
+from pipeline.core.forward import Forward
+from pipeline.core.network import Network
+from pipeline.core.split import Array, Split
+from pipeline.core.trainer import member_bytes, train
+from pipeline.core.trial import Fit, Recipe, Stack, Weights
+from pipeline.settings.model import NetworkModel
+from pipeline.settings.space import Params
+
+# Below this many multiplications in a layer, converting to bfloat16 costs more than it saves.
+WORTH_REDUCING = 160 * 160 * 128
+STACK_SECONDS = 0.6  # longer stacks gain nothing, and share out less evenly
+GPU_MEMORY = 2**31  # what one stack may take on a card
+
+
+@dataclass(frozen=True)
+class GradientModel:
+    recipe: Recipe
+
+    def network(self, params: Params, features: int, numeric: int, outputs: int) -> Network:
+        model = self.recipe.model
+        if not isinstance(model, NetworkModel):
+            order = int(params["order"]) if "order" in params else None
+            return Network(features, outputs, order=order)
+        depth, width = int(params["depth"]), int(params["width"])
+        return Network(features, outputs, depth, width, model.activation, model.embedding, numeric)
+
+    def _for(self, params: Params, split: Split) -> tuple[Network, int]:
+        """The network, and the rows in its batch."""
+        rows, batch = max(len(fold.train) for fold in split.folds), self.recipe.model.batch_size
+        net = self.network(params, split.folds[0].train.x.shape[1], split.numeric, split.outputs)
+        return net, rows if isinstance(batch, str) else min(rows, batch)
+
+    def shape(self, params: Params) -> Hashable:
+        return tuple(params.get(key) for key in ("depth", "width", "order"))
+
+    def cost(self, params: Params, split: Split) -> float:
+        net, rows = self._for(params, split)
+        step = net.size * (rows * 3.5e-11 + 1e-9) + net.units * rows * 3e-10
+        return step * int(params["iterations"]) * len(split.folds)
+
+    def stack_size(self, params: Params, split: Split) -> int:
+        if self.recipe.device == "cuda":
+            return max(1, GPU_MEMORY // self.memory(params, split))
+        by_time = int(STACK_SECONDS / self.cost(params, split))
+        return max(1, min(by_time, 2**27 // self.memory(params, split)))
+
+    def memory(self, params: Params, split: Split) -> int:
+        net, rows = self._for(params, split)
+        needed = 4 * 7 * net.size * len(split.folds) + member_bytes(net.size, net.units, rows)
+        return needed * (2 if self.recipe.model.precision == "float64" else 1)
+
+    def fit(self, stack: Stack, split: Split) -> list[Fit]:
+        net, rows = self._for(stack.trials[0].params, split)
+        precision, device = self.recipe.model.precision, self.recipe.device
+        dtype = "float64" if precision == "float64" else "float32"
+        exact: Backend = NumpyBackend(dtype) if device == "cpu" else TorchBackend(dtype, device)
+        fast = exact
+        if precision == "mixed" and net.depth > 1 and net.width**2 * rows >= WORTH_REDUCING:
+            fast = TorchBackend(dtype, device, reduced=True)
+        fits = train(stack, split, net, fast, exact)
+        for fit in fits:
+            if fit.weights:
+                fit.weights["layout"] = np.tile(
+                    [split.numeric, split.outputs], (len(split.folds), 1)
+                )
+        return fits
+
+    def predict(self, params: Params, weights: Weights, inputs: Sequence[Array]) -> Array:
+        numeric, outputs = weights["layout"][0].tolist()
+        net = self.network(params, inputs[0].shape[1], numeric, outputs)
+        forward = Forward(net, NumpyBackend(weights["weights"].dtype.name))
+        raw = forward(weights["weights"], [net.expand(x) for x in inputs])
+        return raw * weights["scale"][:, None, None] + weights["shift"][:, None, None]

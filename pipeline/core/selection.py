@@ -1,0 +1,112 @@
+"""Choosing a trial, and finding how much that choice flatters its E_val."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.core.split import Array
+from pipeline.core.trial import Score
+from pipeline.settings.space import DOMAINS, Choice, Dimension, Interval, Params, ends
+from pipeline.settings.study import Rule
+
+RESAMPLES = 1000
+EDGE = 0.05  # the share of an interval, at each end, that counts as its edge
+
+
+def candidates(scores: Iterable[Score]) -> list[Score]:
+    """Finished trials or, if there is none, those that the timeout cut short."""
+    usable = [score for score in scores if np.isfinite(score.E_val)]
+    return [score for score in usable if score.status == "complete"] or usable
+
+
+def choose(scores: Iterable[Score], rule: Rule) -> Score:
+    """The lowest E_val, or the most regularised trial within one standard error of it."""
+    pool = candidates(scores)
+    best = min(pool, key=lambda score: (score.E_val, score.trial.number))
+    if rule == "min":
+        return best
+    close = [score for score in pool if score.E_val <= best.E_val + best.E_val_se]
+    return min(close, key=lambda s: (*_complexity(s.trial.params), s.E_val, s.trial.number))
+
+
+def _complexity(params: Params) -> tuple[float, ...]:
+    keys = ("C", "order", "depth", "width")
+    return -float(params.get("lam", 0)), *(float(params.get(key, 0)) for key in keys)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean with its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, draws: Array) -> "Estimate":
+        low, high = np.quantile(draws, [0.025, 0.975])
+        return cls(float(draws.mean()), float(low), float(high))
+
+
+class Bootstrap:
+    """Bootstrap bias correction (Tsamardinos, Greasidou and Borboudakis, 2018).
+
+    Each resample of the validation blocks picks its own winner among all (trial, step) pairs, and
+    scores it on the blocks that it left out, which had no say in that choice.
+    """
+
+    def __init__(self, block_rows: Array, seed: int) -> None:
+        present = block_rows > 0
+        rng = np.random.default_rng([seed, RESAMPLES])
+        drawn = rng.multinomial(present.sum(), present / present.sum(), RESAMPLES)
+        left = (drawn == 0) & present
+        usable = left.any(axis=1)
+        if not usable.any():  # a single block: there is nothing to leave out
+            left, usable = drawn > 0, ~usable
+        drawn, left = drawn[usable], left[usable]
+        self._drawn = drawn / (drawn @ block_rows)[:, None]
+        self._left = left / (left @ block_rows)[:, None]
+
+    def winners_errors(self, block_losses: Iterable[Array]) -> Array:
+        """Each resample's held-out error, from every trial's [steps, blocks], one at a time."""
+        best, errors = np.full(len(self._drawn), np.inf), np.zeros(len(self._drawn))
+        for losses in block_losses:
+            inside = self._drawn @ losses.T
+            step, lowest = inside.argmin(axis=1), inside.min(axis=1)
+            won = lowest < best
+            best[won] = lowest[won]
+            errors[won] = (self._left[won] * losses[step[won]]).sum(axis=1)
+        return errors
+
+
+def indistinguishable(block_losses: Array, block_rows: Array) -> Array:
+    """Which of [models, blocks] are within two paired standard errors of the best."""
+    gaps = block_losses - block_losses[block_losses.sum(axis=1).argmin()]
+    total = gaps.sum(axis=1)
+    residuals = gaps - total[:, None] * block_rows / block_rows.sum()
+    return total <= 2 * np.sqrt((residuals**2).sum(axis=1))
+
+
+def widened(lam: float, dimension: Dimension) -> Dimension | None:
+    """The dimension extended past the edge at which λ lies, if it lies at one that can move."""
+    low, high = ends(dimension)
+    if low == high:
+        return None
+    if isinstance(dimension, Choice):
+        beyond: Sequence[float] = ()
+        if lam == high:
+            beyond = (high * 10, high * 100)
+        elif lam == low > 0:
+            beyond = (low / 100, low / 10)
+        values = sorted({*map(float, dimension.values), *(float(f"{v:.3g}") for v in beyond)})
+        return Choice(values=tuple(values)) if beyond else None
+    position = (
+        np.log(lam / low) / np.log(high / low) if dimension.log else (lam - low) / (high - low)
+    )
+    wider: Interval | None = None
+    if position > 1 - EDGE:
+        wider = replace(dimension, high=min(high * 100, DOMAINS["lam"].most))
+    elif position < EDGE and low > 0:
+        wider = replace(dimension, low=low / 100)
+    return wider

@@ -1,0 +1,130 @@
+"""The stacked trainer: trials × folds of one shape, from the first step to the stopping point."""
+
+import time
+
+import numpy as np
+
+from pipeline.core.architecture import Architecture
+from pipeline.core.backend import Backend
+from pipeline.core.batches import Batches, Shuffle, TargetScale
+from pipeline.core.engine import Engine, Members, Problem
+from pipeline.core.judge import History, Judge
+from pipeline.core.optimizers import build_optimizer
+from pipeline.core.regularizers import build_regularizer
+from pipeline.core.split import Array, Split
+from pipeline.core.stopping import Watch
+from pipeline.core.trial import Fit, Score, Stack
+
+NEGLIGIBLE = 1e-24
+
+
+def member_rng(seed: int, trial: int, fold: int) -> np.random.Generator:
+    """The source of a member's initial weights and, after them, of its minibatches."""
+    return np.random.default_rng([seed, trial, fold])
+
+
+def member_bytes(weights: int, units: int, rows: int) -> int:
+    """What one member in float32 touches in a step: six arrays of weights, and activations."""
+    return 4 * (6 * weights + 2 * units * rows)
+
+
+def train(
+    stack: Stack, split: Split, net: Architecture, fast: Backend, exact: Backend
+) -> list[Fit]:
+    """Take steps on the `fast` backend, and measure errors on the `exact` one."""
+    recipe, folds = stack.recipe, len(split.folds)
+    model = recipe.model
+    target = TargetScale.fit(split, standardise=model.scaling not in ("none", "range"))
+    batches = Batches(split, net, fast, target, model.batch_size)
+    regularizer = build_regularizer(recipe.regularizer)
+    problem = Problem(net, fast, batches, build_optimizer(model), regularizer, model.schedule)
+    members = _members(stack, problem, folds)
+    weights = members.state[0].reshape(len(stack.trials), folds, -1)
+    judge = Judge(split, net, exact, target)
+    histories = [
+        History(Watch(trial, recipe.stopping), start)
+        for trial, start in zip(stack.trials, weights, strict=True)
+    ]
+    most = max(1, fast.cache // member_bytes(len(net.degree), net.units, batches.rows))
+    engines: dict[int, Engine] = {}
+
+    step = 0
+    while live := [i for i, history in enumerate(histories) if history.watch.status is None]:
+        until = min(histories[i].watch.due for i in live)
+        active = _numbers(live, folds)
+        groups = np.array_split(active, -(-len(active) // most))
+        sizes = {len(group) for group in groups}
+        engines = {size: engines.get(size) or Engine(problem, size) for size in sizes}
+        for group in groups:
+            if _expired(stack, histories):
+                break
+            engines[len(group)].advance(members, group, step, until)
+        else:
+            step = until
+            due = [i for i in live if histories[i].watch.due == step]
+            _flush(members, _numbers(due, folds))
+            judge.checkpoint([histories[i] for i in due], weights[due])
+            continue
+        for i in live:
+            histories[i].watch.status = "timed_out"
+    return [_fit(history, stack, problem, judge, target) for history in histories]
+
+
+def _numbers(trials: list[int], folds: int) -> Array:
+    """The members of these trials."""
+    return (np.array(trials)[:, None] * folds + np.arange(folds)).ravel()
+
+
+def _members(stack: Stack, problem: Problem, folds: int) -> Members:
+    def each(key: str) -> Array:
+        return np.repeat([float(trial.params[key]) for trial in stack.trials], folds)
+
+    rngs = [member_rng(stack.recipe.seed, t.number, f) for t in stack.trials for f in range(folds)]
+    dtype = "float64" if stack.recipe.model.precision == "float64" else "float32"
+    starts = [problem.net.initial(r, stack.trials[i // folds].params) for i, r in enumerate(rngs)]
+    weights = np.array(starts, dtype)
+    fold = np.tile(np.arange(folds), len(stack.trials))
+    return Members(
+        state=[weights, *(np.zeros_like(weights) for _ in range(problem.optimizer.moments))],
+        fold=fold,
+        lam=each("lam"),
+        lr=each("lr"),
+        budget=each("iterations"),
+        swept={key: each(key) for key in problem.regularizer.keys},
+        shuffles=[
+            Shuffle(n, rng) for n, rng in zip(problem.batches.counts[fold], rngs, strict=True)
+        ],
+    )
+
+
+def _expired(stack: Stack, histories: list[History]) -> bool:
+    """Whether time is up, with at least one checkpoint to show for it."""
+    late = stack.deadline is not None and time.time() > stack.deadline
+    return late and any(history.watch.curve for history in histories)
+
+
+def _flush(members: Members, numbers: Array) -> None:
+    """Zero what has all but vanished: arithmetic on subnormal floats is many times slower."""
+    for values in members.state:
+        own = values[numbers]
+        values[numbers] = own * (np.abs(own) > NEGLIGIBLE)
+
+
+def _fit(
+    history: History, stack: Stack, problem: Problem, judge: Judge, target: TargetScale
+) -> Fit:
+    watch, regularizer = history.watch, problem.regularizer
+    if watch.status == "diverged" or not watch.curve:
+        return Fit(Score(watch.trial, watch.status or "diverged"))
+    score, params = watch.score(history.E_val_se), watch.trial.params
+    metrics = {"E_val": score.E_val} | judge.metrics(history.weights)
+    swept = {key: float(params[key]) for key in regularizer.keys}
+    values = regularizer.value(history.weights.astype(float), **swept)
+    penalty = (regularizer.gamma(problem.net.degree) * values).sum(axis=1) * target.scale**2
+    per_row = float(np.mean(penalty / problem.batches.counts))
+    metrics["E_aug"] = metrics["E_in"] + float(params["lam"]) * per_row
+    curves = {"E_in": tuple(history.E_in), "E_val": score.curve, "E_out": tuple(history.E_out)}
+    early = stack.recipe.stopping.kind == "early"
+    blocks = np.array(history.block_losses if early else history.block_losses[-1:])
+    weights = {"weights": history.weights, "shift": target.shift, "scale": target.scale}
+    return Fit(score, metrics, curves, blocks, weights if score.E_val < stack.keep_below else None)
