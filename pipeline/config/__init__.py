@@ -1,0 +1,1 @@
+"""YAML and overrides to checked settings. The only importer of Hydra."""

@@ -1,0 +1,2 @@
+# Worker processes on this machine.
+kind: local

@@ -1,0 +1,33 @@
+# The textbook network: ReLU layers, a linear output and a constant learning rate.
+kind: plain_mlp
+activation: relu # or silu
+embedding: 0 # learnt sin(ωx + φ) features for each numeric input
+scaling: auto # none on synthetic targets and standard on tables; or robust
+optimizer: adam # or sgd
+beta2: 0.999
+schedule: constant # or cosine
+batch_size: auto # from by_size; a number of rows, or full
+precision: auto # float32, float64, or mixed: bfloat16 products in wide networks
+by_size: # defaults from this many rows on; later entries amend earlier ones
+  - rows: 0
+    trials: 128
+    batch_size: full
+    space:
+      depth: range(1,5)
+      width: 8,16,32,64
+      lam: tag(log,interval(1e-4,10))
+      iterations: tag(log,interval(200,2000))
+      lr: tag(log,interval(1e-3,3e-2))
+  - rows: 256
+    trials: 64
+    batch_size: 128
+    space:
+      width: 16,32,64,128
+      lam: tag(log,interval(1e-3,100))
+  - rows: 5000
+    trials: 32
+    batch_size: 256
+    space:
+      width: 32,64,128
+      iterations: tag(log,interval(2000,10000))
+      lr: tag(log,interval(3e-4,1e-2))

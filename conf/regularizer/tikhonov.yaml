@@ -1,0 +1,4 @@
+# Ω = Σ γ_q w_q², for model=legendre and model=linear.
+kind: tikhonov
+gamma: low_order # γ_q = 2^q; high_order for 2^-q; or a list from q = 0
+biases: auto # penalised on synthetic targets, as in the theory, and free on tables
