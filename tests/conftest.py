@@ -1,7 +1,12 @@
+import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
+
+from pipeline.cli.main import run
+from pipeline.tracking.store import Store
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -16,3 +21,52 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return folder
+
+
+class Command:
+    """Runs `occam` in this process, on a store of its own."""
+
+    def __init__(self, store, capsys):
+        self.store, self._capsys = store, capsys
+
+    def run(self, *words):
+        """The exit code, stdout and stderr."""
+        self._capsys.readouterr()
+        code = run([*map(str, words), f"store={self.store}"])
+        return code, *self._capsys.readouterr()
+
+    def __call__(self, *words):
+        """The JSON result of a command that must succeed."""
+        code, out, err = self.run(*words, "--json")
+        assert code == 0, err + out
+        return json.loads(out)
+
+    def client(self):
+        return Store.at(self.store).client()
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    store = Store.at(tmp_path_factory.mktemp("empty"))
+    store.client(create=True)
+    return store.database
+
+
+@pytest.fixture
+def occam(tmp_path, capsys, empty_database):
+    store = tmp_path / "store"
+    store.mkdir()
+    shutil.copy(empty_database, store)  # MLflow takes over a second to create its tables
+    return Command(store, capsys)
+
+
+@pytest.fixture
+def quick():
+    """Overrides for a network study that takes a fraction of a second."""
+    return [
+        "trials=8",
+        "sampler.wave=4",
+        "sampler.startup=4",
+        "space.iterations=40",
+        "space.width=8",
+    ]

@@ -1,0 +1,1 @@
+"""The `occam` command: arguments, progress and exit codes."""

@@ -1,0 +1,68 @@
+"""What the commands' arguments and outputs have in common."""
+
+import argparse
+import json
+import math
+from collections.abc import Collection, Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import InputError, suggestion
+
+GROUPS = ("data", "model", "regularizer", "validation", "sampler", "pruner", "stopping", "executor")
+
+
+def groups_help() -> str:
+    conf = Path(str(files("pipeline.conf")))
+    lines = [
+        f"  {group:<13}{', '.join(sorted(path.stem for path in (conf / group).glob('*.yaml')))}"
+        for group in GROUPS
+    ]
+    return "\n".join(["config groups, chosen as in data=diabetes:", *lines])
+
+
+def parser(command: str, usage: str, description: str, epilog: str = "") -> argparse.ArgumentParser:
+    """A command's parser. Its positional arguments come back as `words`."""
+    made = argparse.ArgumentParser(
+        prog=f"occam {command}",
+        usage=f"occam {command} {usage}",
+        description=description,
+        epilog=epilog,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    made.add_argument("words", nargs="*", help=argparse.SUPPRESS)
+    made.add_argument("--json", action="store_true", help="print one JSON object")
+    return made
+
+
+def split_words(
+    words: Sequence[str], most: int, keys: Collection[str] = ()
+) -> tuple[list[str], dict[str, str]]:
+    """Up to `most` names, and the values given for `store` and `keys`."""
+    names, values = [], {"store": "mlruns"}
+    for word in words:
+        key, equals, value = word.partition("=")
+        if equals and key in {"store", *keys}:
+            values[key] = value
+        elif equals and key.replace(".", "").isidentifier() and not Path(word).exists():
+            near = suggestion(key, ["store", *keys])
+            raise InputError(f"This command has no setting {key}. {near}")
+        else:
+            names.append(word)
+    if len(names) > most:
+        raise InputError(f"Did not expect {names[most]!r}. See this command's --help.")
+    return names, values
+
+
+def emit(result: Mapping[str, Any], text: str, as_json: bool) -> None:
+    print(json.dumps(_finite(result), indent=1) if as_json else text)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity and no NaN, so they become null."""
+    if isinstance(value, Mapping):
+        return {key: _finite(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(inner) for inner in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

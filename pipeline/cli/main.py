@@ -1,0 +1,67 @@
+"""The entry point. A command's module is imported only when it runs, so --help is instant."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from pipeline import __version__
+from pipeline.cli.arguments import groups_help
+from pipeline.errors import InputError, OccamError, suggestion
+
+COMMANDS = {
+    "sweep": "run, resume or extend a study, then select",
+    "select": "derive the selection again from MLflow alone",
+    "reproduce": "retrain a study from its record and compare",
+    "predict": "predict for the rows of a file",
+    "ui": "browse the store in MLflow",
+}
+
+
+def run(argv: Sequence[str]) -> int:
+    """Run one command line, and return its exit code."""
+    try:
+        if argv and not argv[0].startswith("-"):
+            if argv[0] not in COMMANDS:
+                raise InputError(
+                    f"There is no command {argv[0]!r}. {suggestion(argv[0], COMMANDS)}"
+                )
+            return int(importlib.import_module(f"pipeline.cli.{argv[0]}").run(argv[1:]) or 0)
+        parser = _parser()
+        parser.parse_args(argv)
+        parser.print_help()
+        return 0
+    except OccamError as failure:
+        print(f"occam: {failure}", file=sys.stderr)
+        return failure.exit_code
+    except BrokenPipeError:
+        return 1
+    except OSError as failure:
+        print(f"occam: {failure}. Mend that, and run the same command again.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\noccam: interrupted. Run the same command to carry on.", file=sys.stderr)
+        return 130
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # The cores are for the workers, and idle BLAS threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.exit(run(sys.argv[1:]))
+
+
+def _parser() -> argparse.ArgumentParser:
+    commands = "\n".join(f"  {name:<12}{about}" for name, about in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="occam",
+        usage="occam COMMAND [key=value ...]",
+        description=f"Cross-validated sweeps, tracked in MLflow.\n\ncommands:\n{commands}",
+        epilog=f"{groups_help()}\n\n`occam COMMAND --help` says more.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"occam {__version__}")
+    return parser

@@ -1,0 +1,108 @@
+"""Worker processes on this machine, one thread each.
+
+They are plain subprocesses because multiprocessing imports the caller's script again, which then
+needs a main guard, and leaves its workers running when the driver is killed.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from queue import LifoQueue
+from threading import Lock
+from weakref import ReferenceType, ref
+
+from pipeline.core.split import Split
+from pipeline.core.trial import Fit, Stack
+from pipeline.errors import OccamError
+
+ATTEMPTS = 3
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._holds: ReferenceType[Split] | None = None
+
+    def start(self) -> None:
+        if self._process is None:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "pipeline.executors.worker"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                start_new_session=True,  # Ctrl-C is for the driver, which then ends its workers
+            )
+
+    def fit(self, stack: Stack, split: Split) -> list[Fit] | Exception:
+        process = self._process
+        if not (process and process.stdin and process.stdout):
+            raise EOFError
+        if self._holds is None or self._holds() is not split:
+            pickle.dump(split, process.stdin, pickle.HIGHEST_PROTOCOL)
+            self._holds = ref(split)
+        pickle.dump(stack, process.stdin, pickle.HIGHEST_PROTOCOL)
+        process.stdin.flush()
+        return pickle.load(process.stdout)
+
+    def stop(self) -> None:
+        process, self._process, self._holds = self._process, None, None
+        if process is not None:
+            process.kill()
+            with suppress(OSError), process:  # closes the pipes, which may be broken, and waits
+                pass
+
+
+class LocalExecutor:
+    def __init__(self, workers: int) -> None:
+        self._workers = [_Worker() for _ in range(workers)]
+        self._idle: LifoQueue[_Worker] = LifoQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+        self._threads = ThreadPoolExecutor(workers)
+        self._lock, self._open = Lock(), True
+
+    def run(self, stacks: Sequence[Stack], split: Split) -> Generator[list[Fit], None, None]:
+        pending = [self._threads.submit(self._fit, stack, split) for stack in stacks]
+        try:
+            for future in as_completed(pending):
+                yield future.result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+    def _fit(self, stack: Stack, split: Split) -> list[Fit]:
+        worker = self._idle.get()
+        try:
+            for _ in range(ATTEMPTS):
+                with self._lock:
+                    if not self._open:
+                        break
+                    worker.start()
+                try:
+                    result = worker.fit(stack, split)
+                except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+                    worker.stop()  # it was killed; a stack is pure, so another can redo it
+                    continue
+                if isinstance(result, Exception):
+                    raise result
+                return result
+        finally:
+            self._idle.put(worker)
+        raise OccamError(
+            f"A worker died {ATTEMPTS} times on trial {stack.trials[0].number}, most likely for "
+            "lack of memory. Lower workers, space.width or model.batch_size."
+        )
+
+    def close(self) -> None:
+        with self._lock:
+            self._open = False
+        for worker in self._workers:
+            worker.stop()
+        self._threads.shutdown(cancel_futures=True)

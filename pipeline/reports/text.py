@@ -1,0 +1,125 @@
+"""Answers as a few lines of text."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+FIRST = ("lam", "C", "order", "depth", "width")
+SYMBOLS = {"lam": "λ", "beta": "β"}
+ERRORS = ("E_in", "E_val", "E_out")
+VERDICTS = {"better": "ours is better", "worse": "ours is worse", "unclear": "no clear difference"}
+MISMATCHES_SHOWN = 5
+
+
+def number(value: Any) -> str:
+    if not isinstance(value, float):
+        return "-" if value is None else str(value)
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
+
+
+def table(rows: Sequence[Sequence[Any]], indent: str = "") -> str:
+    """Left-aligned columns."""
+    cells = [[number(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ("  ".join(c.ljust(w) for c, w in zip(row, widths, strict=True)) for row in cells)
+    return "\n".join(indent + line.rstrip() for line in lines)
+
+
+def settings_line(params: Mapping[str, Any], brief: bool = False) -> str:
+    keys = [key for key in FIRST if key in params]
+    keys += [] if brief else [key for key in params if key not in FIRST]
+    return ", ".join(f"{SYMBOLS.get(key, key)} {number(params[key])}" for key in keys)
+
+
+def command(verb: str, study: str, store: Path) -> str:
+    """A command line for this study that can be pasted into a shell."""
+    here = Path.cwd()
+    place = store.relative_to(here) if store.is_relative_to(here) else store
+    return shlex.join(
+        ["occam", verb, study, *([] if str(place) == "mlruns" else [f"store={place}"])]
+    )
+
+
+def _span(ends: Sequence[float]) -> str:
+    return f"{number(ends[0])} to {number(ends[1])}"
+
+
+def answer_text(answer: Mapping[str, Any], store: Path) -> str:
+    best, final = answer["best"], answer["final"]
+    params = dict(best["params"])
+    budget = params.pop("iterations", None)
+    statuses = [
+        f"{n} {s.replace('_', ' ')}" for s, n in answer["statuses"].items() if s != "complete"
+    ]
+    others = f" ({', '.join(statuses)})" if statuses else ""
+    how = "lowest E_val" if answer["rule"] == "min" else "one-standard-error rule"
+    lines = [
+        f"Study {answer['study']}: {answer['trials']} trials{others}",
+        f"Trial {best['trial']} wins by the {how}:",
+        f"  {settings_line(params)}"
+        + (f"; stops at step {best['step']} of {budget}" if budget else ""),
+        "  "
+        + "   ".join(f"{key} {number(best[key])}" for key in ERRORS)
+        + f"   ({answer['loss']})",
+    ]
+    if lams := answer["lam_range"]:
+        close = f"Validation cannot tell λ from {_span(lams)} apart."
+        lines.append(f"  {close if lams[0] < lams[1] else 'Every other λ tried is clearly worse.'}")
+    if (simple := answer["rules"]["one_se"])["trial"] != best["trial"]:
+        lines.append(
+            f"  The one-standard-error rule picks trial {simple['trial']}: "
+            f"{settings_line(simple['params'], brief=True)}."
+        )
+    if answer["widen"]:
+        lines.append(
+            f"  λ is at the edge of its range. Widen it with {shlex.quote(answer['widen'])}"
+        )
+
+    low, high = final["E_out_interval"]
+    spread = "exact" if low == high else f"95%: {_span([low, high])}"
+    rows = [
+        ["", "E_val", "E_out", ""],
+        [
+            "Delivered model",
+            f"{number(final['E_val_corrected'])} corrected",
+            final["E_out"],
+            spread,
+        ],
+    ]
+    for name, found in answer["baselines"].items():
+        rows.append([name.title(), found["E_val"], found["E_out"], VERDICTS[found["ours_is"]]])
+    lines += ["", table(rows)]
+    if "error_rate_out" in final:
+        auc = f", with AUC {final['auc_out']:.3f}" if "auc_out" in final else ""
+        lines.append(f"It misclassifies {final['error_rate_out']:.1%} of the test rows{auc}.")
+
+    study = answer["study"]
+    steps = [
+        [command("ui", study, store), "# browse the trials (or: make ui)"],
+        [command("reproduce", study, store), "# retrain and compare (or: make reproduce)"],
+        [f"{command('predict', study, store)} FILE -o OUT.csv", ""],
+    ]
+    return "\n".join([*lines, "", "Next:", *(f"  {c}  {why}".rstrip() for c, why in steps)])
+
+
+def reproduction_text(result: Mapping[str, Any]) -> str:
+    old, new = result["recorded"], result["best"]
+    rows = [["", "recorded", "reproduced"], ["trial", old["trial"], new["trial"]]]
+    for key in (key for key in FIRST if key in old["params"]):
+        rows.append([SYMBOLS.get(key, key), *(str(side["params"][key]) for side in (old, new))])
+    rows += [[key, *(str(side.get(key, "-")) for side in (old, new))] for key in ("step", *ERRORS)]
+    count = f"{result['trials']} trial{'s' if result['trials'] > 1 else ''}"
+    lines = [f"Study {result['study']}: retrained {count}", table(rows, "  ")]
+    if result["environment"]:
+        lines += ["This is not the recorded set-up:", *(f"  {c}" for c in result["environment"])]
+    if result["identical"]:
+        lines.append(f"Reproduced: bit-identical errors in {count}.")
+    elif result["reproduced"]:
+        lines.append(f"Reproduced: the winner's errors agree within {result['tolerance']:.0%}.")
+    else:
+        found = result["mismatches"]
+        lines += ["NOT reproduced:", *(f"  {line}" for line in found[:MISMATCHES_SHOWN])]
+        if len(found) > MISMATCHES_SHOWN:
+            lines.append(f"  and {len(found) - MISMATCHES_SHOWN} more")
+    return "\n".join(lines)

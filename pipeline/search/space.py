@@ -1,0 +1,58 @@
+"""The space as a grid, as a unit cube, and as Optuna's distributions."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import optuna
+from optuna import distributions
+
+from pipeline.settings.space import Choice, Dimension, Params, Space, Value
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hold back Optuna's notices, and leave the caller's log level as it was."""
+    level = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(level)
+
+
+def distribution(dimension: Dimension) -> distributions.BaseDistribution:
+    if isinstance(dimension, Choice):
+        return distributions.CategoricalDistribution(dimension.values)
+    if dimension.integer:
+        return distributions.IntDistribution(int(dimension.low), int(dimension.high), dimension.log)
+    return distributions.FloatDistribution(dimension.low, dimension.high, dimension.log)
+
+
+def listed(dimension: Dimension) -> Sequence[Value]:
+    if isinstance(dimension, Choice):
+        return dimension.values
+    return range(int(dimension.low), int(dimension.high) + 1)
+
+
+def grid_size(space: Space) -> int:
+    return math.prod(len(listed(dimension)) for dimension in space.values())
+
+
+def grid_point(space: Space, number: int) -> Params:
+    """Keys that set the shape vary slowest, so that a wave's trials can share stacks."""
+    point = {}
+    for key in sorted(space, key=lambda key: key in ("depth", "width", "order")):
+        values = listed(space[key])
+        number, index = divmod(number, len(values))
+        point[key] = values[index]
+    return {key: point[key] for key in space}
+
+
+def at_share(dimension: Dimension, share: float) -> Value:
+    """The value that lies `share`, in [0, 1), of the way through the dimension."""
+    if isinstance(dimension, Choice):
+        return dimension.values[int(share * len(dimension.values))]
+    low, high = dimension.low, dimension.high + dimension.integer
+    value = low * (high / low) ** share if dimension.log else low + (high - low) * share
+    return int(min(math.floor(value), dimension.high)) if dimension.integer else value

@@ -1,0 +1,81 @@
+"""Asking for waves of trials, and telling how they did."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import optuna
+
+from pipeline.core.trial import Score
+from pipeline.search.space import at_share, distribution, grid_point, quiet
+from pipeline.settings.search import Sampler
+from pipeline.settings.space import Params, Space, is_swept
+
+
+class Search:
+    """A wave's proposals depend on the seed and the earlier waves' scores alone.
+
+    So a new Search that is told the same waves proposes the same trials, and asking for fewer
+    gives the start of the same wave.
+    """
+
+    def __init__(self, space: Space, sampler: Sampler, seed: int) -> None:
+        self._space, self._sampler, self._seed = space, sampler, seed
+        self._swept = {key: distribution(d) for key, d in space.items() if is_swept(d)}
+        self._asked: list[optuna.Trial] = []
+        with quiet():
+            self._study = optuna.create_study()
+
+    def ask(self, numbers: range) -> list[Params]:
+        """The trials of the wave that begins at `numbers.start`."""
+        if self._sampler.kind == "grid":
+            return [grid_point(self._space, number) for number in numbers]
+        if self._sampler.kind == "qmc":
+            return self._sobol(numbers)
+        self._study.sampler = self._for_wave(numbers.start)
+        self._asked = [self._study.ask(self._swept) for _ in numbers]
+        fixed = {key: at_share(dimension, 0) for key, dimension in self._space.items()}
+        return [fixed | trial.params for trial in self._asked]
+
+    def tell(self, scores: Sequence[Score]) -> None:
+        """Take a whole wave, in order.
+
+        A pruned trial counts with the best E_val that it reached, and a diverged one as infinite,
+        so that TPE learns to avoid both.
+        """
+        if self._sampler.kind != "tpe":
+            return
+        asked, self._asked = self._asked, []
+        with quiet():
+            for trial, score in zip(asked, scores, strict=bool(asked)):
+                self._study.tell(trial, score.E_val)
+            for score in () if asked else scores:
+                params = {key: score.trial.params[key] for key in self._swept}
+                self._study.add_trial(
+                    optuna.create_trial(params=params, distributions=self._swept, value=score.E_val)
+                )
+
+    def _for_wave(self, first: int) -> optuna.samplers.BaseSampler:
+        # Optuna does not store a sampler's random state, so each wave gets a sampler of its own.
+        seed = int(np.random.SeedSequence([self._seed, first]).generate_state(1)[0])
+        if self._sampler.kind == "random":
+            return optuna.samplers.RandomSampler(seed)
+        return optuna.samplers.TPESampler(
+            seed=seed,
+            n_startup_trials=self._sampler.startup,
+            multivariate=self._sampler.multivariate,
+        )
+
+    def _sobol(self, numbers: range) -> list[Params]:
+        # Optuna's QMCSampler keeps its place in the study's storage, so it cannot start mid-way.
+        from scipy.stats import qmc
+
+        sequence = qmc.Sobol(len(self._space), seed=self._seed)
+        if numbers.start:
+            sequence.fast_forward(numbers.start)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # wants powers of 2
+            points = sequence.random(len(numbers)).tolist()
+        return [
+            {key: at_share(d, u) for (key, d), u in zip(self._space.items(), point, strict=True)}
+            for point in points
+        ]

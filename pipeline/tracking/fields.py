@@ -1,0 +1,45 @@
+"""How Occam's values are spelt in MLflow, whose params and tags are text of limited length."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+KIND = "occam.kind"
+FORMAT = "occam.format"
+IDENTITY = "occam.identity"
+SWEPT = "occam.swept"
+TRIAL = "occam.trial"
+TRIALS = "occam.trials"
+STATUS = "occam.status"
+BARS = "occam.bars"
+WINNER = "occam.winner"
+FINGERPRINT = "occam.fingerprint"
+PROVENANCE = "occam.provenance."
+LONGEST = 5000
+MORE = " part "
+
+
+def encode(values: Mapping[str, Any]) -> dict[str, str]:
+    """Text stays as it is unless it would read back as JSON; long values go on in further keys."""
+    encoded = {}
+    for key, value in values.items():
+        readable = isinstance(value, str) and value and _parse(value) is value
+        text = value if readable else json.dumps(value, ensure_ascii=False)
+        for part, start in enumerate(range(0, len(text), LONGEST)):
+            encoded[f"{key}{MORE}{part:04d}" if part else key] = text[start : start + LONGEST]
+    return encoded
+
+
+def decode(encoded: Mapping[str, str]) -> dict[str, Any]:
+    texts: dict[str, str] = {}
+    for key in sorted(encoded):
+        name = key.partition(MORE)[0]
+        texts[name] = texts.get(name, "") + encoded[key]
+    return {key: _parse(text) for key, text in texts.items()}
+
+
+def _parse(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

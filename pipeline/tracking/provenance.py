@@ -1,0 +1,63 @@
+"""The code, libraries and hardware that a result came from."""
+
+import hashlib
+import platform
+import subprocess
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy  # noqa: F401 (loads the BLAS that threadpoolctl reports on)
+from threadpoolctl import threadpool_info
+
+from pipeline import __version__
+
+LIBRARIES = ("numpy", "scipy", "torch", "optuna", "mlflow", "hydra-core", "pandas", "scikit-learn")
+PACKAGE = Path(__file__).parents[1]
+
+
+@cache
+def processor() -> dict[str, str]:
+    """Linux's description of the first core; elsewhere, nothing."""
+    with suppress(OSError):
+        lines = Path("/proc/cpuinfo").read_text().split("\n\n")[0].splitlines()
+        return {key.strip(): value.strip() for key, _, value in (s.partition(":") for s in lines)}
+    return {}
+
+
+def has_bfloat16() -> bool:
+    return bool({"avx512_bf16", "amx_bf16"} & set(processor().get("flags", "").split()))
+
+
+def provenance() -> dict[str, str]:
+    """Results are bit-identical where all of these but `commit` agree."""
+    blas = [lib for lib in threadpool_info() if "numpy" in lib["filepath"]]
+    core = processor()
+    model = [core.get(key, "") for key in ("model name", "cpu family", "model")]
+    return {
+        "occam": __version__,
+        "source": _source_digest(),
+        "commit": _commit(),
+        "python": platform.python_version(),
+        **{name: version(name) for name in LIBRARIES},
+        "system": f"{platform.system()} {platform.machine()}",
+        "processor": " ".join(model).strip() or platform.processor(),
+        "blas": " ".join(f"{lib['internal_api']} {lib.get('architecture')}" for lib in blas),
+    }
+
+
+def _source_digest() -> str:
+    """Covers the code that computes results, committed or not."""
+    digest = hashlib.sha256()
+    for path in sorted([*PACKAGE.glob("core/*.py"), *PACKAGE.glob("data/*.py")]):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+def _commit() -> str:
+    if (PACKAGE.parent / ".git").exists():
+        with suppress(OSError, subprocess.CalledProcessError):
+            command = ["git", "-C", str(PACKAGE), "describe", "--always", "--dirty", "--abbrev=12"]
+            return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
+    return "unknown"

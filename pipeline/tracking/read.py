@@ -1,0 +1,149 @@
+"""Studies as MLflow has them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pipeline.core.trial import Fit, Score, Trial
+from pipeline.errors import InputError, OccamError, suggestion
+from pipeline.settings.check import nest
+from pipeline.tracking import fields
+from pipeline.tracking.store import Store, check_format
+
+BOOKKEEPING = ("E_val_se", "step", "steps_run", "log10_lam")
+
+
+def pages(search: Any, *args: Any, **options: Any) -> Iterator[Any]:
+    """Every result of one of MlflowClient's paged searches."""
+    token = None
+    while True:
+        page = search(*args, **options, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A study's selection run."""
+
+    run_id: str
+    config: dict[str, Any]  # the resolved settings
+    metrics: dict[str, float]
+    winner: int
+    trials: int
+    fingerprint: str
+    provenance: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Record:
+    """One study's experiment."""
+
+    client: Any
+    experiment: Any
+
+    @property
+    def name(self) -> str:
+        return str(self.experiment.name)
+
+    @property
+    def identity(self) -> str:
+        return str(self.experiment.tags.get(fields.IDENTITY))
+
+    def runs(self, kind: str, condition: str = "") -> Iterator[Any]:
+        query = f"tags.`{fields.KIND}` = '{kind}' and attributes.status != 'RUNNING'{condition}"
+        return pages(self.client.search_runs, [self.experiment.experiment_id], query)
+
+    def fits(self) -> list[Fit]:
+        """Every trial in order, without its curves."""
+        return sorted(map(_fit, self.runs("trial")), key=lambda fit: fit.score.trial.number)
+
+    def curves(self, number: int) -> dict[str, dict[int, float]]:
+        """One trial's errors by step."""
+        curves: dict[str, dict[int, float]] = defaultdict(dict)
+        for run in self.runs("trial", f" and tags.`{fields.TRIAL}` = '{number:d}'"):
+            for key in (key for key in run.data.metrics if key.startswith("curve/")):
+                for point in self.client.get_metric_history(run.info.run_id, key):
+                    curves[key.removeprefix("curve/")][point.step] = point.value
+        return dict(curves)
+
+    def find_selection(self) -> Selection | None:
+        run = next(self.runs("selection"), None)
+        if run is None:
+            return None
+        tags = run.data.tags
+        return Selection(
+            run.info.run_id,
+            nest(fields.decode(run.data.params)),
+            dict(run.data.metrics),
+            int(tags[fields.TRIAL]),
+            int(tags[fields.TRIALS]),
+            tags[fields.FINGERPRINT],
+            {
+                key.removeprefix(fields.PROVENANCE): value
+                for key, value in tags.items()
+                if key.startswith(fields.PROVENANCE)
+            },
+        )
+
+    def selection(self) -> Selection:
+        if found := self.find_selection():
+            return found
+        raise InputError(f"Study {self.name} has not finished. Run its sweep again to resume it.")
+
+    @contextmanager
+    def artifact(self, path: str) -> Iterator[Path]:
+        """A local copy of one of the selection run's files or folders."""
+        run_id = self.selection().run_id
+        with TemporaryDirectory() as folder:
+            try:
+                copy = self.client.download_artifacts(run_id, path, folder)
+            except Exception as failure:  # each kind of artifact store raises its own
+                raise OccamError(
+                    f"Cannot read {path} of study {self.name}: {failure} A store must be copied "
+                    "whole, with its artifacts folder."
+                ) from None
+            yield Path(copy)
+
+
+def records(store: Store) -> list[Record]:
+    """The store's studies, the latest swept first."""
+    client = store.client()
+    found = [e for e in pages(client.search_experiments) if fields.IDENTITY in e.tags]
+    found.sort(key=lambda e: -float(e.tags.get(fields.SWEPT, e.creation_time / 1000)))
+    return [Record(client, experiment) for experiment in found]
+
+
+def record(store: Store, name: str | None = None) -> Record:
+    """The named study, or the latest."""
+    every = records(store)
+    if not every:
+        raise InputError(f"There is no study in {store.folder}. Run `occam sweep` first.")
+    found = next((study for study in every if name in (None, study.name)), None)
+    if found is None:
+        near = suggestion(str(name), [study.name for study in every])
+        raise InputError(f"There is no study {name!r} in {store.folder}. {near}")
+    check_format(int(found.experiment.tags[fields.FORMAT]), found.name)
+    return found
+
+
+def _fit(run: Any) -> Fit:
+    tags = run.data.tags
+    metrics = {k: v for k, v in run.data.metrics.items() if not k.startswith("curve/")}
+    extra = {key: metrics.pop(key, 0.0) for key in BOOKKEEPING}
+    status = tags[fields.STATUS]
+    bars = fields.decode({k: v for k, v in tags.items() if k.startswith(fields.BARS)})
+    trial = Trial(
+        int(tags[fields.TRIAL]),
+        fields.decode(run.data.params),
+        tuple(bars.get(fields.BARS, ())),
+        cut=int(extra["steps_run"]) if status == "timed_out" else None,
+    )
+    E_val = metrics.get("E_val", math.inf)
+    return Fit(Score(trial, status, E_val, extra["E_val_se"], int(extra["step"])), metrics)

@@ -1,0 +1,51 @@
+"""From a study's trials to its answer and its delivered model."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from pipeline.core.selection import candidates
+from pipeline.core.trial import Fit
+from pipeline.executors import Executor
+from pipeline.workflows import evidence
+from pipeline.workflows.answer import Answer, answer, headline, winner
+from pipeline.workflows.delivered import Delivered
+from pipeline.workflows.plan import Plan
+from pipeline.workflows.waves import light, train
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    answer: Answer
+    metrics: dict[str, float]  # of the selection run
+    model: Delivered
+    fits: list[Fit]
+    lam_path: list[Fit]
+
+
+def conclude(
+    plan: Plan,
+    executor: Executor,
+    recorded: Callable[[], Iterable[Fit]],
+    linear: Sequence[Fit],
+    deadline: float | None = None,
+) -> Conclusion:
+    """`recorded` streams the study's fits with their arrays, and is called more than once."""
+    settings = replace(plan.settings, name=plan.name)
+    fits = sorted(map(light, recorded()), key=lambda fit: fit.score.trial.number)
+    trial = winner(fits, settings.rule).score.trial
+    best = next(fit for fit in recorded() if fit.score.trial.number == trial.number)
+    weights = best.weights
+    if weights is None:  # only a trial with the lowest E_val so far keeps its own
+        (again,) = train(executor, plan.recipe, [trial], plan.split, keep_below=float("inf"))
+        weights = again.weights
+    assert weights is not None
+
+    pool = {score.trial.number for score in candidates(fit.score for fit in fits)}
+    rivals = (fit for fit in recorded() if fit.score.trial.number in pool)
+    path = evidence.lam_path(plan, executor, best, recorded(), deadline)
+    metrics = headline(best) | evidence.comparisons(plan, rivals, linear)
+    metrics |= evidence.lam_range(plan, path)
+    result = answer(settings, fits, metrics, settings.rule)
+    metrics["final/E_val_corrected"] = result["final"]["E_val_corrected"]
+    model = Delivered(plan.recipe, trial.params, plan.dataset.schema, plan.encoders, weights)
+    return Conclusion(result, metrics, model, fits, [light(fit) for fit in path])

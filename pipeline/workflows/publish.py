@@ -1,0 +1,32 @@
+"""Writing the selection run: the config, provenance, the answer and the model."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pipeline.tracking.provenance import provenance
+from pipeline.tracking.write import Writer, save_model
+from pipeline.workflows import delivered
+from pipeline.workflows.conclude import Conclusion
+from pipeline.workflows.plan import Plan
+
+
+def publish(
+    plan: Plan, conclusion: Conclusion, writer: Writer, seconds: Mapping[str, float]
+) -> None:
+    with TemporaryDirectory() as scratch:
+        files, data = Path(scratch, "files"), Path(scratch, "occam")
+        conclusion.model.save(data)
+        save_model(files / "model", data, delivered.__name__, delivered.REQUIREMENTS)
+        for name, value in ("config", plan.config), ("answer", conclusion.answer):
+            (files / f"{name}.json").write_text(json.dumps(value, indent=1))
+        writer.selection(
+            winner=conclusion.answer["best"]["trial"],
+            trials=len(conclusion.fits),
+            config=plan.config,
+            metrics=conclusion.metrics | {f"seconds/{key}": s for key, s in seconds.items()},
+            fingerprint=plan.dataset.fingerprint,
+            provenance=provenance(),
+            files=files,
+        )

@@ -1,0 +1,155 @@
+"""Retraining a study from its record, and comparing. The record is only read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from pipeline.core.trial import Fit
+from pipeline.errors import InputError, OccamError
+from pipeline.settings.check import check, differences
+from pipeline.settings.study import Settings
+from pipeline.tracking.provenance import provenance
+from pipeline.tracking.read import Record, Selection
+from pipeline.workflows.answer import Answer, answer, describe, headline, winner
+from pipeline.workflows.conclude import conclude
+from pipeline.workflows.evidence import linear_baseline
+from pipeline.workflows.plan import PATHS, Plan, identity, make_plan
+from pipeline.workflows.waves import Listener, Progress, train
+
+if TYPE_CHECKING:
+    from pipeline.workflows.plan import Frames
+
+ERRORS = ("E_in", "E_val", "E_out")
+# Training amplifies differences in rounding, so elsewhere errors agree only to about seed noise.
+TOLERANCE = 0.1
+
+
+def reproduce(
+    record: Record,
+    number: int | None,
+    listen: Listener,
+    overrides: Mapping[str, Any],
+    frames: Frames | None = None,
+) -> Answer:
+    """`overrides` may say where the data is now (`data.path`, ...) and set `workers`."""
+    selection, recorded = record.selection(), record.fits()
+    plan = _plan(record, selection, overrides, frames)
+    wanted = [fit for fit in recorded if number in (None, fit.score.trial.number)]
+    if not wanted:
+        raise InputError(f"Study {record.name} has trials 0 to {len(recorded) - 1}; got {number}.")
+    changed = differences(*({**p, "commit": ""} for p in (selection.provenance, provenance())))
+    if number is not None and plan.settings.device == "cuda":
+        changed.append("stack: on a GPU, rounding depends on a trial's neighbours")
+
+    with closing(plan.executor()) as executor:
+        fits = []
+        for fit in train(executor, plan.recipe, [f.score.trial for f in wanted], plan.split):
+            fits.append(fit)
+            listen(Progress(len(fits), len(wanted), None))
+        fits.sort(key=lambda fit: fit.score.trial.number)
+        if number is None:
+            quick = replace(plan, settings=replace(plan.settings, lam_path=False))
+            again = conclude(quick, executor, lambda: fits, linear_baseline(plan, executor))
+            result, before = again.answer, winner(recorded, plan.settings.rule)
+        else:
+            before = wanted[0]
+            result = answer(plan.settings, recorded, selection.metrics, plan.settings.rule)
+            result |= {"trials": 1, "best": describe(fits[0])}
+
+    mismatches = _trial_mismatches(wanted, fits)
+    if number is None and not mismatches:
+        mismatches = _selection_mismatches(selection, again.metrics)
+    identical = not mismatches
+    if changed and mismatches:
+        mismatches = _beyond_tolerance(before, wanted, fits, plan)
+    mismatches += _tampering(record, selection, recorded, plan)
+    return result | {
+        "recorded": describe(before),
+        "reproduced": not mismatches,
+        "identical": identical and not mismatches,
+        "tolerance": TOLERANCE if changed else 0.0,
+        "environment": changed,
+        "mismatches": mismatches,
+    }
+
+
+def _plan(
+    record: Record, selection: Selection, overrides: Mapping[str, Any], frames: Frames | None
+) -> Plan:
+    moved = {key: overrides[f"data.{key}"] for key in PATHS if f"data.{key}" in overrides}
+    config = dict(selection.config)
+    config.update(name=record.name, workers=overrides.get("workers", "auto"))
+    config["data"] = config["data"] | moved
+    try:
+        plan = make_plan(check(Settings, config), frames)
+    except InputError as failure:
+        mend = " If the data has moved, add data.path=FILE." if "path" in config["data"] else ""
+        raise InputError(f"Cannot rebuild study {record.name}: {failure}{mend}") from None
+    if plan.dataset.fingerprint != selection.fingerprint:
+        source = config["data"].get("path") or "what its settings give"
+        raise OccamError(
+            f"The data has changed since study {record.name} ran: its fingerprint was "
+            f"{selection.fingerprint[:12]}, and that of {source} is now "
+            f"{plan.dataset.fingerprint[:12]}. Restore it, or point data.path at the original."
+        )
+    return plan
+
+
+def _trial_mismatches(recorded: Sequence[Fit], fits: Sequence[Fit]) -> list[str]:
+    def facts(fit: Fit) -> dict[str, object]:
+        finite = {key: value for key, value in fit.metrics.items() if abs(value) < 1e308}
+        return {"status": fit.score.status, "step": fit.score.step, **finite}
+
+    return [
+        f"trial {old.score.trial.number}: {'; '.join(changes[:3])}"
+        for old, new in zip(recorded, fits, strict=True)
+        if (changes := differences(facts(old), facts(new)))
+    ]
+
+
+def _selection_mismatches(selection: Selection, metrics: Mapping[str, float]) -> list[str]:
+    """The driver computes these with as many threads as it has, which may move the last bits."""
+    return [
+        f"selection: {key}: was {was}, now {now}"
+        for key, now in metrics.items()
+        if not math.isclose(
+            was := selection.metrics.get(key, math.nan), now, rel_tol=1e-9, abs_tol=1e-12
+        )
+    ]
+
+
+def _beyond_tolerance(
+    before: Fit, recorded: Sequence[Fit], fits: Sequence[Fit], plan: Plan
+) -> list[str]:
+    """The recorded winner must get nearly its old errors, and still be nearly the best."""
+    now = fits[list(recorded).index(before)]
+    if not (before.metrics and now.metrics):
+        return _trial_mismatches([before], [now])
+    scale = max(before.metrics[key] for key in ERRORS)
+    found = [
+        f"trial {before.score.trial.number}: {key}: was {was}, now {now.metrics[key]}"
+        for key in ERRORS
+        if abs(now.metrics[key] - (was := before.metrics[key])) > TOLERANCE * scale
+    ]
+    best = winner(fits, plan.settings.rule).score
+    if best.E_val < (1 - TOLERANCE) * before.score.E_val:
+        found.append(f"trial {best.trial.number} is now clearly better, at E_val {best.E_val}")
+    return found
+
+
+def _tampering(record: Record, selection: Selection, fits: Sequence[Fit], plan: Plan) -> list[str]:
+    """Ways in which the record disagrees with itself."""
+    found = []
+    if identity(selection.config, selection.fingerprint) != record.identity:
+        found.append("the recorded config is not the one that the study was started with")
+    if len(fits) != selection.trials:
+        found.append(f"the study had {selection.trials} trials, and the record has {len(fits)}")
+    best = winner(fits, plan.settings.rule)
+    stated = headline(best).items()
+    if selection.winner != best.score.trial.number or stated - selection.metrics.items():
+        found.append("the selection run does not agree with the recorded trials")
+    return found

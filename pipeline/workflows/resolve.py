@@ -1,0 +1,135 @@
+"""Settling every `auto` from the data, and refusing pairings that cannot work."""
+
+import shutil
+from dataclasses import replace
+
+from pipeline.core.models import is_closed_form
+from pipeline.core.regularizers import build_regularizer
+from pipeline.data.dataset import Dataset
+from pipeline.errors import InputError, suggestion
+from pipeline.search.space import grid_size
+from pipeline.settings.model import LinearModel, ModelSettings, NetworkModel, Tier, Tikhonov
+from pipeline.settings.space import DOMAINS, Choice, Interval, Space
+from pipeline.settings.study import MAX_TRIALS, Settings
+from pipeline.tracking.provenance import has_bfloat16
+
+
+def resolve(settings: Settings, dataset: Dataset) -> Settings:
+    tier = _tier(settings.model, dataset.rows)
+    model = _model(settings, dataset, tier)
+    regularizer = settings.regularizer
+    if regularizer.biases == "auto":
+        regularizer = replace(regularizer, biases=dataset.synthetic)
+    if isinstance(regularizer, Tikhonov) and not isinstance(model, LinearModel):
+        raise InputError(
+            f"regularizer=tikhonov weighs features by their order, and model={model.kind} has "
+            "none. Use model=legendre or model=linear, or regularizer=l2."
+        )
+    settings = replace(settings, model=model, regularizer=regularizer)
+    space = _space(settings, tier)
+    trials = (tier.trials or 128) if settings.trials == "auto" else settings.trials
+    if settings.sampler.kind == "grid":
+        trials = _grid(space)
+    validation = replace(settings.validation, kind=dataset.validation)  # type: ignore[arg-type]
+    device = "cuda" if _use_gpu(settings) else "cpu"
+    return replace(settings, space=space, trials=trials, validation=validation, device=device)  # type: ignore[arg-type]
+
+
+def _tier(model: ModelSettings, rows: int) -> Tier:
+    merged = Tier(rows=0)
+    for tier in model.by_size:
+        if tier.rows <= rows:
+            merged = Tier(
+                rows=tier.rows,
+                trials=tier.trials or merged.trials,
+                batch_size=tier.batch_size or merged.batch_size,
+                space=merged.space | tier.space,
+            )
+    return merged
+
+
+def _model(settings: Settings, dataset: Dataset, tier: Tier) -> ModelSettings:
+    model = replace(settings.model, by_size=())
+    if isinstance(model, LinearModel):
+        model = _solver(model, settings, dataset)
+    if model.scaling == "auto":
+        model = replace(model, scaling="none" if dataset.synthetic else "standard")
+    if model.batch_size == "auto":
+        model = replace(model, batch_size=tier.batch_size or "full")
+    if is_closed_form(model):
+        return replace(model, precision="float64")
+    if model.precision == "auto":
+        reduce = isinstance(model, NetworkModel) and settings.device == "cpu" and has_bfloat16()
+        model = replace(model, precision="mixed" if reduce else "float32")
+    return model
+
+
+def _solver(model: LinearModel, settings: Settings, dataset: Dataset) -> LinearModel:
+    obstacle = None
+    if dataset.task != "regression":
+        obstacle = "log loss (the target holds classes; data.task=regression reads it as numbers)"
+    elif settings.regularizer.kind not in ("l2", "tikhonov"):
+        obstacle = f"regularizer={settings.regularizer.kind}"
+    if obstacle and model.solver == "closed_form":
+        raise InputError(f"There is no closed form for {obstacle}. Use model.solver=gradient.")
+    if model.solver != "auto":
+        return model
+    return replace(model, solver="gradient" if obstacle else "closed_form")
+
+
+def _space(settings: Settings, tier: Tier) -> Space:
+    """The keys that this model uses, in a fixed order, from the user or else from the tier."""
+    model, given = settings.model, settings.space
+    closed = is_closed_form(model)
+    keys = ["depth", "width"] if isinstance(model, NetworkModel) else []
+    keys += ["order"] if model.kind == "legendre" else []
+    keys += ["C" if closed and "C" in given else "lam"]
+    keys += [] if closed else ["iterations", "lr"]
+    keys += ["frequency"] if isinstance(model, NetworkModel) and model.embedding else []
+    keys += build_regularizer(settings.regularizer).keys
+    for key in given:
+        if key == "lam" and "C" in keys:
+            raise InputError("space.C and space.lam are two ways to set one thing. Drop one.")
+        if key not in keys and key in DOMAINS:
+            how = " in closed form" if closed else ""
+            raise InputError(
+                f"space.{key} has no effect on model={model.kind}{how} with regularizer="
+                f"{settings.regularizer.kind}, which uses {', '.join(keys)}. Leave it out."
+            )
+        if key not in keys:
+            near = suggestion(f"space.{key}", [f"space.{known}" for known in keys])
+            raise InputError(f"space.{key} is not a setting. {near}")
+    space = tier.space | given
+    if "frequency" not in given and (settings.sampler.kind == "grid" or "frequency" not in space):
+        space["frequency"] = Choice(values=(1.0,))  # a grid should not have to list it
+    if missing := [key for key in keys if key not in space]:
+        raise InputError(f"model={model.kind} has no default for space.{missing[0]}. Give it one.")
+    return {key: space[key] for key in keys}
+
+
+def _grid(space: Space) -> int:
+    endless = [
+        key for key, d in space.items() if isinstance(d, Interval) and (d.log or not d.integer)
+    ]
+    if endless:
+        names = ", ".join(f"space.{key}" for key in endless)
+        raise InputError(
+            f"sampler=grid needs listed values, and these are intervals: {names}. Give each a "
+            "value or a list, as in space.lam=0.01,0.1,1, or use sampler=qmc."
+        )
+    if (size := grid_size(space)) > MAX_TRIALS:
+        raise InputError(f"The grid has {size:,} points, over {MAX_TRIALS:,}. List fewer values.")
+    return size
+
+
+def _use_gpu(settings: Settings) -> bool:
+    """`auto` takes a GPU for anything that trains by gradient descent."""
+    if settings.device == "cpu" or is_closed_form(settings.model):
+        return False
+    if settings.device == "auto" and not shutil.which("nvidia-smi"):  # spares importing torch
+        return False
+    import torch
+
+    if settings.device == "cuda" and not torch.cuda.is_available():
+        raise InputError("device=cuda needs a GPU, and torch sees none. Use device=cpu.")
+    return torch.cuda.is_available()

@@ -1,0 +1,110 @@
+"""The search: ask for a wave, train it in stacks, record it, tell."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+
+from pipeline.core.models import group
+from pipeline.core.selection import candidates
+from pipeline.core.split import Split
+from pipeline.core.stopping import pruning_bars
+from pipeline.core.trial import Fit, Recipe, Score, Stack, Trial
+from pipeline.executors import Executor
+from pipeline.search.study import Search
+from pipeline.workflows.plan import Plan
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: int
+    total: int
+    best: Score | None
+
+
+Listener = Callable[[Progress], None]
+
+
+class Clock:
+    """Where a sweep's time goes."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = defaultdict(float)
+
+    @contextmanager
+    def on(self, activity: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[activity] += time.perf_counter() - start
+
+
+def train(
+    executor: Executor,
+    recipe: Recipe,
+    trials: Sequence[Trial],
+    split: Split,
+    keep_below: float = 0.0,
+    deadline: float | None = None,
+) -> Generator[Fit, None, None]:
+    """The trials' fits, in the order that they finish."""
+    stacks = [Stack(recipe, part, keep_below, deadline) for part in group(recipe, trials, split)]
+    with closing(executor.run(stacks, split)) as results:
+        for fits in results:
+            yield from fits
+
+
+def light(fit: Fit) -> Fit:
+    """Without the arrays, so that memory stays flat however long the study."""
+    return replace(fit, block_losses=None, weights=None)
+
+
+def waves(
+    plan: Plan,
+    executor: Executor,
+    known: Sequence[Score] = (),
+    deadline: float | None = None,
+    listen: Listener = lambda progress: None,
+    clock: Clock | None = None,
+) -> Iterator[list[Fit]]:
+    """Each wave's new fits, in order. Trials in `known` are not trained again."""
+    settings, clock = plan.settings, clock or Clock()
+    search = Search(settings.space, settings.sampler, settings.seed)
+    scores = {score.trial.number: score for score in known}
+    best = min(candidates(known), key=lambda score: score.E_val, default=None)
+    for first in range(0, plan.trials, settings.sampler.wave):
+        numbers = range(first, min(first + settings.sampler.wave, plan.trials))
+        if any(number not in scores for number in numbers):
+            with clock.on("sampling"):
+                earlier = [scores[number] for number in range(first)]
+                bars = pruning_bars(earlier, settings.pruner, settings.stopping)
+                proposed = zip(numbers, search.ask(numbers), strict=True)
+                trials = [Trial(n, params, bars) for n, params in proposed if n not in scores]
+            lowest = best.E_val if best and best.status == "complete" else float("inf")
+            fits: list[Fit] = []
+            results = train(executor, plan.recipe, trials, plan.split, lowest, deadline)
+            with clock.on("training"), closing(results):
+                for fit in results:
+                    fits.append(fit)
+                    rivals = candidates([*filter(None, [best]), fit.score])
+                    best = min(rivals, key=lambda s: (s.E_val, s.trial.number), default=None)
+                    listen(Progress(len(scores) + len(fits), plan.trials, best))
+                    if fit.score.status == "timed_out" and best:
+                        break
+            if fits := _worth_keeping(fits, best):
+                scores |= {fit.score.trial.number: fit.score for fit in fits}
+                yield fits
+            late = deadline is not None and time.time() > deadline
+            if late or any(number not in scores for number in numbers):
+                return
+        with clock.on("sampling"):
+            search.tell([scores[number] for number in numbers])
+
+
+def _worth_keeping(fits: list[Fit], best: Score | None) -> list[Fit]:
+    """Only the best needs its weights. Any other trial that was cut is left to a later run."""
+    return [
+        fit if fit.score is best else replace(fit, weights=None)
+        for fit in sorted(fits, key=lambda fit: fit.score.trial.number)
+        if fit.score.status != "timed_out" or fit.score is best
+    ]
