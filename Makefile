@@ -1,0 +1,43 @@
+# Every target sets up what it needs in $(VENV). Pass settings as ARGS='data=diabetes trials=32'.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+export MLFLOW_DISABLE_TELEMETRY := true
+export RAY_USAGE_STATS_ENABLED := 0
+
+.PHONY: sweep select reproduce ui test lint bench lock
+
+sweep select reproduce ui: $(VENV)/.installed
+	@$(BIN)/occam $@ $(ARGS)
+
+test: lint
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+# Pins the newest versions that pyproject.toml allows, and the torch already in the lock.
+lock:
+	rm -rf .venv-lock && $(PYTHON) -m venv .venv-lock
+	.venv-lock/bin/pip install -q $$(grep '^torch==' requirements.lock) -e '.[dev,bench]'
+	.venv-lock/bin/pip freeze --exclude-editable | sed 's/+cpu//' > requirements.lock
+	rm -rf .venv-lock
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit("Occam needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml requirements.lock | $(BIN)/pip
+	@echo "Installing Occam into $(VENV). This takes a few minutes, once." >&2
+	@$(BIN)/pip install -q -c requirements.lock -e . >&2
+	@touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(BIN)/pip install -q -c requirements.lock -e '.[$*]'
+	@touch $@
