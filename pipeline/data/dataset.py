@@ -120,4 +120,4 @@ def read_rows(path: Path, schema: Schema) -> pd.DataFrame:
     from pipeline.data.files import read_table
 
     options = TableData(encoding=schema.encoding)
-    return read_table(path, options, known=schema.names).frame
+    return read_table(path, options, schema.names, schema.decimal).frame

@@ -90,7 +90,10 @@ class Encoder:
         """The layout that all folds of the raw matrix `x` share."""
         features = []
         slots = [(column, name) for column in schema.columns for name in column.slots]
-        for slot, (column, name) in enumerate(slots):
+        # In the order of the first rows' values, so that the order and the names of a file's
+        # columns do not decide which initial weights they meet.
+        for slot in np.lexsort(x[63::-1]).tolist():
+            column, name = slots[slot]
             cells = x[:, slot]
             if column.kind == "categorical":
                 codes = tuple(range(len(column.levels)))

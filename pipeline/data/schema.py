@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -35,6 +36,19 @@ def locate(name: str, names: Sequence[str]) -> int | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def position_of(typed: str, names: Sequence[str], key: str, noun: str) -> int:
+    """The place in `names` that the setting `key` means, by name or else by position."""
+    if (position := locate(typed, names)) is not None:
+        return position
+    if not re.fullmatch(r"-?\d+", typed):
+        hint = suggestion(typed, names)
+    elif -len(names) <= int(typed) < len(names):
+        return int(typed) % len(names)
+    else:
+        hint = f"Positions run from 0 to {len(names) - 1}, or back from -1."
+    raise InputError(f"{key}: there is no {noun} {typed!r}. {hint}")
+
+
 @dataclass(frozen=True)
 class Column:
     """One input column and how its cells become numbers."""
@@ -43,8 +57,8 @@ class Column:
     kind: Kind = "numeric"
     levels: tuple[str, ...] = ()  # a category's code is its index; any other gets len(levels)
     parts: tuple[str, ...] = ()  # the numbers that a date becomes
-    decimal: str | None = None  # settles 1,234, if the training rows showed how
-    day_first: bool | None = None  # settles 01/02/2024, likewise
+    day_first: bool | None = None  # settles 01/02/2024, if the training rows showed how
+    lenient: bool = False  # a cell that is no number counts as missing
 
     @property
     def slots(self) -> list[str]:
@@ -62,22 +76,26 @@ class Schema:
     classes: tuple[Label, ...] = ()
     missing: tuple[str, ...] = ()  # the user's own marks for a missing value
     encoding: str | None = None  # of the training file, if the user named it
+    decimal: str | None = None  # of the training file: settles 1,234 in a file too short to tell
 
     @property
     def inputs(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
 
+    def first_slots(self) -> list[tuple[Column, int]]:
+        """Each column with the place in the raw matrix where its slots start."""
+        starts = accumulate((len(column.slots) for column in self.columns), initial=0)
+        return list(zip(self.columns, starts, strict=False))
+
     def matrix(self, frame: pd.DataFrame) -> Array:
         """[rows, slots] from a frame that holds the inputs by name, or unnamed and in order."""
-        from pipeline.data.cells import column_values
+        from pipeline.data.columns import column_values
 
         frame = select(frame, self.inputs, self.names, self.target)
         matrix = np.empty((len(frame), sum(len(c.slots) for c in self.columns)), order="F")
-        start = 0
-        for column in self.columns:
+        for column, start in self.first_slots():
             values = column_values(frame[column.name], column, self.missing)
             matrix[:, start : start + values.shape[1]] = values
-            start += values.shape[1]
         return matrix
 
     def to_json(self) -> dict[str, Any]:
@@ -89,12 +107,19 @@ class Schema:
         return cls(**fields | {"columns": tuple(Column(**c) for c in fields["columns"])})
 
 
+def with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """`frame` with the named levels of its index as columns."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(named) if named else frame
+
+
 def select(
     frame: pd.DataFrame, wanted: Sequence[str], names: Sequence[str], target: str
 ) -> pd.DataFrame:
     """The `wanted` columns of `frame`, which is laid out like `names` if it has no header."""
+    frame = with_index(frame)
     found = [str(name) for name in frame.columns]
-    if list(frame.columns) == list(range(len(found))):
+    if np.array_equal(frame.columns, np.arange(len(found))):
         layouts = [names, [name for name in names if name != target], wanted]
         fitting = [layout for layout in layouts if len(layout) == len(found)]
         if not fitting:

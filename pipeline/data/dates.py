@@ -1,0 +1,100 @@
+"""Dates as people type them, and the numbers that a date becomes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pipeline.core.split import Array
+from pipeline.data.cells import NO_NUMBER, categories, per_row, unreadable
+from pipeline.errors import InputError
+
+PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_YEAR_LAST = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})((?:,? .*)?)")
+_YEAR_FIRST = re.compile(r"[12]\d{3}(([/.-])\d{1,2}\2\d{1,2}([t ].*)?|-(0[1-9]|1[0-2]))")
+_NAMED = re.compile(
+    rf"([a-z]+, )?(\d{{1,2}}[ -]{_MONTH}[ ,-]+\d\d"
+    rf"|{_MONTH} \d{{1,2}}\w*,? \d{{4}}|{_MONTH}[ -]\d{{4}}).*"
+)
+_DIGITS = re.compile(r"[12]\d{3}(\d{4})?")  # 2024 or 20240131, in a column known to hold dates
+
+
+def looks_like_date(text: str) -> bool:
+    return any(form.fullmatch(text) for form in (_YEAR_FIRST, _YEAR_LAST, _NAMED))
+
+
+def is_typed_date(series: pd.Series) -> bool:
+    return series.dtype.kind == "M"
+
+
+def day_order(texts: Sequence[str], name: object, known: bool | None) -> bool | None:
+    """Whether the day comes first: as the dates prove, or else as `known`. None if it is moot."""
+    matches = [match for text in texts if (match := _YEAR_LAST.fullmatch(text))]
+    proven = {int(m[1]) > 12 for m in matches if (int(m[1]) > 12) != (int(m[3]) > 12)}
+    if len(proven) == 1:
+        return proven.pop()
+    if proven:
+        raise InputError(
+            f"Column {name!r} has dates with the day first and dates with the month first. "
+            "Write them all as YYYY-MM-DD."
+        )
+    doubtful = [m for m in matches if int(m[1]) != int(m[3])]
+    if all(m[2] == "." for m in doubtful):
+        return True if doubtful else known  # nobody writes the month first with dots
+    if known is None:
+        raise InputError(
+            f"Column {name!r} holds {doubtful[0][0]!r}, and no date shows whether the day or the "
+            "month comes first. Write the dates as YYYY-MM-DD, or sweep with data.day_first=true "
+            "or false."
+        )
+    return known
+
+
+def days(series: pd.Series, day_first: bool | None, missing: Sequence[str] = ()) -> Array:
+    """Days since 1970 in UTC, NaN where missing. A time without a zone is taken as it stands."""
+    if is_typed_date(series):
+        return _since_1970(pd.DatetimeIndex(pd.to_datetime(series, utc=True)))
+    codes, texts = categories(series, missing)
+    day_first = day_order(texts, series.name, day_first)
+    spelt = np.array([_year_first(text, day_first) for text in texts], dtype=object)
+    values = _since_1970(pd.to_datetime(spelt, format="mixed", utc=True, errors="coerce"))
+    for index in np.flatnonzero(np.isnan(values)):
+        if texts[index] not in NO_NUMBER:
+            raise unreadable(series, codes == index, "a date such as 2024-01-31")
+    return per_row(values, codes)
+
+
+def useful_parts(values: Array) -> tuple[str, ...]:
+    """The time itself, and its phase in each cycle that the dates go through and can resolve."""
+    moments = np.unique(values[~np.isnan(values)])
+    span, step = np.ptp(moments), np.diff(moments).min(initial=np.inf)
+    cycles = [name for name, period in PERIODS.items() if 2 * step <= period <= 1.1 * span]
+    return ("time", *(f"{cycle} {wave}" for cycle in cycles for wave in ("sin", "cos")))
+
+
+def part(values: Array, name: str) -> Array:
+    if name == "time":
+        return values
+    cycle, wave = name.split()
+    angle = 2 * np.pi * (values % PERIODS[cycle]) / PERIODS[cycle]
+    # Rounded, so that a wave sampled at its zeros is constant and not noise to be scaled up.
+    return np.round(np.sin(angle) if wave == "sin" else np.cos(angle), 6)
+
+
+def _year_first(text: str, day_first: bool | None) -> str | None:
+    if match := _YEAR_LAST.fullmatch(text):
+        first, _, second, year, time = match.groups()
+        day, month = (first, second) if day_first else (second, first)
+        century = "" if len(year) == 4 else "19" if year >= "69" else "20"
+        return f"{century}{year}-{month:0>2}-{day:0>2}{time.lstrip(',')}".upper()
+    return text.upper() if looks_like_date(text) or _DIGITS.fullmatch(text) else None
+
+
+def _since_1970(moments: pd.DatetimeIndex) -> Array:
+    milliseconds = moments.tz_localize(None).round("ms").as_unit("ms").to_numpy()
+    return (milliseconds - np.datetime64(0, "ms")) / np.timedelta64(1, "D")

@@ -1,0 +1,242 @@
+"""A file, as people save it, to a frame of its cells."""
+
+from __future__ import annotations
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+from charset_normalizer import from_bytes
+
+from pipeline.data import cells, layout
+from pipeline.data.schema import position_of
+from pipeline.errors import InputError, suggestion
+from pipeline.settings.data import MAX_ROWS, TableData
+
+MAX_COLUMNS = 10_000
+MAX_CELLS = 200_000_000
+HEAD_BYTES = 2**22
+HEAD_LINES = 300
+
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": layout.SPACES}
+_PARSER_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A"]
+_FOOTER = re.compile(r"(grand )?totals?:?|sum:?|average:?|mean:?|```|(# |source:|notes?:).*")
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pd.DataFrame  # its columns are 0, 1, ... if the file has no header
+    notes: list[str] = field(default_factory=list)
+    decimal: str | None = None  # the decimal mark, if it is known
+
+
+def read_table(
+    path: Path, options: TableData, known: Sequence[str] = (), decimal: str | None = None
+) -> Table:
+    """`known` names help to find the header; `decimal` stands if the file proves no other."""
+    path = path.expanduser()
+    if not path.is_file():
+        folder = path if path.is_dir() else path.parent
+        nearby = sorted(f.name for f in folder.iterdir() if f.is_file()) if folder.is_dir() else []
+        problem = "is a folder, not a file" if path.is_dir() else "does not exist"
+        raise InputError(f"{path} {problem}. {suggestion(path.name, nearby) if nearby else ''}")
+    try:
+        with _opened(path) as stream:
+            head = stream.read(HEAD_BYTES)
+            stream.seek(0)
+            if head.startswith(b"PAR1"):
+                table = _parquet(stream, options)
+            elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+                table = _workbook(stream, options, known, decimal)
+            else:
+                table = _text(stream, head, options, known, decimal)
+    except UnicodeError as error:
+        raise InputError(
+            f"Cannot read {path}: {error}. Save it as UTF-8, or name its encoding, as in "
+            "data.encoding=cp1252."
+        ) from error
+    except (ValueError, OSError, EOFError, *_DAMAGED) as error:
+        raise InputError(f"Cannot read {path}: {str(error).strip()}") from error
+    if table.frame.empty:
+        raise InputError(f"{path} has no rows of data.")
+    return replace(table, frame=cells.settled(table.frame, table.decimal))
+
+
+_DAMAGED = (LookupError, csv.Error, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+
+
+def check_size(rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise InputError(
+            f"the table passes the limit of {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns or "
+            f"{MAX_CELLS:,} cells. Use a sample of its rows, or fewer columns."
+        )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            names = [n for n in archive.namelist() if not re.search(r"/$|^__MACOSX|\.DS_Store$", n)]
+            if len(names) != 1:
+                raise InputError(f"it holds {len(names)} files. Unpack it and name the table.")
+            with archive.open(names[0]) as member:
+                yield member
+    else:
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
+            yield stream
+
+
+def _parquet(stream: IO[bytes], options: TableData) -> Table:
+    from pyarrow.parquet import ParquetFile
+
+    file = ParquetFile(stream)
+    check_size(file.metadata.num_rows, file.metadata.num_columns)
+    frame = file.read().to_pandas(split_blocks=True, self_destruct=True)
+    return Table(frame, decimal=options.decimal)
+
+
+def _workbook(
+    stream: IO[bytes], options: TableData, known: Sequence[str], decimal: str | None
+) -> Table:
+    from python_calamine import CalamineError
+
+    try:
+        sheets = pd.read_excel(
+            stream, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
+        )
+    except CalamineError as error:
+        raise InputError(f"it is not a workbook that can be opened ({error}).") from error
+    heads = {
+        name: [[str(cell).strip() for cell in row] for row in sheet.head(HEAD_LINES).to_numpy()]
+        for name, sheet in sheets.items()
+    }
+    if options.sheet is not None:
+        name = list(sheets)[position_of(options.sheet, list(sheets), "data.sheet", "sheet")]
+    else:
+        hits = {name: layout.best_match(head, known) for name, head in heads.items()}
+        # A sheet that describes the columns holds one name a row; the table is the larger.
+        name = max(sheets, key=lambda name: (hits[name], min(sheets[name].size, 200)))
+    found = layout.find_layout(heads[name], known, options.header, options.skip_rows)
+    body = sheets[name].iloc[found.start :]
+    check_size(*body.shape)
+    typed = [cell for cell in body.head(HEAD_LINES).to_numpy().flat if isinstance(cell, str)]
+    table = _table(body.mask(body == ""), found, known, _decimal(typed, options, decimal))
+    if len(sheets) > 1:
+        table.notes.append(f"Read the sheet {name!r} (data.sheet picks another).")
+    return table
+
+
+def _text(
+    stream: IO[bytes], head: bytes, options: TableData, known: Sequence[str], decimal: str | None
+) -> Table:
+    text = io.TextIOWrapper(stream, options.encoding or _encoding(head))
+    lines = text.readlines(HEAD_BYTES // 8)[:HEAD_LINES]
+    lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
+    separator = _SEPARATORS.get(options.separator or "", options.separator)
+    separator = separator or layout.find_separator(
+        lines[options.skip_rows :], known, options.decimal or decimal
+    )
+    if len(separator) != 1:
+        raise InputError(f"data.separator is one character, tab or space, not {separator!r}.")
+    records = layout.records(lines, separator)
+    found = layout.find_layout(records, known, options.header, options.skip_rows)
+    check_size(0, found.width)
+    usual = {";": decimal or ",", ",": "."}.get(separator, decimal)
+    typed = [cell for record in records[found.start :] for cell in record]
+    if separator == ";" and not any("," in cell for cell in typed):
+        usual = decimal
+    decimal = _decimal(typed, options, usual)
+    aligned = separator == layout.SPACES
+
+    def parse(missing: list[str]) -> pd.DataFrame:
+        text.seek(0)
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            return pd.read_csv(
+                text,
+                sep=r"\s+" if aligned else separator,
+                names=range(found.width),
+                skiprows=found.start,
+                nrows=min(MAX_ROWS, MAX_CELLS // found.width) + 1,
+                skipinitialspace=True,
+                skip_blank_lines=found.width > 1,  # in one column, a blank line is a missing value
+                decimal="," if decimal == "," and separator != "," else ".",
+                dtype="str" if decimal == separator else None,
+                keep_default_na=False,
+                na_values=missing,
+            )
+
+    body = parse(_PARSER_MISSING)
+    check_size(*body.shape)
+    if (aligned and body.iloc[:, -1].isna().any()) or body.isna().all(axis=1).any():
+        empty = parse([""]).isna()  # tells a cell that is absent from one that says NA
+        short = empty.iloc[:, -1] & ~empty.iloc[:, min(1, found.width - 1)]
+        if aligned and short.any():
+            raise InputError(
+                f"data row {short.argmax() + 1} has fewer than {found.width} fields, and spaces "
+                "do not show which are missing. Write NA in empty cells, and quote names and "
+                "values that hold spaces, or save the table as CSV."
+            )
+        body = body.mask(body.isna() & ~empty & body.isna().all(axis=1).to_numpy()[:, None], "NA")
+    return _table(body, found, known, decimal)
+
+
+def _encoding(head: bytes) -> str:
+    whole = head if len(head) < HEAD_BYTES else head[: head.rfind(b"\n") // 2 * 2]
+    guess = from_bytes(whole, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if guess is None:
+        raise UnicodeError("it is not UTF-8, UTF-16 or Windows-1252 text")
+    return guess.encoding
+
+
+def _decimal(typed: Sequence[str], options: TableData, usual: str | None) -> str | None:
+    marks = cells.decimal_marks(cells.plain(c) for c in typed[:20_000] if "." in c or "," in c)
+    return options.decimal or (marks.pop() if len(marks) == 1 else None if marks else usual)
+
+
+def _table(
+    body: pd.DataFrame, found: layout.Layout, known: Sequence[str], decimal: str | None
+) -> Table:
+    """`body` under its names, without empty rows, unnamed empty columns and footers."""
+    notes = []
+    if found.top:
+        notes.append(f"Skipped {found.top} line(s) above the table (data.skip_rows).")
+    if found.names is None:
+        notes.append("Found no header, so the columns are named 0, 1, ... (data.header).")
+    present = body.notna()
+    rows = present.any(axis=1)
+    rows = rows[::-1].cummax()[::-1] if found.width == 1 else rows
+    body = body if rows.all() else body[rows]
+    while len(body) > 1 and _is_footer(body):
+        notes.append(f"Skipped the last row, {body.iloc[-1].dropna().iloc[0]!r}, as a footer.")
+        body = body.iloc[:-1]
+    names = [*(found.names or []), *[""] * found.width][: found.width]
+    kept = [position for position, used in enumerate(present.any()) if used or names[position]]
+    if found.names is None and kept:  # gaps keep their places, as columns go by position
+        kept = list(range(found.width if found.width <= len(known) else kept[-1] + 1))
+    labels = [names[position] or f"Unnamed: {position}" for position in kept]
+    body = body.iloc[:, kept].reset_index(drop=True).infer_objects()
+    return Table(body.set_axis(labels if found.names else range(len(kept)), axis=1), notes, decimal)
+
+
+def _is_footer(body: pd.DataFrame) -> bool:
+    last = body.iloc[-1].dropna()
+    if last.empty or not _FOOTER.fullmatch(cells.plain(str(last.iloc[0]))):
+        return False
+    words = sum(not cells.readings(cells.plain(str(cell)))[0] for cell in last)
+    column = body[last.index[0]]
+    alone = len(last) == 1 or words == 1
+    return alone and bool((column == last.iloc[0]).sum() == 1)

@@ -1,0 +1,76 @@
+"""The frames behind a table's settings: files, the caller's own, or scikit-learn's."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline.data import cells
+from pipeline.data.files import Table, check_size, read_table
+from pipeline.data.schema import with_index
+from pipeline.errors import InputError
+from pipeline.settings.data import BundledData, TableData
+
+_SUFFIXES = re.compile(r"(\.[a-z]\w{0,6})?(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
+
+
+def bundled(data: BundledData) -> tuple[TableData, dict[str, pd.DataFrame]]:
+    """A scikit-learn set as its loader gives it, with the settings that read it."""
+    from sklearn import datasets
+
+    frame = getattr(datasets, f"load_{data.name}")(as_frame=True).frame
+    settings = TableData(
+        path=data.name,
+        target="target",
+        task="regression" if data.name == "diabetes" else "multiclass",
+        test_share=data.test_share,
+        numeric=tuple(frame.columns[:-1]),
+    )
+    return settings, {"data": frame}
+
+
+def label(data: TableData) -> str:
+    """The file's name without its extensions, in letters that are safe anywhere."""
+    name = unicodedata.normalize("NFKD", _SUFFIXES.sub("", Path(data.path or "").name, count=1))
+    words = re.findall(r"\w+", name.encode("ascii", "ignore").decode().lower())
+    return "-".join(words)[:40].strip("-") or "table"
+
+
+def tables(data: TableData, frames: Mapping[str, pd.DataFrame]) -> dict[str, Table]:
+    """ "data", whose columns get distinct names, and "val" and "test" where they are given."""
+    if data.path is None and "data" not in frames:
+        raise InputError("data=table needs a file. Add data.path=FILE and data.target=COLUMN.")
+    found: dict[str, Table] = {}
+    known, decimal = [data.target] if data.target else [], None
+    for role, path in {"data": data.path, "val": data.val_path, "test": data.test_path}.items():
+        if role in frames:
+            check_size(*frames[role].shape)
+            table = Table(cells.settled(frames[role], data.decimal), decimal=data.decimal)
+        elif path is not None:
+            table = read_table(Path(path), data, known, decimal)
+        else:
+            continue
+        frame = with_index(table.frame).reset_index(drop=True)
+        if role == "data":
+            known, decimal = _distinct_names(frame), table.decimal
+            frame = frame.set_axis(known, axis=1)
+        found[role] = replace(table, frame=frame)
+    return found
+
+
+def _distinct_names(frame: pd.DataFrame) -> list[str]:
+    """The names as text. A repeated one gets .1, .2, ..., as pandas would give it."""
+    names: dict[str, None] = {}
+    for column in frame.columns:
+        name = base = " ".join(str(column).split())
+        repeat = 0
+        while name in names:
+            repeat += 1
+            name = f"{base}.{repeat}"
+        names[name] = None
+    return list(names)
