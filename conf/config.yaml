@@ -18,6 +18,9 @@ lam_path: true # retrain the winner along λ, to see how sure the choice of λ i
 workers: auto # one process for each core
 device: cpu # or cuda, or auto
 store: mlruns
+tracking:
+  uri: null # an MLflow server or PostgreSQL; by default MLFLOW_TRACKING_URI, or else the store
+  optuna: null # a database that gets a copy of the Optuna study
 
 # Each key takes a value, 16,32,64 or range(1,5) or tag(log,interval(1e-4,10)).
 # Keys left out take the model's defaults, from model.by_size.

@@ -61,7 +61,7 @@ def sweep(
     plan = make_plan(compose(overrides, None, config_dir, config_name))
     observer.planned(plan)
     answer = sweeping.sweep(plan, observer.progressed, started)
-    return Study(plan.name, Store.at(plan.settings.store), answer)
+    return Study(plan.name, plan.store, answer)
 
 
 def load(name: str | None = None, store: str | Path = "mlruns", rule: Rule | None = None) -> Study:

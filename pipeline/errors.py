@@ -1,13 +1,25 @@
 """Failures that users can mend. The command line prints them without a traceback."""
 
+import os
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+SECRET = re.compile(r"(?<=://)\S+(?=@)|(?:(?<=password=)|(?<=token=)|(?<=secret=))[^&\s]+", re.I)
+SECRET_VARIABLES = ("MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_PASSWORD", "PGPASSWORD")
 
 
 class OccamError(Exception):
     """Work could not finish. The message names the cause and the mend."""
 
     exit_code = 1
+
+    def __str__(self) -> str:
+        return redact(super().__str__())
+
+
+class StoreError(OccamError):
+    """A database or server failed. What it lacks can be written once it is back."""
 
 
 class InputError(OccamError, ValueError):
@@ -23,3 +35,19 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
         return f"Did you mean {names[near[0]]!r}?"
     listed = list(names.values())
     return f"Choose from: {', '.join(listed[:30])}{', ...' if len(listed) > 30 else ''}."
+
+
+def redact(text: str) -> str:
+    """Without the credentials of any address in it, or those that the environment holds."""
+    for secret in (os.environ.get(name, "") for name in SECRET_VARIABLES):
+        if len(secret) >= 6:  # masking a shorter one would garble ordinary words
+            text = text.replace(secret, "***")
+    return SECRET.sub("***", text)
+
+
+def root_cause(failure: BaseException) -> str:
+    """The first line of the failure that the libraries' layers have wrapped."""
+    while inner := failure.__cause__ or (not failure.__suppress_context__ and failure.__context__):
+        failure = inner
+    line = str(failure).strip().partition("\n")[0] or type(failure).__name__
+    return redact(line)[:300].rstrip(".")

@@ -38,21 +38,24 @@ def parser(command: str, usage: str, description: str, epilog: str = "") -> argp
 
 def split_words(
     words: Sequence[str], most: int, keys: Collection[str] = ()
-) -> tuple[list[str], dict[str, str]]:
-    """Up to `most` names, and the values given for `store` and `keys`."""
-    names, values = [], {"store": "mlruns"}
+) -> tuple[list[str], dict[str, Any]]:
+    """Up to `most` names, the values given for `keys`, and under `store` the Store to open."""
+    from pipeline.tracking.store import Store
+
+    names, values, keys = [], {"store": "mlruns"}, ["store", "tracking.uri", *keys]
     for word in words:
         key, equals, value = word.partition("=")
-        if equals and key in {"store", *keys}:
+        if equals and key in keys:
             values[key] = value
         elif equals and key.replace(".", "").isidentifier() and not Path(word).exists():
-            near = suggestion(key, ["store", *keys])
+            near = suggestion(key, keys)
             raise InputError(f"This command has no setting {key}. {near}")
         else:
             names.append(word)
     if len(names) > most:
         raise InputError(f"Did not expect {names[most]!r}. See this command's --help.")
-    return names, values
+    store = Store.at(values["store"], values.pop("tracking.uri", None))
+    return names, {**values, "store": store}
 
 
 def emit(result: Mapping[str, Any], text: str, as_json: bool) -> None:

@@ -25,6 +25,7 @@ from pipeline.settings.study import Settings
 # would have to be quoted.
 TEXT_KEYS = {
     *("name", "store", "validation.group", "validation.time"),
+    *("tracking.uri", "tracking.optuna", "executor.address"),
     *(f"data.{key}" for key in ("path", "val_path", "test_path", "target", "sheet")),
     *(f"data.{key}" for key in ("separator", "decimal", "encoding")),
 }

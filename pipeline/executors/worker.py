@@ -22,7 +22,7 @@ def _listen(inbox: SimpleQueue[Split | Stack]) -> None:
         os._exit(0)
 
 
-def _answer(stack: Stack, split: Split) -> list[Fit] | Exception:
+def answer(stack: Stack, split: Split) -> list[Fit] | Exception:
     try:
         return fit_stack(stack, split)
     except OccamError as failure:
@@ -44,7 +44,7 @@ def main() -> None:
             split = message
             continue
         try:
-            pickle.dump(_answer(message, split), replies, pickle.HIGHEST_PROTOCOL)
+            pickle.dump(answer(message, split), replies, pickle.HIGHEST_PROTOCOL)
             replies.flush()
         except BrokenPipeError:
             os._exit(0)

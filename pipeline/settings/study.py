@@ -9,7 +9,7 @@ from pipeline.settings.base import Checked, Positive
 from pipeline.settings.data import DataSettings, Validation
 from pipeline.settings.model import Auto, ModelSettings, RegularizerSettings
 from pipeline.settings.search import Pruner, Sampler, Stopping
-from pipeline.settings.services import Executor
+from pipeline.settings.services import Executor, Tracking
 from pipeline.settings.space import Space
 
 MAX_TRIALS = 1_000_000
@@ -38,3 +38,4 @@ class Settings(Checked):
     pruner: Pruner
     stopping: Stopping
     executor: Executor = Executor()  # noqa: RUF009 (frozen)
+    tracking: Tracking = Tracking()  # noqa: RUF009

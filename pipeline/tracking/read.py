@@ -122,13 +122,13 @@ def records(store: Store) -> list[Record]:
 
 def record(store: Store, name: str | None = None) -> Record:
     """The named study, or the latest."""
-    every = records(store)
+    every, where = records(store), store.place if store.remote else store.database.parent
     if not every:
-        raise InputError(f"There is no study in {store.folder}. Run `occam sweep` first.")
+        raise InputError(f"There is no study in {where}. Run `occam sweep` first.")
     found = next((study for study in every if name in (None, study.name)), None)
     if found is None:
         near = suggestion(str(name), [study.name for study in every])
-        raise InputError(f"There is no study {name!r} in {store.folder}. {near}")
+        raise InputError(f"There is no study {name!r} in {where}. {near}")
     check_format(int(found.experiment.tags[fields.FORMAT]), found.name)
     return found
 

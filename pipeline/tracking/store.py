@@ -1,24 +1,26 @@
-"""Where a store keeps things, and the way in to its MLflow database."""
+"""Where a store keeps things, and the way in to its MLflow."""
 
 import hashlib
-import logging
 import os
 import re
-from dataclasses import dataclass
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from filelock import FileLock
 
 from pipeline.errors import InputError
+from pipeline.settings.services import DATABASES, checked_address, scheme
+from pipeline.tracking.artifacts import sqlite_file
+from pipeline.tracking.client import Client, guarded
+from pipeline.tracking.client import load_mlflow as load_mlflow
 
 FORMAT = 1
-OFFLINE = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-}
+SERVERS = ("http", "https")
+CREATION_LOCK = int.from_bytes(b"occam")  # PostgreSQL's advisory locks are named by number
 
 
 def check_format(found: int, name: str) -> None:
@@ -35,66 +37,108 @@ def slug(name: str) -> str:
     return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
-def load_mlflow() -> Any:
-    os.environ.update(OFFLINE)
-    import mlflow
-
-    logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)
-    return mlflow
-
-
 def sqlite_uri(path: Path) -> str:
     return f"sqlite:///{quote(path.as_posix(), safe='/:')}"
 
 
 @dataclass(frozen=True)
 class Store:
+    """A folder of journals, and the MLflow that shows them: by default, a file in that folder."""
+
     folder: Path
+    database: Path
+    remote: str | None = field(default=None, repr=False)  # an MLflow server or PostgreSQL
 
     @classmethod
-    def at(cls, folder: str | Path) -> "Store":
+    def at(cls, folder: "str | Path | Store", uri: str | None = None) -> "Store":
+        """`uri` is the setting tracking.uri, which MLFLOW_TRACKING_URI stands in for."""
+        if isinstance(folder, Store):
+            return cls.at(folder.folder, uri) if uri else folder
         path = Path(folder).expanduser().resolve()
         if path.exists() and not path.is_dir():
             raise InputError(f"store={folder} is a file. Give a folder.")
-        return cls(path)
+        key = "tracking.uri" if uri else "MLFLOW_TRACKING_URI"
+        if not (uri := uri or os.environ.get(key)):
+            return cls(path, path / "mlflow.db")
+        uri = checked_address(uri, key, SERVERS + DATABASES)
+        if scheme(uri) != "sqlite":
+            return cls(path, path / "mlflow.db", uri)
+        if sqlite_file(uri).is_dir():
+            raise InputError(f"{key} must name a file, as in sqlite:///mlflow.db.")
+        return cls(path, sqlite_file(uri))
 
-    @property
-    def database(self) -> Path:
-        return self.folder / "mlflow.db"
+    def __fspath__(self) -> str:
+        return str(self.folder)
 
     @property
     def artifacts(self) -> Path:
-        return self.folder / "artifacts"
+        """A server keeps its own."""
+        return self.database.parent / "artifacts"
 
     @property
     def uri(self) -> str:
-        return sqlite_uri(self.database)
+        """This may hold a password: messages and files take `place`."""
+        return self.remote or sqlite_uri(self.database)
+
+    @property
+    def place(self) -> str:
+        if not self.remote:
+            return str(self.database)
+        parts = urlsplit(self.remote)
+        return f"{scheme(self.remote)}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    @property
+    def is_server(self) -> bool:
+        return scheme(self.uri) in SERVERS
 
     def exists(self) -> bool:
-        return self.database.exists()
+        return bool(self.remote) or (self.database.exists() and self.database.stat().st_size > 0)
 
     def study_folder(self, name: str) -> Path:
         return self.folder / "studies" / slug(name)
 
     def client(self, create: bool = False) -> Any:
-        """An MlflowClient, which leaves the caller's active run and tracking URI alone."""
+        """An MlflowClient that raises StoreError, and leaves the caller's MLflow state alone."""
+        if not (create or self.exists()):
+            raise InputError(
+                f"There is no study in {self.database.parent}. Run `occam sweep`, or give "
+                "store=DIR or tracking.uri=ADDRESS."
+            )
+        with guarded(self):
+            if self.is_server:
+                return Client(self, load_mlflow().MlflowClient(self.uri, self.uri))
+            return Client(self, self._postgres() if self.remote else self._sqlite())
+
+    def _postgres(self) -> Any:
+        """MLflow tries a dead database for minutes, and creates its tables under no lock."""
+        import sqlalchemy
+
+        engine = sqlalchemy.create_engine(self.uri, poolclass=sqlalchemy.NullPool)
+        with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            mlflow = load_mlflow()
+            connection.exec_driver_sql(f"SELECT pg_advisory_lock({CREATION_LOCK})")
+            return mlflow.MlflowClient(self.uri, self.uri)
+
+    def _sqlite(self) -> Any:
         if not self.exists():
-            if not create:
-                raise InputError(
-                    f"There is no study in {self.folder}. Run `occam sweep`, or give store=DIR."
-                )
             self._create()
-        return load_mlflow().MlflowClient(self.uri, self.uri)
+        with closing(sqlite3.connect(self.database, timeout=20)) as connection:
+            connection.execute("PRAGMA schema_version")  # MLflow would retry for minutes
+        # MLflow keeps a URI's connections open, even to a file that has since been replaced. A
+        # fraction of a second on the timeout gives each file a URI of its own.
+        uri = f"{self.uri}?timeout=20.{self.database.stat().st_ino}"
+        return load_mlflow().MlflowClient(uri, uri)
 
     def _create(self) -> None:
         """Build the tables under another name, so that a half-built database is never seen."""
-        mlflow = load_mlflow()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / ".create.lock"):
+        folder = self.database.parent
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".create.lock"):
             if self.exists():
                 return
-            for stale in self.folder.glob(".new-*"):
-                stale.unlink()
-            draft = self.folder / f".new-{os.urandom(4).hex()}.db"
-            mlflow.MlflowClient(sqlite_uri(draft)).get_experiment("0")
+            for stale in *folder.glob(".new-*.db*"), Path(f"{self.database}-journal"):
+                stale.unlink(missing_ok=True)
+            draft = folder / f".new-{os.urandom(4).hex()}.db"
+            draft.touch()
+            load_mlflow().MlflowClient(sqlite_uri(draft)).get_experiment("0")
             draft.replace(self.database)

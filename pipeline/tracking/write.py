@@ -49,7 +49,9 @@ class Writer:
         self._started = started
         if existing(client, name) is None:
             tags = {fields.FORMAT: str(FORMAT), fields.IDENTITY: identity}
-            client.create_experiment(name, f"mlflow-artifacts:/{slug(name)}", tags)
+            client.create_experiment(
+                name, None if store.is_server else f"mlflow-artifacts:/{slug(name)}", tags
+            )
         self.record = Record(client, client.get_experiment_by_name(name))
         self._id = self.record.experiment.experiment_id
         mark_latest(self.record)

@@ -26,6 +26,7 @@ from pipeline.settings.check import plain
 from pipeline.settings.data import TableData
 from pipeline.settings.space import DOMAINS, Choice, Params, ends, is_swept
 from pipeline.settings.study import Settings
+from pipeline.tracking.store import Store
 from pipeline.workflows.resolve import resolve
 
 if TYPE_CHECKING:
@@ -73,8 +74,17 @@ class Plan:
     def identity(self) -> str:
         return identity(plain(self.settings), self.dataset.fingerprint)
 
+    @property
+    def store(self) -> Store:
+        return Store.at(self.settings.store, self.settings.tracking.uri)
+
     def executor(self) -> Executor:
-        return LocalExecutor(int(self.settings.workers))
+        where, workers = self.settings.executor, int(self.settings.workers)
+        if where.kind == "local":
+            return LocalExecutor(workers)
+        from pipeline.executors.ray import RayExecutor
+
+        return RayExecutor(where.address, workers)
 
 
 def recipe(settings: Settings) -> Recipe:

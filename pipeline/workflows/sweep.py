@@ -24,7 +24,7 @@ from pipeline.workflows.waves import Clock, Listener, light, waves
 
 def sweep(plan: Plan, listen: Listener, started: float) -> Answer:
     """`started` is when the user asked, in seconds since the epoch: `timeout` counts from then."""
-    store = Store.at(plan.settings.store)
+    store = plan.store
     journal = Journal(store.study_folder(plan.name))
     with journal.lock(plan.name):
         record = _claim(plan, store, journal)

@@ -1,0 +1,152 @@
+"""Stacks as tasks on a Ray cluster, one core each."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Generator, Sequence
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+from unittest.mock import patch
+from urllib.parse import urlsplit
+from weakref import ReferenceType, ref
+
+from threadpoolctl import threadpool_limits
+
+from pipeline import __version__
+from pipeline.core.models import build_model
+from pipeline.core.split import Split
+from pipeline.core.trial import Fit, Stack
+from pipeline.errors import InputError, OccamError, root_cause
+from pipeline.executors.worker import answer
+
+RETRIES = 5
+QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}
+LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, it holds on Linux too
+
+
+def connect(address: str | None, cores: int) -> None:
+    """Join the cluster at `address`, or start one that only this machine can reach."""
+    os.environ.update(QUIET)
+    options = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if address:
+        _knock(address)
+    with patch.dict(os.environ, {} if address else LOOPBACK):
+        import ray
+
+        if address:
+            ray.init(address, **options)
+            return
+        # Even with the dashboard and usage statistics off, Ray starts the dashboard's process,
+        # which asks the clouds' metadata services where it is. No setting prevents that.
+        with (
+            patch("ray._private.node.Node.start_api_server"),
+            patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # if already imported
+        ):
+            ray.init("local", num_cpus=cores, include_dashboard=False, **options)
+
+
+def _knock(address: str) -> None:
+    """Ray would try a wrong address for minutes."""
+    if address == "auto":
+        return
+    parts = urlsplit(address if "://" in address else f"//{address}")
+    if not (parts.hostname and parts.port):
+        raise ValueError("the address must be HOST:PORT")
+    socket.create_connection((parts.hostname, parts.port), timeout=5).close()
+
+
+@cache
+def _one_thread() -> None:
+    threadpool_limits(1)
+
+
+def _fit(stack: Stack, split: Split, version: str) -> list[Fit] | Exception:
+    if version != __version__:
+        return OccamError(
+            f"The node {socket.gethostname()} has Occam {__version__}, and the driver {version}. "
+            "Install the same version on every node."
+        )
+    _one_thread()
+    return answer(stack, split)
+
+
+class RayExecutor:
+    """Uses the caller's own connection if there is one, and then leaves it open."""
+
+    def __init__(self, address: str | None, cores: int) -> None:
+        if find_spec("ray") is None:
+            raise InputError("executor=ray needs Ray: pip install 'occam-sweep[ray]'.")
+        self._address, self._cores = address or os.environ.get("RAY_ADDRESS"), cores
+        self._ray: Any = None
+        self._ours = False
+        self._sent: tuple[ReferenceType[Split], Any] | None = None
+
+    def start(self) -> None:
+        if self._ray is not None:
+            return
+        if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
+            on_term = signal.getsignal(signal.SIGTERM)
+            try:
+                connect(self._address, self._cores)
+            except (OSError, ValueError, RuntimeError) as failure:
+                where = f"at {self._address}" if self._address else "on this machine"
+                raise OccamError(
+                    f"Cannot use Ray {where}: {root_cause(failure)}. Check executor.address, and "
+                    "that `ray status` works on this machine."
+                ) from None
+            self._ours = True
+            if on_term and threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, on_term)  # Ray has put in its own
+        self._ray = sys.modules["ray"]
+        self._task = self._ray.remote(num_cpus=1, max_retries=RETRIES)(_fit)
+
+    def run(self, stacks: Sequence[Stack], split: Split) -> Generator[list[Fit], None, None]:
+        self.start()
+        ray, pending = self._ray, []
+        try:
+            if self._sent is None or self._sent[0]() is not split:
+                self._sent = ref(split), ray.put(split)  # a node fetches it once for its workers
+            nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+            for stack in stacks:
+                task = self._task.options(**_needs(stack, split, nodes))
+                pending.append(task.remote(stack, self._sent[1], __version__))
+            while pending:
+                (ready,), pending = ray.wait(pending)
+                if isinstance(result := ray.get(ready), Exception):
+                    raise result
+                yield result
+        except ray.exceptions.RayError as failure:
+            raise OccamError(
+                f"Ray could not train a stack: {root_cause(failure)}. Check that every node has "
+                "Occam and enough memory, and run the same command to carry on."
+            ) from None
+        finally:
+            for left in pending:
+                ray.cancel(left, force=True)
+
+    def close(self) -> None:
+        self._sent = None
+        if self._ours:
+            self._ray.shutdown()
+        self._ray, self._ours = None, False
+
+
+def _needs(stack: Stack, split: Split, nodes: Sequence[dict[str, float]]) -> dict[str, int]:
+    """Ray would wait for ever on a task that no node can hold."""
+    if stack.recipe.device == "cuda":
+        return {"num_gpus": 1}
+    model = build_model(stack.recipe)
+    memory = max(model.memory(trial.params, split) for trial in stack.trials)
+    most = max((node.get("memory", 0) for node in nodes if node.get("CPU")), default=memory)
+    if memory > most:
+        raise OccamError(
+            f"Trial {stack.trials[0].number} needs {memory / 1e9:.1f} GB of memory, and the "
+            f"largest node has {most / 1e9:.1f} GB. Lower space.width, space.depth, "
+            "model.batch_size or validation.folds."
+        )
+    # Ray keeps workers apart by what they ask for, so ordinary stacks all ask for the same.
+    return {"memory": memory} if memory > 2**27 else {}
