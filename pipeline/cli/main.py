@@ -17,6 +17,9 @@ COMMANDS = {
     "select": "derive the selection again from MLflow alone",
     "reproduce": "retrain a study from its record and compare",
     "predict": "predict for the rows of a file",
+    "studies": "list the store's studies",
+    "compare": "set studies side by side",
+    "export": "write a study's trials as CSV or Parquet",
     "ui": "browse the store in MLflow",
 }
 

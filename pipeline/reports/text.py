@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 FIRST = ("lam", "C", "order", "depth", "width")
@@ -16,6 +17,10 @@ def number(value: Any) -> str:
     if not isinstance(value, float):
         return "-" if value is None else str(value)
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def table(rows: Sequence[Sequence[Any]], indent: str = "") -> str:
@@ -41,8 +46,21 @@ def command(verb: str, study: str, store: Path) -> str:
     )
 
 
-def _span(ends: Sequence[float]) -> str:
+def span(ends: Sequence[float]) -> str:
     return f"{number(ends[0])} to {number(ends[1])}"
+
+
+def description(answer: Mapping[str, Any], store: Path) -> str:
+    """Markdown for MLflow. Users' words are in an indented block, where they stay text."""
+    best, params = answer["best"], answer["best"]["params"]
+    numbers = {key: value for key, value in params.items() if not isinstance(value, str)}
+    shape = settings_line(numbers, brief=True)
+    errors = ", ".join(f"{key} {number(best[key])}" for key in ERRORS)
+    lead = (
+        f"Trial {best['trial']} of {answer['trials']} wins{shape and f' with {shape}'}: {errors}."
+    )
+    block = f"{settings_line(params)}\n{command('reproduce', answer['study'], store)}"
+    return f"{lead} Its settings, and how to reproduce it:\n\n{indent(block, '    ')}"
 
 
 def answer_text(answer: Mapping[str, Any], store: Path) -> str:
@@ -55,7 +73,7 @@ def answer_text(answer: Mapping[str, Any], store: Path) -> str:
     others = f" ({', '.join(statuses)})" if statuses else ""
     how = "lowest E_val" if answer["rule"] == "min" else "one-standard-error rule"
     lines = [
-        f"Study {answer['study']}: {answer['trials']} trials{others}",
+        f"Study {answer['study']}: {counted(answer['trials'], 'trial')}{others}",
         f"Trial {best['trial']} wins by the {how}:",
         f"  {settings_line(params)}"
         + (f"; stops at step {best['step']} of {budget}" if budget else ""),
@@ -64,7 +82,7 @@ def answer_text(answer: Mapping[str, Any], store: Path) -> str:
         + f"   ({answer['loss']})",
     ]
     if lams := answer["lam_range"]:
-        close = f"Validation cannot tell λ from {_span(lams)} apart."
+        close = f"Validation cannot tell λ from {span(lams)} apart."
         lines.append(f"  {close if lams[0] < lams[1] else 'Every other λ tried is clearly worse.'}")
     if (simple := answer["rules"]["one_se"])["trial"] != best["trial"]:
         lines.append(
@@ -77,7 +95,7 @@ def answer_text(answer: Mapping[str, Any], store: Path) -> str:
         )
 
     low, high = final["E_out_interval"]
-    spread = "exact" if low == high else f"95%: {_span([low, high])}"
+    spread = "exact" if low == high else f"95%: {span([low, high])}"
     rows = [
         ["", "E_val", "E_out", ""],
         [
@@ -109,7 +127,7 @@ def reproduction_text(result: Mapping[str, Any]) -> str:
     for key in (key for key in FIRST if key in old["params"]):
         rows.append([SYMBOLS.get(key, key), *(str(side["params"][key]) for side in (old, new))])
     rows += [[key, *(str(side.get(key, "-")) for side in (old, new))] for key in ("step", *ERRORS)]
-    count = f"{result['trials']} trial{'s' if result['trials'] > 1 else ''}"
+    count = counted(result["trials"], "trial")
     lines = [f"Study {result['study']}: retrained {count}", table(rows, "  ")]
     if result["environment"]:
         lines += ["This is not the recorded set-up:", *(f"  {c}" for c in result["environment"])]

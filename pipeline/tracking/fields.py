@@ -15,6 +15,7 @@ BARS = "occam.bars"
 WINNER = "occam.winner"
 FINGERPRINT = "occam.fingerprint"
 PROVENANCE = "occam.provenance."
+NOTE = "mlflow.note.content"  # a description, in Markdown
 LONGEST = 5000
 MORE = " part "
 

@@ -56,6 +56,17 @@ class Record:
     def identity(self) -> str:
         return str(self.experiment.tags.get(fields.IDENTITY))
 
+    @property
+    def swept(self) -> float:
+        """When it was last swept, in seconds since the epoch."""
+        return float(self.experiment.tags.get(fields.SWEPT, self.experiment.creation_time / 1000))
+
+    def last_trial(self) -> Any:
+        """The run of the trial recorded last, or None."""
+        query = f"tags.`{fields.KIND}` = 'trial' and attributes.status != 'RUNNING'"
+        found = self.client.search_runs([self.experiment.experiment_id], query, max_results=1)
+        return found[0] if found else None
+
     def runs(self, kind: str, condition: str = "") -> Iterator[Any]:
         query = f"tags.`{fields.KIND}` = '{kind}' and attributes.status != 'RUNNING'{condition}"
         return pages(self.client.search_runs, [self.experiment.experiment_id], query)
@@ -116,8 +127,7 @@ def records(store: Store) -> list[Record]:
     """The store's studies, the latest swept first."""
     client = store.client()
     found = [e for e in pages(client.search_experiments) if fields.IDENTITY in e.tags]
-    found.sort(key=lambda e: -float(e.tags.get(fields.SWEPT, e.creation_time / 1000)))
-    return [Record(client, experiment) for experiment in found]
+    return sorted((Record(client, experiment) for experiment in found), key=lambda r: -r.swept)
 
 
 def record(store: Store, name: str | None = None) -> Record:

@@ -14,6 +14,7 @@ from pipeline.tracking.read import Record, pages
 from pipeline.tracking.store import FORMAT, Store, check_format, load_mlflow, slug
 
 SHORT = {"lam": "λ", "iterations": "steps"}
+STAR = "★ "  # before the name of the winner
 
 
 def existing(client: Any, name: str) -> Record | None:
@@ -66,10 +67,6 @@ class Writer:
             if not active or run.info.status != "RUNNING":
                 self._done.add(number)
 
-    def tag_experiment(self, tags: Mapping[str, str]) -> None:
-        for key, value in tags.items():
-            self._client.set_experiment_tag(self._id, key, value)
-
     def trials(self, fits: Iterable[Fit], swept: Sequence[str]) -> None:
         """Record those of `fits` that MLflow lacks, named by their `swept` keys."""
         for fit in fits:
@@ -106,6 +103,7 @@ class Writer:
         fingerprint: str,
         provenance: Mapping[str, str],
         files: Path,
+        description: str,
     ) -> str:
         """Replace the selection run, and return the new one's id."""
         client = self._client
@@ -114,10 +112,14 @@ class Writer:
             client.delete_run(run.info.run_id)
         for run in pages(client.search_runs, [self._id], f"tags.`{fields.WINNER}` = 'true'"):
             client.delete_tag(run.info.run_id, fields.WINNER)
+            client.update_run(run.info.run_id, name=run.info.run_name.removeprefix(STAR))
         if winner in self._trials:
             client.set_tag(self._trials[winner], fields.WINNER, "true")
+            name = client.get_run(self._trials[winner]).info.run_name.removeprefix(STAR)
+            client.update_run(self._trials[winner], name=STAR + name)
         tags = {
             fields.KIND: "selection",
+            fields.NOTE: description,
             fields.TRIAL: str(winner),
             fields.TRIALS: str(trials),
             fields.FORMAT: str(FORMAT),

@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from pipeline.reports.text import description
+from pipeline.tracking import view
 from pipeline.tracking.provenance import provenance
+from pipeline.tracking.store import Store
 from pipeline.tracking.write import Writer, save_model
 from pipeline.workflows import delivered
 from pipeline.workflows.conclude import Conclusion
@@ -15,6 +18,9 @@ from pipeline.workflows.plan import Plan
 def publish(
     plan: Plan, conclusion: Conclusion, writer: Writer, seconds: Mapping[str, float]
 ) -> None:
+    note = description(conclusion.answer, Store.at(plan.settings.store).folder)
+    view.save_view(writer.record, plan.swept, curves=conclusion.answer["best"]["step"] > 0)
+    view.describe(writer.record, note)
     with TemporaryDirectory() as scratch:
         files, data = Path(scratch, "files"), Path(scratch, "occam")
         conclusion.model.save(data)
@@ -29,4 +35,5 @@ def publish(
             fingerprint=plan.dataset.fingerprint,
             provenance=provenance(),
             files=files,
+            description=note,
         )

@@ -1,0 +1,25 @@
+"""occam compare"""
+
+import sys
+from collections.abc import Sequence
+
+from pipeline.cli import arguments
+
+
+def run(argv: Sequence[str]) -> None:
+    args = arguments.parser(
+        "compare",
+        "[STUDY ...] [store=DIR]",
+        "Set studies side by side, with the settings that differ. By default, the latest two.",
+    ).parse_intermixed_args(argv)
+    names, values = arguments.split_words(args.words, sys.maxsize)
+
+    from pipeline.reports.listing import comparison_text
+    from pipeline.tracking.read import record, records
+    from pipeline.tracking.store import Store
+    from pipeline.workflows.browse import compare
+
+    store = Store.at(values["store"])
+    chosen = names or [study.name for study in records(store)[:2]] or [record(store).name]
+    result = compare([record(store, name) for name in chosen])
+    arguments.emit(result, comparison_text(result), args.json)

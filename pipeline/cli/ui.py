@@ -1,0 +1,44 @@
+"""occam ui"""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+from pipeline.cli import arguments
+from pipeline.errors import InputError
+
+PORT = "5000"
+
+
+def run(argv: Sequence[str]) -> None:
+    args = arguments.parser(
+        "ui",
+        f"[STUDY] [port={PORT}] [store=DIR]",
+        "Serve the store in MLflow, to this machine alone, until Ctrl-C.",
+    ).parse_intermixed_args(argv)
+    names, values = arguments.split_words(args.words, 1, ["port"])
+    port = values.get("port", PORT)
+    if not (port.isdecimal() and int(port) < 65_536):
+        raise InputError(f"port must be a number up to 65535, or 0 for any; got {port!r}.")
+
+    from pipeline.reports.text import table
+    from pipeline.tracking import ui
+    from pipeline.tracking.read import record
+    from pipeline.tracking.store import Store
+    from pipeline.workflows.browse import pages
+
+    store = Store.at(values["store"])
+    study = record(store, names[0] if names else None)
+    with ui.listen(int(port)) as listener, suppress(KeyboardInterrupt):
+        taken = listener.getsockname()[1]
+        if int(port) not in (0, taken):
+            print(f"Port {port} is not free, so this is on {taken}.", file=sys.stderr)
+        links = {name: f"http://{ui.HOST}:{taken}/{page}" for name, page in pages(study).items()}
+
+        def ready() -> None:
+            rows = table([[name.title(), link] for name, link in links.items()], "  ")
+            result = {"study": study.name, "port": taken, "url": links["table"], **links}
+            arguments.emit(result, f"Study {study.name}\n{rows}\nCtrl-C stops it.", args.json)
+            sys.stdout.flush()
+
+        ui.serve(store, listener, ready)

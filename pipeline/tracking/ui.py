@@ -1,0 +1,43 @@
+"""MLflow's own server, run inside this process: it starts sooner, and can leave no orphan."""
+
+import logging
+import os
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+from pipeline.errors import OccamError
+from pipeline.tracking.store import Store, load_mlflow
+
+HOST = "127.0.0.1"
+PORTS_TRIED = 20
+
+
+def listen(port: int) -> socket.socket:
+    """A loopback socket on this port or, if it is taken, on the next free one."""
+    for candidate in (*range(port, min(port + PORTS_TRIED, 65_536)), 0):
+        with suppress(OSError):
+            return socket.create_server((HOST, candidate))
+    raise OccamError(f"Cannot listen on any port of {HOST}. Check the firewall's rules.")
+
+
+def serve(store: Store, listener: socket.socket, ready: Callable[[], None]) -> None:
+    """Serve the store until the process is interrupted."""
+    # What `mlflow server` hands to its workers. The app reads them on import, and only then adds
+    # its checks of Host and Origin.
+    os.environ |= {
+        "_MLFLOW_SERVER_FILE_STORE": store.uri,
+        "_MLFLOW_SERVER_REGISTRY_STORE": store.uri,
+        "_MLFLOW_SERVER_ARTIFACT_ROOT": "mlflow-artifacts:/",
+        "_MLFLOW_SERVER_ARTIFACT_DESTINATION": store.artifacts.as_uri(),
+        "_MLFLOW_SERVER_SERVE_ARTIFACTS": "true",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
+    load_mlflow()
+    from mlflow.server import app  # Flask's part, without the assistant and the model gateway
+    from werkzeug.serving import make_server
+
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
+    server = make_server(*listener.getsockname(), app, threaded=True, fd=listener.fileno())
+    ready()  # the socket holds any request until the loop starts
+    server.serve_forever()
