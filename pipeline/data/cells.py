@@ -19,6 +19,7 @@ MISSING = frozenset(
 )
 NO_NUMBER = frozenset({"-", "--", "–", "—", "none", "missing", "unknown"})  # but fine categories
 TRUTH = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
+GLANCE = 2000  # texts that decide how a column is read
 LARGEST = 1e150  # its square is finite
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
@@ -104,8 +105,20 @@ def decimal_marks(texts: Iterable[str]) -> set[str]:
     return {mark for text in texts if len(values := readings(text)[0]) == 1 for mark in values}
 
 
+def refuse_two_readings(text: str, place: str) -> None:
+    values = readings(text)[0]
+    if len(set(values.values())) > 1:
+        raise InputError(
+            f"{place} holds {text!r}, which may be {values['.']:g} or {values[',']:g}. Name the "
+            "decimal mark, with data.decimal=. or data.decimal=, or write no thousands mark."
+        )
+
+
 def settled(frame: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
-    """`frame` with cells such as 1,234 respelt, so that they have only one reading."""
+    """`frame` with cells such as 1,234 respelt, so that they have only one reading.
+
+    A column that itself proves the other mark is left as it is.
+    """
     if decimal is None:
         return frame
     thousands = "," if decimal == "." else r"\."
@@ -114,7 +127,9 @@ def settled(frame: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
     for position, dtype in enumerate(frame.dtypes):
         if pd.api.types.is_string_dtype(dtype):
             cells = frame.iloc[:, position]
-            if cells.astype("str").str.contains(r"\d[.,]\d{3}").any():
+            typed = cells.astype("str")
+            glance = (plain(spelling(cell)) for cell in cells.dropna().head(GLANCE))
+            if typed.str.contains(r"\d[.,]\d{3}").any() and decimal_marks(glance) <= {decimal}:
                 frame.isetitem(position, cells.replace(rules, regex=True).array)
     return frame
 
@@ -130,11 +145,8 @@ def parse_numbers(texts: Sequence[str], name: object = None) -> Array:
     for index, (values, unit) in enumerate(read):
         if not values or (unit != usual and any(values.values())):
             continue
-        if name and len(proven) != 1 and "," in texts[index] and len(set(values.values())) > 1:
-            raise InputError(
-                f"Column {name!r} holds {texts[index]!r}, which may be {values['.']:g} or "
-                f"{values[',']:g}. Name the decimal mark: data.decimal=. or data.decimal=,"
-            )
+        if name and len(proven) != 1 and "," in texts[index]:
+            refuse_two_readings(texts[index], f"Column {name!r}")
         numbers[index] = values.get(mark, next(iter(values.values())))
     return numbers
 
@@ -143,8 +155,13 @@ def is_typed_number(series: pd.Series) -> bool:
     return series.dtype.kind in "biuf"
 
 
-def numbers(series: pd.Series, missing: Sequence[str] = (), lenient: bool = False) -> Array:
-    """float64, NaN where missing. A cell that is no number is refused, or missing if `lenient`."""
+def numbers(
+    series: pd.Series, missing: Sequence[str] = (), *, lenient: bool = False, truth: bool = False
+) -> Array:
+    """float64, NaN where missing. A cell that is no number is refused, or missing if `lenient`.
+
+    With `truth`, words such as yes and no are 1 and 0.
+    """
     if is_typed_number(series):
         values = series.to_numpy(np.float64, na_value=np.nan) + 0.0  # a copy, and −0 becomes 0
         if missing:
@@ -154,7 +171,7 @@ def numbers(series: pd.Series, missing: Sequence[str] = (), lenient: bool = Fals
         codes, texts = distinct(series, missing)
         parsed = parse_numbers(texts, series.name)
         for index in np.flatnonzero(np.isnan(parsed)):
-            if texts[index] in TRUTH:
+            if truth and texts[index] in TRUTH:
                 parsed[index] = TRUTH[texts[index]]
             elif not lenient and texts[index] not in NO_NUMBER:
                 raise unreadable(series, codes == index, "a number like the others")

@@ -11,11 +11,12 @@ import pandas as pd
 
 from pipeline.core.split import Array
 from pipeline.data import cells, dates
+from pipeline.data.cells import GLANCE
 from pipeline.data.encoder import MIN_LEVEL_ROWS
 from pipeline.data.schema import Column, Kind, name_key
 
 MAX_LEVELS = 100
-GLANCE = 2000  # distinct texts that decide a column's kind
+ROW_NUMBER = "row number"
 
 _BOOLEANS = ({"true", "false", "yes", "no", "1", "0"}, {"t", "f"}, {"y", "n"})
 _ID_NAME = re.compile(r"unnamed:.*|indexlevel\d|.*id")
@@ -35,7 +36,7 @@ def column_values(series: pd.Series, column: Column, missing: Sequence[str]) -> 
         codes, texts = cells.categories(series, missing)
         known = {level: code for code, level in enumerate(column.levels)}
         return cells.per_row([known.get(text, len(known)) for text in texts], codes)[:, None]
-    return cells.numbers(series, missing, column.lenient)[:, None]
+    return _numbers(series, column, missing)[:, None]
 
 
 def kind_of(series: pd.Series, missing: Sequence[str]) -> Kind:
@@ -43,8 +44,9 @@ def kind_of(series: pd.Series, missing: Sequence[str]) -> Kind:
     if dates.is_typed_date(series):
         return "date"
     if cells.is_typed_number(series):
-        return "numeric"
-    codes, texts = cells.distinct(series, missing)
+        return "date" if dates.is_numbered_date(series) else "numeric"
+    series = series.dropna()
+    codes, texts = cells.distinct(series.iloc[:: len(series) // (10 * GLANCE) + 1], missing)
     counts = np.bincount(codes[codes >= 0], minlength=len(texts))[:GLANCE]
     texts = texts[:GLANCE]
     counts = counts[[text not in cells.NO_NUMBER for text in texts]]
@@ -67,16 +69,22 @@ def infer(
 ) -> Column | str:
     """How to read a column, or the reason to leave it out. Its index counts the file's rows."""
     kind = forced or kind_of(series, missing)
-    column = Column(str(series.name), kind, lenient=forced == "numeric")
+    if (
+        kind == "numeric"
+        and not cells.is_typed_number(series)
+        and kind_of(series, missing) == "boolean"
+    ):
+        kind = "boolean"
+    column = Column(str(series.name), kind, lenient=forced == "numeric" or kind == "boolean")
     if kind == "categorical":
         return _categorical(series, column, missing, forced is not None)
     if kind == "date":
-        if not dates.is_typed_date(series):
+        if not dates.is_typed_date(series) and not dates.is_iso(series):
             day_first = dates.day_order(cells.distinct(series, missing)[1], series.name, day_first)
         values = dates.days(series, day_first, missing)
         parts = () if np.isnan(values).all() else dates.useful_parts(values)
         return _useless(values) or replace(column, parts=parts, day_first=day_first)
-    values = cells.numbers(series, missing, column.lenient)
+    values = _numbers(series, column, missing)
     if (reason := _useless(values)) or forced:
         return reason or column
     present = values[~np.isnan(values)]
@@ -84,16 +92,23 @@ def infer(
         return replace(column, kind="boolean")
     if (present == np.round(present)).all():
         key = name_key(column.name)
-        if _ID_NAME.fullmatch(key) and not _ID_WORD.fullmatch(key):
-            return _categorical(series, replace(column, kind="categorical"), missing, False)
+        apart = re.search(r"[\W_](?i:id)$|[a-z]I[dD]$", column.name)
+        if apart or (_ID_NAME.fullmatch(key) and not _ID_WORD.fullmatch(key)):
+            # A shop's number, which repeats, is a category.
+            found = _categorical(series, replace(column, kind="categorical"), missing, False)
+            return "identifier" if isinstance(found, str) else found
         counts_rows = np.isin(values - series.index.to_numpy(), (0, 1)).mean() > 0.9
         if counts_rows and not _AXIS_NAME.fullmatch(key):
-            return "row number"
+            return ROW_NUMBER
         if _SERIAL_NAME.fullmatch(key) and len(pd.unique(present)) > 0.95 * len(present):
             return "identifier"
     if isinstance(series.dtype, pd.CategoricalDtype):
         return _categorical(series, replace(column, kind="categorical"), missing, False)
     return column
+
+
+def _numbers(series: pd.Series, column: Column, missing: Sequence[str]) -> Array:
+    return cells.numbers(series, missing, lenient=column.lenient, truth=column.kind == "boolean")
 
 
 def _useless(values: Array) -> str | None:

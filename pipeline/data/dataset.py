@@ -117,7 +117,7 @@ def load(
 
 def read_rows(path: Path, schema: Schema) -> pd.DataFrame:
     """The rows of a file to predict for, ready for `schema.matrix`."""
-    from pipeline.data.files import read_table
+    from pipeline.data.files import Hints, read_table
 
-    options = TableData(encoding=schema.encoding)
-    return read_table(path, options, schema.names, schema.decimal).frame
+    hints = Hints(schema.names, schema.decimal, schema.encoding, schema.separator)
+    return read_table(path, TableData(), hints).frame

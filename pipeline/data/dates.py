@@ -13,6 +13,7 @@ from pipeline.data.cells import NO_NUMBER, categories, per_row, unreadable
 from pipeline.errors import InputError
 
 PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
+SERIALS = (30_000, 55_000)  # a spreadsheet's numbers for the years 1982 to 2050
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _YEAR_LAST = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})((?:,? .*)?)")
@@ -30,6 +31,20 @@ def looks_like_date(text: str) -> bool:
 
 def is_typed_date(series: pd.Series) -> bool:
     return series.dtype.kind == "M"
+
+
+def is_iso(series: pd.Series) -> bool:
+    """Whether all cells start as 2024-01-31 does. Those are read without a look at each."""
+    return series.dtype == "str" and bool(series.dropna().str.match(r"\d{4}-\d\d-\d\d").all())
+
+
+def is_numbered_date(series: pd.Series) -> bool:
+    """Whether a column named as a date holds a spreadsheet's serial numbers, or YYYYMMDD."""
+    if not re.search(r"(?i:(?<![a-z])date(?![a-z])|^day$)|[a-z]Date", str(series.name)):
+        return False
+    values = series.dropna()
+    digits = values.between(19000101, 21001231) & (values % 10000).between(101, 1231)
+    return len(values) > 0 and bool(values.between(*SERIALS).all() or digits.all())
 
 
 def day_order(texts: Sequence[str], name: object, known: bool | None) -> bool | None:
@@ -57,8 +72,10 @@ def day_order(texts: Sequence[str], name: object, known: bool | None) -> bool | 
 
 def days(series: pd.Series, day_first: bool | None, missing: Sequence[str] = ()) -> Array:
     """Days since 1970 in UTC, NaN where missing. A time without a zone is taken as it stands."""
-    if is_typed_date(series):
-        return _since_1970(pd.DatetimeIndex(pd.to_datetime(series, utc=True)))
+    if not missing and (is_typed_date(series) or is_iso(series)):
+        moments = pd.to_datetime(series, format="ISO8601", utc=True, errors="coerce")
+        if moments.count() == series.count():
+            return _since_1970(pd.DatetimeIndex(moments))
     codes, texts = categories(series, missing)
     day_first = day_order(texts, series.name, day_first)
     spelt = np.array([_year_first(text, day_first) for text in texts], dtype=object)
@@ -92,6 +109,8 @@ def _year_first(text: str, day_first: bool | None) -> str | None:
         day, month = (first, second) if day_first else (second, first)
         century = "" if len(year) == 4 else "19" if year >= "69" else "20"
         return f"{century}{year}-{month:0>2}-{day:0>2}{time.lstrip(',')}".upper()
+    if re.fullmatch(r"\d{5}(\.\d+)?", text):
+        return str(np.datetime64("1899-12-30") + np.timedelta64(round(float(text) * 86400), "s"))
     return text.upper() if looks_like_date(text) or _DIGITS.fullmatch(text) else None
 
 

@@ -65,7 +65,7 @@ class Feature:
             feature = replace(self, fill=float(np.median(present)))
         values = feature.value(cells).astype(np.float64, copy=False)
         low, high = values.min(), values.max()
-        if low == high or (self.reads == "level" and values.sum() < MIN_LEVEL_ROWS):
+        if high - low < 1e-150 or (self.reads == "level" and values.sum() < MIN_LEVEL_ROWS):
             unscaled = scaling == "none" and self.reads == "number" and len(present) > 0
             return replace(feature, gain=float(unscaled))
         if scaling == "standard":
@@ -126,12 +126,13 @@ class Encoder:
         """[rows, features] in `dtype`, of the whole raw matrix or of matrix[rows]."""
         count = len(matrix if rows is None else rows)
         encoded = np.empty((count, len(self.layout)), dtype)
+        largest = np.finfo(dtype).max
         step = max(CHUNK_CELLS // len(self.layout), 1024)
         for start in range(0, count, step):
             piece = slice(start, start + step)
             taken = piece if rows is None else rows[piece]
             columns = [f.encode(matrix[:, f.slot][taken]) for f in self.layout]
-            encoded[piece] = np.array(columns).T
+            encoded[piece] = np.array(columns).T.clip(-largest, largest)
         return encoded
 
     def to_json(self) -> dict[str, Any]:

@@ -14,11 +14,13 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
 from charset_normalizer import from_bytes
+from charset_normalizer.utils import iana_name
 
 from pipeline.data import cells, layout
 from pipeline.data.schema import position_of
@@ -31,6 +33,7 @@ HEAD_BYTES = 2**22
 HEAD_LINES = 300
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_DAMAGED = (LookupError, csv.Error, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": layout.SPACES}
 _PARSER_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A"]
 _FOOTER = re.compile(r"(grand )?totals?:?|sum:?|average:?|mean:?|```|(# |source:|notes?:).*")
@@ -43,10 +46,18 @@ class Table:
     decimal: str | None = None  # the decimal mark, if it is known
 
 
-def read_table(
-    path: Path, options: TableData, known: Sequence[str] = (), decimal: str | None = None
-) -> Table:
-    """`known` names help to find the header; `decimal` stands if the file proves no other."""
+@dataclass(frozen=True)
+class Hints:
+    """What is known of the table from elsewhere. Unlike settings, these yield to the file."""
+
+    names: Sequence[str] = ()
+    decimal: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+
+
+def read_table(path: Path, options: TableData, hints: Hints) -> Table:
+    """The cells of a Parquet, spreadsheet or text file, which is told by its content."""
     path = path.expanduser()
     if not path.is_file():
         folder = path if path.is_dir() else path.parent
@@ -60,9 +71,13 @@ def read_table(
             if head.startswith(b"PAR1"):
                 table = _parquet(stream, options)
             elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-                table = _workbook(stream, options, known, decimal)
+                table = _workbook(stream, options, hints)
             else:
-                table = _text(stream, head, options, known, decimal)
+                encoding = options.encoding or _encoding(head, hints.encoding)
+                with io.TextIOWrapper(stream, encoding) as text:
+                    table = _text(text, options, hints)
+                if encoding == "cp1252" and not options.encoding:
+                    table.notes.append("Read the text as Windows-1252 (data.encoding).")
     except UnicodeError as error:
         raise InputError(
             f"Cannot read {path}: {error}. Save it as UTF-8, or name its encoding, as in "
@@ -73,9 +88,6 @@ def read_table(
     if table.frame.empty:
         raise InputError(f"{path} has no rows of data.")
     return replace(table, frame=cells.settled(table.frame, table.decimal))
-
-
-_DAMAGED = (LookupError, csv.Error, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -109,9 +121,7 @@ def _parquet(stream: IO[bytes], options: TableData) -> Table:
     return Table(frame, decimal=options.decimal)
 
 
-def _workbook(
-    stream: IO[bytes], options: TableData, known: Sequence[str], decimal: str | None
-) -> Table:
+def _workbook(stream: IO[bytes], options: TableData, hints: Hints) -> Table:
     from python_calamine import CalamineError
 
     try:
@@ -127,39 +137,39 @@ def _workbook(
     if options.sheet is not None:
         name = list(sheets)[position_of(options.sheet, list(sheets), "data.sheet", "sheet")]
     else:
-        hits = {name: layout.best_match(head, known) for name, head in heads.items()}
+        hits = {name: layout.best_match(head, hints.names) for name, head in heads.items()}
         # A sheet that describes the columns holds one name a row; the table is the larger.
         name = max(sheets, key=lambda name: (hits[name], min(sheets[name].size, 200)))
-    found = layout.find_layout(heads[name], known, options.header, options.skip_rows)
+    found = layout.find_layout(heads[name], hints.names, options.header, options.skip_rows)
     body = sheets[name].iloc[found.start :]
     check_size(*body.shape)
-    typed = [cell for cell in body.head(HEAD_LINES).to_numpy().flat if isinstance(cell, str)]
-    table = _table(body.mask(body == ""), found, known, _decimal(typed, options, decimal))
+    typed = [[c if isinstance(c, str) else "" for c in r] for r in body.to_numpy()[:HEAD_LINES]]
+    table = _table(
+        body.mask(body == ""), found, hints.names, options.decimal or _decimal(typed, hints.decimal)
+    )
     if len(sheets) > 1:
         table.notes.append(f"Read the sheet {name!r} (data.sheet picks another).")
     return table
 
 
-def _text(
-    stream: IO[bytes], head: bytes, options: TableData, known: Sequence[str], decimal: str | None
-) -> Table:
-    text = io.TextIOWrapper(stream, options.encoding or _encoding(head))
+def _text(text: IO[str], options: TableData, hints: Hints) -> Table:
     lines = text.readlines(HEAD_BYTES // 8)[:HEAD_LINES]
     lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
-    separator = _SEPARATORS.get(options.separator or "", options.separator)
-    separator = separator or layout.find_separator(
-        lines[options.skip_rows :], known, options.decimal or decimal
+    separator = options.separator or layout.find_separator(
+        lines[options.skip_rows :], hints.names, options.decimal or hints.decimal, hints.separator
     )
+    separator = _SEPARATORS.get(separator, separator)
     if len(separator) != 1:
         raise InputError(f"data.separator is one character, tab or space, not {separator!r}.")
     records = layout.records(lines, separator)
-    found = layout.find_layout(records, known, options.header, options.skip_rows)
+    found = layout.find_layout(records, hints.names, options.header, options.skip_rows)
     check_size(0, found.width)
-    usual = {";": decimal or ",", ",": "."}.get(separator, decimal)
-    typed = [cell for record in records[found.start :] for cell in record]
-    if separator == ";" and not any("," in cell for cell in typed):
-        usual = decimal
-    decimal = _decimal(typed, options, usual)
+    typed, decimal = records[found.start :], hints.decimal
+    if separator == ",":
+        decimal = "."
+    elif separator == ";" and any(re.search(r"\d,\d", "|".join(record)) for record in typed):
+        decimal = decimal or ","  # the reason why spreadsheets write semicolons
+    decimal = options.decimal or _decimal(typed, decimal)
     aligned = separator == layout.SPACES
 
     def parse(missing: list[str]) -> pd.DataFrame:
@@ -191,20 +201,34 @@ def _text(
                 "values that hold spaces, or save the table as CSV."
             )
         body = body.mask(body.isna() & ~empty & body.isna().all(axis=1).to_numpy()[:, None], "NA")
-    return _table(body, found, known, decimal)
+    return _table(body, found, hints.names, decimal)
 
 
-def _encoding(head: bytes) -> str:
+def _encoding(head: bytes, legacy: str | None) -> str:
+    """The first that fits. Statistics would take a short UTF-8 file for Windows-1252."""
+    allowed = ["utf_8", "utf_16", iana_name(legacy or "cp1252", strict=False)]
     whole = head if len(head) < HEAD_BYTES else head[: head.rfind(b"\n") // 2 * 2]
-    guess = from_bytes(whole, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if guess is None:
-        raise UnicodeError("it is not UTF-8, UTF-16 or Windows-1252 text")
-    return guess.encoding
+    fitting = [match.encoding for match in from_bytes(whole, cp_isolation=allowed, threshold=1e9)]
+    if not fitting:
+        raise UnicodeError(f"it is not text in any of {', '.join(allowed)}")
+    return min(fitting, key=allowed.index)
 
 
-def _decimal(typed: Sequence[str], options: TableData, usual: str | None) -> str | None:
-    marks = cells.decimal_marks(cells.plain(c) for c in typed[:20_000] if "." in c or "," in c)
-    return options.decimal or (marks.pop() if len(marks) == 1 else None if marks else usual)
+def _decimal(body: Sequence[layout.Record], usual: str | None) -> str | None:
+    """The one mark that the first records prove, `usual` if they prove none, None if both."""
+    rows = body[: max(20_000 // len(body[0] or " "), 10)] if body else []
+    marked = [
+        [cells.plain(cell) for cell in column if "." in cell or "," in cell]
+        for column in zip_longest(*rows, fillvalue="")
+    ]
+    proven = [cells.decimal_marks(texts) for texts in marked]
+    marks = set[str]().union(*proven)
+    if len(marks) < 2:
+        return marks.pop() if marks else usual
+    for texts, own in zip(marked, proven, strict=True):
+        for text in [] if own else texts:
+            cells.refuse_two_readings(text, "it has decimal points and decimal commas, and")
+    return None
 
 
 def _table(

@@ -65,7 +65,7 @@ def find_classes(series: pd.Series) -> tuple[Label, ...]:
 def target_values(series: pd.Series, classes: tuple[Label, ...]) -> Array:
     """Numbers, or indices into `classes` with NaN for a label that is not among them."""
     if not classes:
-        return cells.numbers(series)
+        return cells.numbers(series, truth=kind_of(series, ()) == "boolean")
     known = {cells.category(cells.plain(str(label))): i for i, label in enumerate(classes)}
     codes, texts = cells.categories(series)
     return cells.per_row([known.get(text, np.nan) for text in texts], codes)

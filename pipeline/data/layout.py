@@ -19,6 +19,8 @@ SPACES = " "  # any run of spaces and tabs
 ONE_COLUMN = "\x1f"  # a separator that no file holds
 TOP = 100  # records among which the header is looked for
 
+_FIGURE = re.compile(r"(?:[\d\s.,+-]|(?<=\d)[eE])*")
+
 
 def records(lines: Sequence[str], separator: str) -> list[Record]:
     if separator == SPACES:
@@ -28,19 +30,25 @@ def records(lines: Sequence[str], separator: str) -> list[Record]:
 
 
 def matches(record: Record, known: Sequence[str]) -> int:
-    """How many of the `known` names a record holds. Numbers prove nothing."""
-    keys = {name_key(name) for name in known if not name.lstrip("-").isdecimal()}
-    return len(keys & {name_key(cell.lstrip("#")) for cell in record})
+    """How many of the `known` names a record holds. Numbers count only if most are there."""
+    shared = len(set(record).intersection(known))
+    if shared > max(len(known) / 2, 1) and known[0] != "0":  # "0" is of a table without header
+        return shared
+    words = {name_key(cell.lstrip("#")) for cell in record if not _FIGURE.fullmatch(cell)}
+    return sum(name_key(name) in words for name in known) if words else 0
 
 
 def best_match(found: Sequence[Record], known: Sequence[str]) -> int:
-    return max((matches(record, known) for record in _wordy(found[:TOP])), default=0)
+    return max((matches(record, known) for record in found[:TOP]), default=0)
 
 
-def find_separator(lines: Sequence[str], known: Sequence[str], decimal: str | None) -> str:
+def find_separator(
+    lines: Sequence[str], known: Sequence[str], decimal: str | None, other: str | None
+) -> str:
     """The separator that reveals the most known names and cuts the lines most evenly."""
     scores = {}
-    for separator in ("\t", ";", "|", ",", SPACES, ONE_COLUMN):
+    unusual = [other] if other and len(other) == 1 else []
+    for separator in ("\t", ";", "|", *unusual, ",", SPACES, ONE_COLUMN):
         try:
             found = [record for record in records(lines, separator) if any(record)]
         except csv.Error:  # a quote that only the right separator closes
@@ -90,7 +98,7 @@ def find_layout(
         return len(record) >= width - 1 and (2 * _count(record) > usual or holds_values(record))
 
     near = filled[:1] if skip is not None else filled[:TOP]
-    hits = {i: matches(found[i], known) for i in near if _wordy([found[i]])}
+    hits = {i: matches(found[i], known) for i in near}
     named = [i for i, count in hits.items() if count and len(found[i]) >= width - 1]
     wide = [i for i in near if is_wide(found[i])] or near
     first_values = next(
@@ -98,7 +106,7 @@ def find_layout(
     )
     above = [i for i in wide if first_values is not None and i < first_values]
     if named and header is not False:
-        top, header = max(named, key=lambda i: (hits[i], _count(found[i]))), True
+        top, header = max(named, key=lambda i: (hits[i], -abs(_count(found[i]) - width))), True
     elif above:
         top = max(above, key=lambda i: (len(found[i]) == width, _count(found[i])))
         top, header = (top, True) if header is not False else (first_values or top, False)
@@ -147,14 +155,10 @@ def _is_units(record: Record, valued: Sequence[int]) -> bool:
     """Whether only columns of numbers are filled, and with short words."""
     filled = {p: cell for p, cell in enumerate(record) if _is_filled(cell)}
     units = [cell for p, cell in filled.items() if p in valued]
-    return (any(cell != "-" for cell in units) or len(units) == len(valued) > 1) and not any(
+    return (any(cell != "-" for cell in units) or len(units) > 1) and not any(
         re.search(r"(?<![a-z/^])\d", cell.lower()) or (p not in valued and cell[0] not in "-([")
         for p, cell in filled.items()
     )
-
-
-def _wordy(found: Sequence[Record]) -> list[Record]:
-    return [record for record in found if re.search(r"[^\d\s.,+-]", "".join(record))]
 
 
 def _width(found: Sequence[Record]) -> int:

@@ -18,7 +18,7 @@ def describe(
     target = f"Target {schema.target!r}: {task}"
     if schema.classes:
         target += f" ({_listed([str(label) for label in schema.classes])})"
-    elif len(values := np.unique(y)) <= 20:
+    elif len(values := np.unique(y)) <= min(20, len(y) / 5):
         target += f" on {len(values)} distinct values (data.task=multiclass makes them classes)"
     lines = [f"{target}."]
     for kind in ("numeric", "boolean", "categorical", "date"):

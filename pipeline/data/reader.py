@@ -84,6 +84,9 @@ class Reader:
             for name in self.names
             if name != self.target
         }
+        if not any(isinstance(column, Column) for column in found.values()):
+            # 1, 2, 3, ... with nothing beside it is the x of a curve.
+            found |= {name: Column(name) for name in found if found[name] == columns.ROW_NUMBER}
         used = [column for column in found.values() if isinstance(column, Column)]
         left_out = {name: why for name, why in found.items() if isinstance(why, str)}
         if not used:

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -21,6 +22,7 @@ Kind = Literal["numeric", "boolean", "categorical", "date"]
 Label = str | int | float | bool
 
 
+@lru_cache(maxsize=2**15, typed=True)
 def name_key(name: object) -> str:
     """A column's name without its letter case, accents, spaces and underscores."""
     plain = unicodedata.normalize("NFKD", str(name)).casefold()
@@ -75,8 +77,10 @@ class Schema:
     names: tuple[str, ...]  # every column of the training table, for rows that have no header
     classes: tuple[Label, ...] = ()
     missing: tuple[str, ...] = ()  # the user's own marks for a missing value
-    encoding: str | None = None  # of the training file, if the user named it
-    decimal: str | None = None  # of the training file: settles 1,234 in a file too short to tell
+    # How the training file was written, which settles what a later, shorter file leaves open.
+    decimal: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -113,12 +117,25 @@ def with_index(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.reset_index(named) if named else frame
 
 
+def column_names(frame: pd.DataFrame) -> list[str]:
+    """The names as text. A repeated one gets .1, .2, ..., as pandas would give it."""
+    names: dict[str, None] = {}
+    for column in frame.columns:
+        name = base = " ".join(str(column).split())
+        repeat = 0
+        while name in names:
+            repeat += 1
+            name = f"{base}.{repeat}"
+        names[name] = None
+    return list(names)
+
+
 def select(
     frame: pd.DataFrame, wanted: Sequence[str], names: Sequence[str], target: str
 ) -> pd.DataFrame:
     """The `wanted` columns of `frame`, which is laid out like `names` if it has no header."""
     frame = with_index(frame)
-    found = [str(name) for name in frame.columns]
+    found = column_names(frame)
     if np.array_equal(frame.columns, np.arange(len(found))):
         layouts = [names, [name for name in names if name != target], wanted]
         fitting = [layout for layout in layouts if len(layout) == len(found)]

@@ -11,8 +11,8 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.data import cells
-from pipeline.data.files import Table, check_size, read_table
-from pipeline.data.schema import with_index
+from pipeline.data.files import Hints, Table, check_size, read_table
+from pipeline.data.schema import column_names, with_index
 from pipeline.errors import InputError
 from pipeline.settings.data import BundledData, TableData
 
@@ -42,35 +42,22 @@ def label(data: TableData) -> str:
 
 
 def tables(data: TableData, frames: Mapping[str, pd.DataFrame]) -> dict[str, Table]:
-    """ "data", whose columns get distinct names, and "val" and "test" where they are given."""
+    """The table of each role that is given: data, val, test. The first gets distinct names."""
     if data.path is None and "data" not in frames:
         raise InputError("data=table needs a file. Add data.path=FILE and data.target=COLUMN.")
     found: dict[str, Table] = {}
-    known, decimal = [data.target] if data.target else [], None
+    hints = Hints([data.target] if data.target else [])
     for role, path in {"data": data.path, "val": data.val_path, "test": data.test_path}.items():
         if role in frames:
             check_size(*frames[role].shape)
             table = Table(cells.settled(frames[role], data.decimal), decimal=data.decimal)
         elif path is not None:
-            table = read_table(Path(path), data, known, decimal)
+            table = read_table(Path(path), data, hints)
         else:
             continue
         frame = with_index(table.frame).reset_index(drop=True)
         if role == "data":
-            known, decimal = _distinct_names(frame), table.decimal
-            frame = frame.set_axis(known, axis=1)
+            hints = Hints(column_names(frame), table.decimal)
+            frame = frame.set_axis(list(hints.names), axis=1)
         found[role] = replace(table, frame=frame)
     return found
-
-
-def _distinct_names(frame: pd.DataFrame) -> list[str]:
-    """The names as text. A repeated one gets .1, .2, ..., as pandas would give it."""
-    names: dict[str, None] = {}
-    for column in frame.columns:
-        name = base = " ".join(str(column).split())
-        repeat = 0
-        while name in names:
-            repeat += 1
-            name = f"{base}.{repeat}"
-        names[name] = None
-    return list(names)

@@ -73,9 +73,8 @@ def sample(
     rows = np.flatnonzero(~tested)
     used, left_out = reader.inputs(frame, rows[np.unique(copied[rows], return_index=True)[1]])
     classes = labels.find_classes(target.iloc[rows]) if classify else ()
-    schema = Schema(
-        tuple(used), reader.target, reader.names, classes, reader.missing, data.encoding, decimal
-    )
+    written = (decimal, data.encoding, data.separator)
+    schema = Schema(tuple(used), reader.target, reader.names, classes, reader.missing, *written)
     digests = [reader.digest(frame, schema, units)]
     train = Part(schema.matrix(frame), labels.target_values(target, classes), units)
     del frame  # a large table is held at most twice
