@@ -80,32 +80,25 @@ class RayExecutor:
     def __init__(self, address: str | None, cores: int) -> None:
         if find_spec("ray") is None:
             raise InputError("executor=ray needs Ray: pip install 'occam-sweep[ray]'.")
-        self._address, self._cores = address or os.environ.get("RAY_ADDRESS"), cores
-        self._ray: Any = None
-        self._ours = False
-        self._sent: tuple[ReferenceType[Split], Any] | None = None
-
-    def start(self) -> None:
-        if self._ray is not None:
-            return
-        if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
+        address = address or os.environ.get("RAY_ADDRESS")
+        self._ours = "ray" not in sys.modules or not sys.modules["ray"].is_initialized()
+        if self._ours:
             on_term = signal.getsignal(signal.SIGTERM)
             try:
-                connect(self._address, self._cores)
+                connect(None if address == "local" else address, cores)
             except (OSError, ValueError, RuntimeError) as failure:
-                where = f"at {self._address}" if self._address else "on this machine"
+                where = f"at {address}" if address else "on this machine"
                 raise OccamError(
                     f"Cannot use Ray {where}: {root_cause(failure)}. Check executor.address, and "
                     "that `ray status` works on this machine."
                 ) from None
-            self._ours = True
-            if on_term and threading.current_thread() is threading.main_thread():
+            if on_term is not None and threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, on_term)  # Ray has put in its own
-        self._ray = sys.modules["ray"]
+        self._ray: Any = sys.modules["ray"]
         self._task = self._ray.remote(num_cpus=1, max_retries=RETRIES)(_fit)
+        self._sent: tuple[ReferenceType[Split], Any] | None = None
 
     def run(self, stacks: Sequence[Stack], split: Split) -> Generator[list[Fit], None, None]:
-        self.start()
         ray, pending = self._ray, []
         try:
             if self._sent is None or self._sent[0]() is not split:
@@ -132,7 +125,7 @@ class RayExecutor:
         self._sent = None
         if self._ours:
             self._ray.shutdown()
-        self._ray, self._ours = None, False
+        self._ours = False
 
 
 def _needs(stack: Stack, split: Split, nodes: Sequence[dict[str, float]]) -> dict[str, int]:

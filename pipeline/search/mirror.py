@@ -1,16 +1,22 @@
 """The study as Optuna's own tools read it."""
 
-from collections.abc import Iterable
+import json
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import optuna
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.storages import BaseStorage
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 from optuna.trial import TrialState
 
 from pipeline.core.trial import Fit
+from pipeline.errors import InputError, OccamError, StoreError, root_cause
 from pipeline.search.space import distribution, quiet
 from pipeline.settings.space import Space
 
+OWNER = "occam"
 STATES = {
     "complete": TrialState.COMPLETE,
     "pruned": TrialState.PRUNED,
@@ -20,26 +26,95 @@ STATES = {
 
 
 class Mirror:
-    """Written afresh by whoever holds the study's lock, so a torn line or stale lock is gone."""
+    """Optuna can only append, so a study that is not the start of ours is written afresh."""
 
-    def __init__(self, path: Path, name: str, space: Space) -> None:
-        for stale in path.parent.glob(f"{path.name}*"):
-            stale.unlink()
+    def __init__(
+        self, where: Path | str, name: str, space: Space, ids: Sequence[str], identity: str
+    ) -> None:
+        """`where` is a file or a database's address. `ids` are the journal's, its own first."""
+        self._where, self._name = where, name
+        self._owner = {"journal": ids[0], "identity": identity}
         self._distributions = {key: distribution(dimension) for key, dimension in space.items()}
-        storage = JournalStorage(JournalFileBackend(str(path.resolve())))
-        with quiet():
-            self._study = optuna.create_study(study_name=name, storage=storage)
+        self._study: optuna.Study | None = None
+        self._held: list[tuple[object, float | None]] = []
+        with self._guarded():
+            self._storage = _file(where) if isinstance(where, Path) else _database(where)
+            with suppress(KeyError):
+                self._adopt(optuna.load_study(study_name=name, storage=self._storage), ids)
 
-    def add(self, fits: Iterable[Fit]) -> None:
-        for fit in fits:
-            score = fit.score
-            self._study.add_trial(
-                optuna.create_trial(
-                    state=STATES[score.status],
-                    params=score.trial.params,
-                    distributions=self._distributions,
-                    value=score.E_val if score.curve else None,
-                    intermediate_values=dict(zip(score.steps, score.curve, strict=True)),
-                    user_attrs={"trial": score.trial.number, **fit.metrics},
-                )
+    def _adopt(self, study: optuna.Study, ids: Collection[str]) -> None:
+        owner, trials = study.user_attrs.get(OWNER, {}), study.get_trials(deepcopy=False)
+        if owner.get("identity") == self._owner["identity"]:
+            self._study = study
+            self._held = [(trial.user_attrs.get("trial"), trial.value) for trial in trials]
+        elif trials and isinstance(self._where, str) and owner.get("journal") not in ids:
+            raise InputError(
+                f"tracking.optuna already has another study named {self._name}. Give another name."
             )
+
+    def show(self, fits: Sequence[Fit]) -> None:
+        """Make the study hold these fits, which are all that there are, in order."""
+        start = [(fit.score.trial.number, _value(fit)) for fit in fits[: len(self._held)]]
+        with self._guarded():
+            if self._study is None or self._held != start:
+                with suppress(KeyError):
+                    optuna.delete_study(study_name=self._name, storage=self._storage)
+                with quiet():
+                    self._study = optuna.create_study(study_name=self._name, storage=self._storage)
+                self._study.set_user_attr(OWNER, self._owner)
+                self._held = []
+            for fit in fits[len(self._held) :]:
+                score = fit.score
+                self._study.add_trial(
+                    optuna.create_trial(
+                        state=STATES[score.status],
+                        params=score.trial.params,
+                        distributions=self._distributions,
+                        value=_value(fit),
+                        intermediate_values=dict(zip(score.steps, score.curve, strict=True)),
+                        user_attrs={"trial": score.trial.number, **fit.metrics},
+                    )
+                )
+                self._held.append((score.trial.number, _value(fit)))
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except OccamError:
+            raise
+        except Exception as failure:  # each database driver raises its own
+            place, mend = str(self._where), "the disk has room and that the store is writable"
+            if isinstance(self._where, str):
+                place = place.partition("?")[0]
+                mend = "it is running, tracking.optuna is right and its driver is installed"
+            raise StoreError(
+                f"Cannot use Optuna at {place}: {root_cause(failure)}. Check that {mend}."
+            ) from None
+
+
+def _value(fit: Fit) -> float | None:
+    return None if fit.score.status == "diverged" else fit.score.E_val
+
+
+def _file(path: Path) -> BaseStorage:
+    """The caller holds the study's lock, so Optuna's own is stale. A torn file starts over."""
+    for stale in path.parent.glob(f"{path.name}.lock*"):
+        stale.unlink()
+
+    def storage() -> BaseStorage:
+        return JournalStorage(JournalFileBackend(str(path), JournalFileOpenLock(str(path))))
+
+    with suppress(Exception):
+        lines = path.read_bytes().splitlines(keepends=True)
+        if lines[-1].endswith(b"\n") and json.loads(lines[-1]):
+            return storage()
+    path.unlink(missing_ok=True)
+    return storage()
+
+
+def _database(address: str) -> BaseStorage:
+    with suppress(Exception):
+        return optuna.storages.RDBStorage(address)
+    time.sleep(1)  # Optuna creates its tables under no lock, so another sweep may be doing so
+    return optuna.storages.RDBStorage(address)

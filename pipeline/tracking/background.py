@@ -2,38 +2,47 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from threading import Event, Thread
 
-T = TypeVar("T")
+SECONDS_TO_RETRY = 5.0
 
 
 class Background:
-    """Runs jobs in order on one thread, while the driver waits on its workers."""
+    """Runs one job on its own thread whenever woken, and after a pause if it returns False."""
 
-    def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1)
-        self._pending: list[Future[object]] = []
+    def __init__(self, job: Callable[[], bool]) -> None:
+        self._woken, self._ending = Event(), Event()
+        self._failure: BaseException | None = None
         self.seconds = 0.0  # of processor time
+        # A daemon, since a server that hangs must not keep the process alive.
+        self._thread = Thread(target=self._serve, args=(job,), daemon=True)
 
-    def submit(self, job: Callable[[], T]) -> Future[T]:
-        """Queue a job, and raise the failure of any earlier one."""
-        while self._pending and self._pending[0].done():
-            self._pending.pop(0).result()
-        future = self._thread.submit(self._timed, job)
-        self._pending.append(future)  # type: ignore[arg-type]
-        return future
+    def start(self) -> None:
+        self._thread.start()
 
-    def _timed(self, job: Callable[[], T]) -> T:
-        start = time.thread_time()
+    def _serve(self, job: Callable[[], bool]) -> None:
         try:
-            return job()
-        finally:
-            self.seconds += time.thread_time() - start
+            while not self._ending.is_set():
+                self._woken.clear()
+                if not job():
+                    self._ending.wait(SECONDS_TO_RETRY)
+                elif not self._ending.is_set():
+                    self._woken.wait()
+        except BaseException as failure:
+            self._failure = failure
+        self.seconds = time.thread_time()
 
-    def wait(self) -> None:
-        while self._pending:
-            self._pending.pop(0).result()
+    def wake(self) -> None:
+        self._woken.set()
 
-    def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
+    def check(self) -> None:
+        """Raise the job's failure, if it has had one."""
+        if self._failure:
+            raise self._failure
+
+    def end(self, patience: float | None = None) -> None:
+        """Let the job finish its current run, and start no other."""
+        self._ending.set()
+        self._woken.set()
+        if self._thread.is_alive():
+            self._thread.join(patience)

@@ -7,9 +7,12 @@ from typing import Any
 KIND = "occam.kind"
 FORMAT = "occam.format"
 IDENTITY = "occam.identity"
+SETTINGS = "occam.settings"
+WRITER = "occam.writer"  # the id of the journal whose sweep has yet to finish
 SWEPT = "occam.swept"
 TRIAL = "occam.trial"
 TRIALS = "occam.trials"
+SKIPPED = "occam.skipped"
 STATUS = "occam.status"
 BARS = "occam.bars"
 WINNER = "occam.winner"
@@ -37,6 +40,11 @@ def decode(encoded: Mapping[str, str]) -> dict[str, Any]:
         name = key.partition(MORE)[0]
         texts[name] = texts.get(name, "") + encoded[key]
     return {key: _parse(text) for key, text in texts.items()}
+
+
+def tagged(tags: Mapping[str, str], name: str) -> Any:
+    """The value that `encode` put under this name, or None."""
+    return decode({key: text for key, text in tags.items() if key.startswith(name)}).get(name)
 
 
 def _parse(text: str) -> Any:

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from pipeline.core.trial import Fit, Score, Trial
-from pipeline.errors import InputError, OccamError, suggestion
+from pipeline.errors import InputError, OccamError, StoreError, suggestion
 from pipeline.settings.check import nest
 from pipeline.tracking import fields
 from pipeline.tracking.store import Store, check_format
@@ -39,6 +39,10 @@ class Selection:
     trials: int
     fingerprint: str
     provenance: dict[str, str]
+    skipped: frozenset[int] = frozenset()  # numbers that a timeout left out
+
+    def covers(self, number: int) -> bool:
+        return number < self.trials + len(self.skipped) and number not in self.skipped
 
 
 @dataclass(frozen=True)
@@ -72,8 +76,10 @@ class Record:
         return pages(self.client.search_runs, [self.experiment.experiment_id], query)
 
     def fits(self) -> list[Fit]:
-        """Every trial in order, without its curves."""
-        return sorted(map(_fit, self.runs("trial")), key=lambda fit: fit.score.trial.number)
+        """The trials in order, without curves. An extension's count once it has finished."""
+        selection = self.find_selection()
+        fits = {fit.score.trial.number: fit for fit in map(_fit, self.runs("trial"))}
+        return [fits[n] for n in sorted(fits) if selection is None or selection.covers(n)]
 
     def curves(self, number: int) -> dict[str, dict[int, float]]:
         """One trial's errors by step."""
@@ -85,7 +91,8 @@ class Record:
         return dict(curves)
 
     def find_selection(self) -> Selection | None:
-        run = next(self.runs("selection"), None)
+        runs = self.runs("selection", " and attributes.status = 'FINISHED'")
+        run = max(runs, key=lambda run: int(run.data.tags[fields.TRIALS]), default=None)
         if run is None:
             return None
         tags = run.data.tags
@@ -101,6 +108,7 @@ class Record:
                 for key, value in tags.items()
                 if key.startswith(fields.PROVENANCE)
             },
+            frozenset(fields.tagged(tags, fields.SKIPPED) or ()),
         )
 
     def selection(self) -> Selection:
@@ -115,10 +123,10 @@ class Record:
         with TemporaryDirectory() as folder:
             try:
                 copy = self.client.download_artifacts(run_id, path, folder)
-            except Exception as failure:  # each kind of artifact store raises its own
+            except (OSError, StoreError) as failure:
                 raise OccamError(
-                    f"Cannot read {path} of study {self.name}: {failure} A store must be copied "
-                    "whole, with its artifacts folder."
+                    f"Cannot read {path} of study {self.name}: {str(failure).rstrip('.')}. A store "
+                    "must be copied whole, with its artifacts folder."
                 ) from None
             yield Path(copy)
 
@@ -148,11 +156,10 @@ def _fit(run: Any) -> Fit:
     metrics = {k: v for k, v in run.data.metrics.items() if not k.startswith("curve/")}
     extra = {key: metrics.pop(key, 0.0) for key in BOOKKEEPING}
     status = tags[fields.STATUS]
-    bars = fields.decode({k: v for k, v in tags.items() if k.startswith(fields.BARS)})
     trial = Trial(
         int(tags[fields.TRIAL]),
         fields.decode(run.data.params),
-        tuple(bars.get(fields.BARS, ())),
+        tuple(fields.tagged(tags, fields.BARS) or ()),
         cut=int(extra["steps_run"]) if status == "timed_out" else None,
     )
     E_val = metrics.get("E_val", math.inf)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,31 +11,12 @@ from pipeline.core.trial import Fit
 from pipeline.errors import InputError
 from pipeline.settings.check import flatten
 from pipeline.tracking import fields
+from pipeline.tracking.names import Name
 from pipeline.tracking.read import Record, pages
-from pipeline.tracking.store import FORMAT, Store, check_format, load_mlflow, slug
+from pipeline.tracking.store import FORMAT, load_mlflow
 
 SHORT = {"lam": "λ", "iterations": "steps"}
 STAR = "★ "  # before the name of the winner
-
-
-def existing(client: Any, name: str) -> Record | None:
-    """The experiment of this name, deleted or not."""
-    experiment = client.get_experiment_by_name(name)
-    if experiment is None:
-        return None
-    if experiment.lifecycle_stage == "active":
-        if fields.IDENTITY not in experiment.tags:
-            raise InputError(f"The experiment {name!r} is not an Occam study. Give another name.")
-        check_format(int(experiment.tags[fields.FORMAT]), name)
-    return Record(client, experiment)
-
-
-def free_name(deleted: Record) -> None:
-    """A deleted experiment keeps its name, and only a live one can be renamed."""
-    client, number = deleted.client, deleted.experiment.experiment_id
-    client.restore_experiment(number)
-    client.rename_experiment(number, f"{deleted.name} (deleted {number})")
-    client.delete_experiment(number)
 
 
 def mark_latest(record: Record) -> None:
@@ -44,42 +26,47 @@ def mark_latest(record: Record) -> None:
 
 
 class Writer:
-    def __init__(self, store: Store, name: str, identity: str, started: int) -> None:
-        """`started`, in milliseconds, stamps every metric, so that MLflow sees a repeat as one."""
-        self._client = client = store.client(create=True)
-        self._started = started
-        if existing(client, name) is None:
-            tags = {fields.FORMAT: str(FORMAT), fields.IDENTITY: identity}
-            client.create_experiment(
-                name, None if store.is_server else f"mlflow-artifacts:/{slug(name)}", tags
-            )
-        self.record = Record(client, client.get_experiment_by_name(name))
-        self._id = self.record.experiment.experiment_id
+    """Starts from what MLflow has, so a new one takes over wherever the last one failed."""
+
+    def __init__(self, name: Name, again: bool = False) -> None:
+        self.record = name.take(again)
+        self._client, self._id = self.record.client, self.record.experiment.experiment_id
+        self._shared = bool(name.store.remote)
         mark_latest(self.record)
-        self._trials: dict[int, str] = {}
-        self._done: set[int] = set()
-        everything = load_mlflow().entities.ViewType.ALL  # a run that the user deleted stays so
-        query = f"tags.`{fields.KIND}` = 'trial'"
-        for run in pages(client.search_runs, [self._id], query, everything):
-            number, active = int(run.data.tags[fields.TRIAL]), run.info.lifecycle_stage == "active"
-            if active:
-                self._trials[number] = run.info.run_id
-            if not active or run.info.status != "RUNNING":
-                self._done.add(number)
+        self._found: dict[int, list[Any]] = defaultdict(list)
+        for run in self._search(fields.KIND, "trial", load_mlflow().entities.ViewType.ALL):
+            self._found[int(run.data.tags[fields.TRIAL])].append(run)
+        self._written: dict[int, str | None] = {}
 
-    def trials(self, fits: Iterable[Fit], swept: Sequence[str]) -> None:
-        """Record those of `fits` that MLflow lacks, named by their `swept` keys."""
-        for fit in fits:
-            if fit.score.trial.number not in self._done:
-                self._trial(fit, swept)
+    def has(self, fit: Fit) -> bool:
+        return fit.score.trial.number in self._written
 
-    def _trial(self, fit: Fit, swept: Sequence[str]) -> None:
-        score, trial = fit.score, fit.score.trial
-        if trial.number not in self._trials:
+    def trial(self, fit: Fit, swept: Sequence[str]) -> None:
+        """Leave one finished run for this trial, named by its `swept` keys."""
+        trial = fit.score.trial
+        found = self._found.pop(trial.number, [])
+        live = [run for run in found if run.info.lifecycle_stage == "active"]
+        if found and not live:  # a run that the user deleted stays so
+            self._written[trial.number] = None
+            return
+        agreeing = [run for run in live if _agrees(run, fit)]
+        if self._shared and len(agreeing) < len(live):
+            raise InputError(
+                f"Trial {trial.number} of study {self.record.name} comes out otherwise here than "
+                "where it was recorded. Extend it from the store that ran it, or give another name."
+            )
+        run = min(agreeing, key=lambda run: run.info.status == "RUNNING", default=None)
+        if run is None:
             tags = {fields.KIND: "trial", fields.TRIAL: str(trial.number)}
-            tags |= {fields.STATUS: score.status} | fields.encode({fields.BARS: trial.bars})
+            tags |= {fields.STATUS: fit.score.status} | fields.encode({fields.BARS: trial.bars})
             run = self._client.create_run(self._id, tags=tags, run_name=_run_name(fit, swept))
-            self._trials[trial.number] = run.info.run_id
+        self._discard(live, but=run.info.run_id)
+        if run.info.status == "RUNNING":
+            self._fill(run, fit)
+        self._written[trial.number] = run.info.run_id
+
+    def _fill(self, run: Any, fit: Fit) -> None:
+        score, trial = fit.score, fit.score.trial
         metrics = dict(fit.metrics)
         if score.steps:
             metrics |= {"E_val_se": score.E_val_se, "step": score.step}
@@ -89,10 +76,9 @@ class Writer:
         points = [(key, value, 0) for key, value in metrics.items()]
         for key, curve in fit.curves.items():
             points += [(f"curve/{key}", *point) for point in zip(curve, score.steps, strict=True)]
-        self._log(self._trials[trial.number], points, trial.params)
+        self._log(run, points, trial.params)
         status = "FAILED" if score.status == "diverged" else "FINISHED"
-        self._client.set_terminated(self._trials[trial.number], status)
-        self._done.add(trial.number)
+        self._client.set_terminated(run.info.run_id, status)
 
     def selection(
         self,
@@ -105,45 +91,71 @@ class Writer:
         files: Path,
         description: str,
     ) -> str:
-        """Replace the selection run, and return the new one's id."""
+        """Replace the selection run, and return the new one's id. Readers always find one."""
         client = self._client
-        for run in pages(client.search_runs, [self._id], f"tags.`{fields.KIND}` = 'selection'"):
-            client.set_terminated(run.info.run_id)
-            client.delete_run(run.info.run_id)
-        for run in pages(client.search_runs, [self._id], f"tags.`{fields.WINNER}` = 'true'"):
-            client.delete_tag(run.info.run_id, fields.WINNER)
-            client.update_run(run.info.run_id, name=run.info.run_name.removeprefix(STAR))
-        if winner in self._trials:
-            client.set_tag(self._trials[winner], fields.WINNER, "true")
-            name = client.get_run(self._trials[winner]).info.run_name.removeprefix(STAR)
-            client.update_run(self._trials[winner], name=STAR + name)
+        skipped = sorted(set(range(max(self._written, default=0))) - self._written.keys())
         tags = {
             fields.KIND: "selection",
-            fields.NOTE: description,
             fields.TRIAL: str(winner),
             fields.TRIALS: str(trials),
             fields.FORMAT: str(FORMAT),
             fields.FINGERPRINT: fingerprint,
+            fields.NOTE: description,
+            **fields.encode({fields.SKIPPED: skipped} if skipped else {}),
             **{fields.PROVENANCE + key: value for key, value in provenance.items()},
         }
-        run_id = client.create_run(self._id, tags=tags, run_name="selection").info.run_id
-        self._log(
-            run_id, [(key, value, 0) for key, value in metrics.items()], dict(flatten(config))
-        )
+        run = client.create_run(self._id, tags=tags, run_name="selection")
+        run_id = str(run.info.run_id)
+        self._log(run, [(key, value, 0) for key, value in metrics.items()], dict(flatten(config)))
         client.log_artifacts(run_id, str(files))
         client.set_terminated(run_id)
-        return str(run_id)
+        self._discard(self._search(fields.KIND, "selection"), but=run_id)
+        for former in self._search(fields.WINNER, "true"):
+            client.update_run(former.info.run_id, name=former.info.run_name.removeprefix(STAR))
+            client.delete_tag(former.info.run_id, fields.WINNER)
+        if best := self._written.get(winner):
+            client.set_tag(best, fields.WINNER, "true")
+            client.update_run(best, name=STAR + client.get_run(best).info.run_name)
+        return run_id
+
+    def finish(self) -> None:
+        """The last write of a sweep: until it is made, the same command goes over the rest."""
+        if self._shared:  # a request that was sent twice leaves a second, empty run
+            query = f"tags.`{fields.KIND}` = 'trial' and attributes.status = 'RUNNING'"
+            self._discard(list(pages(self._client.search_runs, [self._id], query)))
+        self._client.set_experiment_tag(self._id, fields.WRITER, "")
+
+    def _search(self, tag: str, value: str, *view: int) -> list[Any]:
+        return list(pages(self._client.search_runs, [self._id], f"tags.`{tag}` = '{value}'", *view))
+
+    def _discard(self, runs: Iterable[Any], but: str | None = None) -> None:
+        for run in runs:
+            if run.info.run_id != but:
+                if run.info.status == "RUNNING":
+                    self._client.set_terminated(run.info.run_id, "KILLED")
+                self._client.delete_run(run.info.run_id)
 
     def _log(
-        self, run_id: str, points: Iterable[tuple[str, float, int]], params: Mapping[str, Any]
+        self, run: Any, points: Iterable[tuple[str, float, int]], params: Mapping[str, Any]
     ) -> None:
-        entities = load_mlflow().entities
+        """Metrics bear the run's own time, so that MLflow sees a repeat as the same point."""
+        entities, when = load_mlflow().entities, run.info.start_time
         self._client.log_batch(
-            run_id,
-            [entities.Metric(key, value, self._started, step) for key, value, step in points],
+            run.info.run_id,
+            [entities.Metric(key, value, when, step) for key, value, step in points],
             [entities.Param(key, text) for key, text in fields.encode(params).items()],
             synchronous=True,
         )
+
+
+def _agrees(run: Any, fit: Fit) -> bool:
+    """Whether what the run holds so far is this fit's."""
+    held, E_val = run.data, fit.metrics.get("E_val")
+    return bool(
+        held.tags[fields.STATUS] == fit.score.status
+        and held.params.items() <= fields.encode(fit.score.trial.params).items()
+        and held.metrics.get("E_val", E_val) == E_val
+    )
 
 
 def _run_name(fit: Fit, swept: Sequence[str]) -> str:

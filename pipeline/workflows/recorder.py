@@ -1,0 +1,135 @@
+"""Copying a study's journal to MLflow and Optuna. Either may fall behind, and then catches up."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+from pipeline.core.trial import Fit
+from pipeline.errors import StoreError
+from pipeline.search.mirror import Mirror
+from pipeline.settings.services import DATABASES, checked_address
+from pipeline.tracking.background import Background
+from pipeline.tracking.names import Name
+from pipeline.tracking.write import Writer
+from pipeline.workflows.plan import Plan
+
+SECONDS_TO_STOP = 3.0
+SECONDS_FOR_LAST_TRIES = 5.0
+BACKLOG = 64  # trials that a sweep with a timeout may be ahead of its record
+log = logging.getLogger(__name__)
+
+Step = Callable[[], object]
+
+
+class Recorder:
+    def __init__(self, plan: Plan, name: Name, known: Iterable[Fit]) -> None:
+        """Writes nothing yet, but fails here if Optuna's database cannot be used."""
+        self._plan, self._name = plan, name
+        self._fits: list[Fit] = []
+        self._writer: Writer | None = None
+        self._mirrors: dict[Path | str, Mirror] = {}
+        self._copied = 0
+        self._connected = self._behind = self._abandoned = False
+        self._background = Background(self._keep_up)
+        places: list[Path | str] = [name.journal.folder / "optuna.log"]
+        if address := plan.settings.tracking.optuna:
+            address = checked_address(address, "tracking.optuna", DATABASES)
+            self._mirrors[address] = self._open(address)
+            places.append(address)
+        self._to_optuna: list[Step] = [partial(self._mirror, place) for place in places]
+        self.add(known)
+
+    def start(self) -> None:
+        self._background.start()
+
+    def add(self, fits: Iterable[Fit]) -> None:
+        """Take fits that the journal has."""
+        self._fits = sorted([*self._fits, *fits], key=lambda fit: fit.score.trial.number)
+        self._background.wake()
+
+    def check(self) -> None:
+        """Raise any failure that waiting will not mend."""
+        self._background.check()
+
+    def keep_pace(self) -> None:
+        """Wait while MLflow is far behind, as it is when trials train faster than it writes."""
+        while len(self._fits) - self._copied > BACKLOG and not self._behind:
+            self.check()
+            time.sleep(0.01)
+
+    def finish(self, publish: Callable[[Writer, float], None] | None) -> None:
+        """Complete every record. `publish` also gets the seconds that recording has taken."""
+        self._background.end()
+        self.check()
+        began = time.thread_time() - self._background.seconds
+
+        def conclude() -> None:
+            writer = self._track()
+            if publish:
+                publish(writer, time.thread_time() - began)
+                writer.finish()
+
+        self._insist([conclude, *self._to_optuna])
+
+    def mend_optuna(self) -> None:
+        self._insist(self._to_optuna)
+
+    def close(self) -> None:
+        """Stop after the run in hand, however many are waiting."""
+        self._abandoned = True
+        self._background.end(SECONDS_TO_STOP)
+
+    def _keep_up(self) -> bool:
+        failures = self._attempt([self._track, *self._to_optuna])
+        if failures and not self._behind:
+            failure = next(iter(failures.values()))
+            log.warning("\n%s\nTraining goes on, and the record will catch up.", failure)
+        self._behind = bool(failures)
+        return not failures
+
+    def _insist(self, steps: list[Step]) -> None:
+        deadline = time.monotonic() + SECONDS_FOR_LAST_TRIES
+        while failures := self._attempt(steps):
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    f"{next(iter(failures.values()))}\nAll {len(self._fits)} trials are safe in "
+                    f"{self._name.journal.folder}. Run the same command again, and the record "
+                    "will catch up without retraining them."
+                )
+            steps = list(failures)
+            time.sleep(1)
+
+    def _attempt(self, steps: Iterable[Step]) -> dict[Step, StoreError]:
+        failures = {}
+        for step in steps:
+            try:
+                if not self._abandoned:
+                    step()
+            except StoreError as failure:
+                if not self._connected and not self._name.store.remote:
+                    raise  # a store that never worked is not worth waiting for
+                failures[step] = failure
+                if step not in self._to_optuna:
+                    self._writer = None
+        return failures
+
+    def _track(self) -> Writer:
+        writer = self._writer = self._writer or Writer(self._name, again=self._connected)
+        self._connected = True
+        for count, fit in enumerate(self._fits, 1):
+            if not (writer.has(fit) or self._abandoned):
+                writer.trial(fit, self._plan.swept)
+            self._copied = count
+        return writer
+
+    def _mirror(self, place: Path | str) -> None:
+        mirror = self._mirrors.pop(place, None) or self._open(place)  # one that fails is dropped
+        mirror.show(self._fits)
+        self._mirrors[place] = mirror
+
+    def _open(self, place: Path | str) -> Mirror:
+        name = self._name
+        ids = [name.header["id"], *name.journal.earlier_ids()]
+        return Mirror(place, name.text, self._plan.settings.space, ids, name.identity)
