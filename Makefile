@@ -5,10 +5,15 @@ BIN := $(VENV)/bin
 export MLFLOW_DISABLE_TELEMETRY := true
 export RAY_USAGE_STATS_ENABLED := 0
 
-.PHONY: sweep select reproduce ui test lint bench lock
+.PHONY: experiments sweep select reproduce ui test lint bench lock
 
 sweep select reproduce ui: $(VENV)/.installed
 	@$(BIN)/occam $@ $(ARGS)
+
+experiments: $(VENV)/.installed
+	@for name in $(basename $(notdir $(wildcard conf/experiment/*.yaml))); do \
+		$(BIN)/occam experiment $$name $(ARGS) && echo || exit; \
+	done
 
 test: lint
 	$(BIN)/pytest -n 2 $(ARGS)

@@ -20,6 +20,7 @@ COMMANDS = {
     "studies": "list the store's studies",
     "compare": "set studies side by side",
     "export": "write a study's trials as CSV or Parquet",
+    "experiment": "run one of the overfitting experiments",
     "ui": "browse the store in MLflow",
 }
 

@@ -16,9 +16,10 @@ def legendre_norms(order: int) -> Array:
 def legendre_coefficients(rng: np.random.Generator, order: int, runs: int) -> Array:
     """c·a_q as [runs, order + 1]: a_q standard normal, c = (Σ 1/(2q+1))^−½.
 
-    c is one constant per order, so E[f²] = 1 over targets and not for each of them.
+    c is one constant per order, so E[f²] = 1 over targets and not for each of them. From one
+    state of `rng`, a higher order keeps the a_q of a lower one.
     """
-    return rng.standard_normal((runs, order + 1)) / np.sqrt(legendre_norms(order).sum())
+    return rng.standard_normal((order + 1, runs)).T / np.sqrt(legendre_norms(order).sum())
 
 
 def legendre(coefficients: Array, x: Array) -> Array:

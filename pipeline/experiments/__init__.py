@@ -1,0 +1,1 @@
+"""The overfitting experiments. Each has a file with `run(settings) -> Result`."""

@@ -41,6 +41,7 @@ SETTINGS: dict[str, Any] = {
     "axes.axisbelow": True,
     "grid.color": "#E8E8E8",
     "lines.linewidth": 2.4,
+    "legend.handlelength": 2.8,
     "legend.framealpha": 0.9,
     "legend.edgecolor": "none",
     "figure.dpi": 140,

@@ -1,0 +1,72 @@
+"""The textbook network on the sweep's trainer."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+
+from pipeline.core.models import build_model
+from pipeline.core.split import Array, Fold, Rows, Split
+from pipeline.core.trial import Fit, Recipe, Stack
+from pipeline.data import targets
+from pipeline.errors import OccamError
+from pipeline.executors.local import LocalExecutor
+from pipeline.experiments.monte_carlo import Batch
+from pipeline.settings.experiments import SineNetwork
+from pipeline.settings.model import NetworkModel
+from pipeline.settings.space import Params
+
+PLAIN = NetworkModel(kind="plain_mlp", scaling="none", batch_size="full", precision="float32")
+
+
+def train(jobs: Sequence[tuple[Stack, Split]], workers: int) -> list[list[Fit]]:
+    """Each stack's fits on its own split, in order."""
+    with ThreadPoolExecutor(workers) as threads, closing(LocalExecutor(workers)) as executor:
+        return list(threads.map(lambda job: next(executor.run([job[0]], job[1])), jobs))
+
+
+def converged(fits: Sequence[Fit], key: str) -> Sequence[Fit]:
+    if any(fit.score.status == "diverged" for fit in fits):
+        raise OccamError(f"Training diverged. Lower {key}.")
+    return fits
+
+
+def as_split(
+    sets: Sequence[tuple[Rows, Rows]], test: Rows, weight: Array, noise_variance: float
+) -> Split:
+    """One fold for each (D_t, D_v), so that a trial trains on them all at once."""
+    return Split(
+        folds=tuple(Fold(fit, val, test, np.zeros(len(val), int)) for fit, val in sets),
+        whole=None,
+        task="regression",
+        classes=0,
+        numeric=test.x.shape[1],
+        blocks=1,
+        test_block=np.arange(len(test)),
+        test_weight=weight,
+        noise_variance=noise_variance,
+    )
+
+
+def sine_sets(settings: SineNetwork, seed: int) -> list[Rows]:
+    x, noise = Batch(seed, runs=settings.runs).points(settings.n)
+    y = targets.sine(x) + np.sqrt(settings.noise_variance) * noise
+    return [Rows(inputs[:, None], values) for inputs, values in zip(x, y, strict=True)]
+
+
+def sine_split(sets: Sequence[tuple[Rows, Rows]], noise_variance: float) -> Split:
+    nodes, weight = targets.quadrature()
+    return as_split(sets, Rows(nodes[:, None], targets.sine(nodes)), weight, noise_variance)
+
+
+def sine_params(settings: SineNetwork, lam: float) -> Params:
+    shape = {key: getattr(settings, key) for key in ("depth", "width", "iterations", "lr")}
+    return shape | {"lam": lam}
+
+
+def predict(recipe: Recipe, fit: Fit, x: Array) -> Array:
+    """[folds, points] at the one-dimensional points `x`."""
+    assert fit.weights is not None
+    inputs = [x[:, None]] * len(fit.weights["weights"])
+    return build_model(recipe).predict(fit.score.trial.params, fit.weights, inputs)[:, 0]

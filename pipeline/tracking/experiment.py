@@ -1,0 +1,58 @@
+"""Writing an overfitting experiment to MLflow, where it is no study: it has no identity tag."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from pipeline.errors import InputError
+from pipeline.tracking import fields
+from pipeline.tracking.read import Record
+from pipeline.tracking.store import Store, load_mlflow, slug
+from pipeline.tracking.write import free_name
+
+
+class ExperimentWriter:
+    """Each invocation is one run in the MLflow experiment `experiment-NAME`."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self._store, self._client = store, store.client(create=True)
+        self._started = int(time.time() * 1000)
+        self.name = f"experiment-{name}"
+        with FileLock(store.folder / ".create.lock"):
+            self._id = self._open()
+
+    def _open(self) -> str:
+        client = self._client
+        found = client.get_experiment_by_name(self.name)
+        if found and found.lifecycle_stage != "active":
+            free_name(Record(client, found))
+        elif found and found.tags.get(fields.KIND) != "experiment":
+            raise InputError(f"{self.name} is the name of a study in this store. Give store=DIR.")
+        elif found:
+            return found.experiment_id
+        location = f"mlflow-artifacts:/{slug(self.name)}"
+        return client.create_experiment(self.name, location, {fields.KIND: "experiment"})
+
+    def log(
+        self,
+        params: Mapping[str, Any],
+        metrics: Mapping[str, float],
+        provenance: Mapping[str, str],
+        files: Path,
+    ) -> tuple[str, Path]:
+        """The new run's id, and the folder that now holds `files`."""
+        client, entities = self._client, load_mlflow().entities
+        tags = {fields.PROVENANCE + key: value for key, value in provenance.items()}
+        info = client.create_run(self._id, self._started, tags | {fields.KIND: "experiment"}).info
+        client.log_batch(
+            info.run_id,
+            [entities.Metric(key, value, self._started, 0) for key, value in metrics.items()],
+            [entities.Param(key, text) for key, text in fields.encode(params).items()],
+            synchronous=True,
+        )
+        client.log_artifacts(info.run_id, str(files))
+        client.set_terminated(info.run_id)
+        return info.run_id, self._store.artifacts / slug(self.name) / info.run_id / "artifacts"

@@ -1,0 +1,72 @@
+"""Running an overfitting experiment, and recording its tables and figures."""
+
+import csv
+import importlib
+import math
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pipeline.errors import InputError
+from pipeline.experiments.result import Result, Table
+from pipeline.reports import style
+from pipeline.reports.text import number
+from pipeline.settings.check import flatten, plain
+from pipeline.settings.experiments import Experiment
+from pipeline.tracking.experiment import ExperimentWriter
+from pipeline.tracking.provenance import provenance
+from pipeline.tracking.store import Store
+
+
+def run_experiment(name: str, settings: Experiment) -> tuple[dict[str, Any], str]:
+    """The result as plain values, and as text."""
+    copies = Path(settings.figures).expanduser() if settings.figures else None
+    if copies and copies.exists() and not copies.is_dir():
+        raise InputError(f"figures={copies} is a file. Give a folder.")
+    writer = ExperimentWriter(Store.at(settings.store), name)
+    result: Result = importlib.import_module(f"pipeline.experiments.{name}").run(settings)
+    config = {k: v for k, v in plain(settings).items() if k not in ("store", "figures", "workers")}
+    metrics = {k: v for table in result.tables.values() for k, v in _metrics(table).items()}
+    with TemporaryDirectory() as draft:
+        _write(result, Path(draft))
+        run_id, folder = writer.log(dict(flatten(config)), metrics, provenance(), Path(draft))
+    figures = [folder / f"{key}.png" for key in result.figures]
+    if copies:
+        copies.mkdir(parents=True, exist_ok=True)
+        figures = [shutil.copyfile(path, copies / path.name) for path in figures]
+    values = {
+        "experiment": name,
+        "settings": config,
+        **{key: table.rows for key, table in result.tables.items()},
+        "notes": list(result.notes),
+        "figures": list(map(str, figures)),
+        "run_id": run_id,
+    }
+    parts = [table.text() for table in result.tables.values()] + list(result.notes)
+    parts.append("\n  ".join(["Figures:", *map(str, figures)]))
+    parts.append(f"The tables and figures are in MLflow, under {writer.name} (occam ui).")
+    return values, "\n\n".join(parts)
+
+
+def _write(result: Result, folder: Path) -> None:
+    for key, table in result.tables.items():
+        with (folder / f"{key}.csv").open("w", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, table.rows[0])
+            writer.writeheader()
+            writer.writerows(table.rows)
+    with style.applied():
+        for key, draw in result.figures.items():
+            style.save(draw(), folder / f"{key}.png")
+
+
+def _metrics(table: Table) -> dict[str, float]:
+    """The printed rows' numbers, under keys such as `E_val/k 5`."""
+    metrics = {}
+    for row in table.shown:
+        label = " ".join(f"{key} {number(row[key])}" for key in table.keys)
+        label = label.replace(",", "").replace("+", "")  # which MLflow refuses in a key
+        for column, value in row.items():
+            if column not in table.keys and isinstance(value, int | float) and math.isfinite(value):
+                metrics[f"{column}/{label}"] = float(value)
+    return metrics
