@@ -9,7 +9,7 @@ from pipeline.settings.experiments import EXPERIMENTS, named
 
 KEYS = """\
 keys of every experiment (`occam experiment NAME --help` prints its own):
-  seed=0  store=mlruns  workers=2  figures=DIR (also copy the figures there)
+  seed=0  store=mlruns  tracking.uri=ADDRESS  workers=2  figures=DIR (also copy the figures there)
 A key that holds a list takes n=120, n=100,120, n=[100,120] or n='range(60,131,10)'."""
 
 

@@ -23,22 +23,27 @@ def run(argv: Sequence[str]) -> None:
 
     from pipeline.reports.text import table
     from pipeline.tracking import ui
+    from pipeline.tracking.experiment import experiment_pages
     from pipeline.tracking.read import record
     from pipeline.tracking.store import Store
     from pipeline.workflows.browse import pages
 
     store = Store.at(values["store"])
-    study = record(store, names[0] if names else None)
+    name = names[0] if names else None
+    if not (found := experiment_pages(store, name)):
+        study = record(store, name)
+        found = study.name, pages(study)
+    title, paths = found
     with ui.listen(int(port)) as listener, suppress(KeyboardInterrupt):
         taken = listener.getsockname()[1]
         if int(port) not in (0, taken):
             print(f"Port {port} is not free, so this is on {taken}.", file=sys.stderr)
-        links = {name: f"http://{ui.HOST}:{taken}/{page}" for name, page in pages(study).items()}
+        links = {name: f"http://{ui.HOST}:{taken}/{page}" for name, page in paths.items()}
 
         def ready() -> None:
             rows = table([[name.title(), link] for name, link in links.items()], "  ")
-            result = {"study": study.name, "port": taken, "url": links["table"], **links}
-            arguments.emit(result, f"Study {study.name}\n{rows}\nCtrl-C stops it.", args.json)
+            result = {"study": title, "port": taken, "url": links["table"], **links}
+            arguments.emit(result, f"{title}\n{rows}\nCtrl-C stops it.", args.json)
             sys.stdout.flush()
 
         ui.serve(store, listener, ready)

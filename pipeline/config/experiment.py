@@ -11,13 +11,13 @@ from pipeline.settings.check import check, flatten, nest
 from pipeline.settings.experiments import Experiment, named
 
 MOST_VALUES = 500
-PATHS = ("store", "figures")  # taken as typed
+TEXT_KEYS = ("store", "figures", "tracking.uri")  # taken as typed
 
 
 def compose_experiment(name: str, overrides: Sequence[str] = ()) -> Experiment:
     """A key that holds a list takes `120`, `100,120`, `[100,120]` or `range(60,131,10)`."""
     kind = named(name)
-    is_list = dict(_keys(kind))
+    is_list = {key: many for key, many in _keys(kind) if key != "tracking.optuna"}
     values = dict(flatten(compose_values(config_name=f"experiment/{name}")))
     for override in overrides:
         key, equals, text = override.lstrip("+").partition("=")
@@ -39,7 +39,7 @@ def _keys(kind: Any, prefix: str = "") -> Iterator[tuple[str, bool]]:
 
 
 def _read(key: str, given: Any, is_list: bool) -> Any:
-    if key in PATHS:
+    if key in TEXT_KEYS:
         return given
     found = _parse(key, given) if isinstance(given, str) else given
     numbers = found if isinstance(found, list) else [found]

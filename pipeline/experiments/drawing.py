@@ -60,9 +60,9 @@ def plain_log(axes: Any, name: str = "y") -> None:
 
 def legend_below(figure: Figure) -> None:
     """One legend for all the panels."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     columns = min(len(entries), 6)
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+    figure.legend(entries.values(), list(entries), loc="outside lower center", ncols=columns)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -26,7 +27,7 @@ ERRORS = ("E_in", "E_val", "E_out")
 def _stops(fit: Fit) -> Array:
     """[stops, 4] of the step and the three errors there."""
     curves = np.column_stack([fit.score.steps, *(fit.curves[key] for key in ERRORS)])
-    return curves[[fit.score.steps.index(fit.score.step), np.argmin(fit.curves["E_out"]), -1]]
+    return curves[[fit.score.steps.index(fit.score.step), int(curves[:, 3].argmin()), -1]]
 
 
 def run(s: EarlyStopping) -> Result:
@@ -64,7 +65,7 @@ def _draw(s: EarlyStopping, stack: Stack, split: Split, fit: Fit) -> Figure:
     # Training is exact, so a second pass gives the weights at either stop.
     recipes = stack.recipe, replace(stack.recipe, stopping=Stopping(checkpoints=CHECKPOINTS))
     again = networks.train([(Stack(recipe, stack.trials), split) for recipe in recipes], s.workers)
-    looks = (
+    looks: tuple[dict[str, Any], ...] = (
         {"label": "stopped early", "color": style.SKY, "linewidth": 3.5},
         {"label": "trained to the end", "color": style.PURPLE, "linestyle": "--"},
     )

@@ -90,7 +90,7 @@ def _draw_path(path: dict[str, Array]) -> Figure:
     weights.set_prop_cycle(color=shades.to_rgba(np.arange(order + 1)))
     weights.semilogx(LAMS, path["w"], linewidth=1.8)
     weights.set(title="The weights shrink", ylabel="weight $w_q$")
-    weights.set_yscale("symlog", linthresh=2, linscale=2)
+    weights.set_yscale("asinh", linear_width=1)
     weights.yaxis.set_major_locator(SymmetricalLogLocator(base=10, linthresh=1))
     weights.yaxis.set_major_formatter("{x:g}")
     place = weights.inset_axes((0.6, 0.95, 0.36, 0.035))

@@ -1,6 +1,7 @@
 """A complex model overfits a noisy simple target, and a noiseless complex one just as well."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -85,7 +86,7 @@ def _draw_kinds(s: Noise, examples: list[Example]) -> Figure:
     titles = ["Stochastic noise: y − f(x)", "Deterministic noise: f(x) − h*(x)"]
     figure = _scenes(examples, titles)
     left, right = figure.axes
-    shade = {"color": style.ORANGE, "label": "noise"}
+    shade: dict[str, Any] = {"color": style.ORANGE, "label": "noise"}
     problems, run = examples[0]
     x, y = problems.x[run], problems.y[run, 0]
     left.vlines(x, np.interp(x, X, curve(problems.target[run, 0])), y, linewidth=3.5, **shade)

@@ -16,7 +16,7 @@ from pipeline.experiments.polynomials import Problems
 from pipeline.experiments.result import Result, Row, Table
 from pipeline.reports import style
 from pipeline.settings.experiments import Regularizers
-from pipeline.settings.model import L2, WeightElimination
+from pipeline.settings.model import L2, RegularizerSettings, WeightElimination
 from pipeline.settings.search import Stopping
 
 LAMS = np.geomspace(1e-4, 1e5, 91)
@@ -25,7 +25,7 @@ PENALTIES = {
     "low_order": (Tikhonov(weights="low_order"), r"favours low orders, $\gamma_q = 2^q$"),
     "high_order": (Tikhonov(weights="high_order"), r"favours high orders, $\gamma_q = 2^{-q}$"),
 }
-ON_NETWORKS = {
+ON_NETWORKS: dict[str, RegularizerSettings] = {
     "weight_decay": L2(biases=True),
     "weight_elimination": WeightElimination(biases=True),
 }

@@ -1,6 +1,6 @@
 """What an experiment delivers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,5 +49,5 @@ def _cell(row: Row, key: str) -> str:
 @dataclass(frozen=True)
 class Result:
     tables: dict[str, Table]  # the main one is "rows"
-    figures: dict[str, Callable[[], Figure]]  # by file name; each draws when it is called
+    figures: Mapping[str, Callable[[], Figure]]  # by file name; each draws when it is called
     notes: Sequence[str] = ()

@@ -19,6 +19,7 @@ from pipeline.reports import style
 from pipeline.settings.experiments import Xor
 from pipeline.settings.model import L2
 from pipeline.settings.search import Stopping
+from pipeline.settings.space import Params
 
 # By (depth, width): an independent computation in torch, from 30 and from 100 starts.
 REFERENCE = {(4, 100): 1.0, (1, 2): 0.21}
@@ -35,7 +36,7 @@ def _train(s: Xor, shapes: list[Shape]) -> dict[Shape, list[Fit]]:
     split = networks.as_split([(rows, rows)], rows, np.full(CORNERS, 1 / CORNERS), 0.0)
     model, jobs = replace(networks.PLAIN, optimizer="sgd"), []
     for depth, width in reversed(shapes):
-        params = {"depth": depth, "width": width, "iterations": s.iterations, "lam": 0.0}
+        params: Params = {"depth": depth, "width": width, "iterations": s.iterations, "lam": 0.0}
         runs = s.runs if width < WIDE else min(s.runs, s.wide_runs)
         trials = [Trial(start, params | {"lr": CORNERS * s.lr}) for start in range(runs)]
         drawn = CURVES if (depth, width) in (shapes[0], shapes[-1]) else 0

@@ -10,6 +10,7 @@ from annotated_types import Ge, Le, Len
 
 from pipeline.errors import InputError, suggestion
 from pipeline.settings.base import Checked, Share
+from pipeline.settings.services import Tracking
 
 T = TypeVar("T")
 Several = Annotated[tuple[T, ...], Len(1, 500)]
@@ -35,6 +36,7 @@ MAX_NUMBERS = 25_000_000  # in the largest array, of which a few copies exist at
 class Experiment(Checked):
     seed: Annotated[int, Ge(0)] = 0
     store: str = "mlruns"
+    tracking: Tracking = Tracking()  # noqa: RUF009 (frozen)
     figures: str | None = None  # a folder that gets a copy of the figures
     workers: Annotated[int, Ge(1), Le(64)] = 2
 

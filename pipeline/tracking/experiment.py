@@ -1,5 +1,6 @@
 """Writing an overfitting experiment to MLflow, where it is no study: it has no identity tag."""
 
+import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +10,7 @@ from filelock import FileLock
 
 from pipeline.errors import InputError
 from pipeline.tracking import fields
-from pipeline.tracking.read import Record
+from pipeline.tracking.read import Record, pages
 from pipeline.tracking.store import Store, load_mlflow, slug
 from pipeline.tracking.write import free_name
 
@@ -21,7 +22,8 @@ class ExperimentWriter:
         self._store, self._client = store, store.client(create=True)
         self._started = int(time.time() * 1000)
         self.name = f"experiment-{name}"
-        with FileLock(store.folder / ".create.lock"):
+        store.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(store.folder / ".experiment.lock"):
             self._id = self._open()
 
     def _open(self) -> str:
@@ -33,7 +35,7 @@ class ExperimentWriter:
             raise InputError(f"{self.name} is the name of a study in this store. Give store=DIR.")
         elif found:
             return found.experiment_id
-        location = f"mlflow-artifacts:/{slug(self.name)}"
+        location = None if self._store.is_server else f"mlflow-artifacts:/{slug(self.name)}"
         return client.create_experiment(self.name, location, {fields.KIND: "experiment"})
 
     def log(
@@ -55,4 +57,25 @@ class ExperimentWriter:
         )
         client.log_artifacts(info.run_id, str(files))
         client.set_terminated(info.run_id)
-        return info.run_id, self._store.artifacts / slug(self.name) / info.run_id / "artifacts"
+        folder = self._store.artifacts / slug(self.name) / info.run_id / "artifacts"
+        if not folder.exists():  # a server has them, and the user needs them at hand
+            shutil.copytree(files, folder)
+        return info.run_id, folder
+
+
+def experiment_pages(store: Store, name: str | None) -> tuple[str, dict[str, str]] | None:
+    """The name and UI pages of the named experiment, or of the latest where there is no study."""
+    client = store.client()
+    every = list(pages(client.search_experiments))
+    if name is None and any(fields.IDENTITY in found.tags for found in every):
+        return None
+    ours = {
+        found.experiment_id: found.name
+        for found in every
+        if found.tags.get(fields.KIND) == "experiment" and name in (None, found.name)
+    }
+    for run in client.search_runs(list(ours), max_results=1) if ours else ():  # the latest
+        runs, mode = f"#/experiments/{run.info.experiment_id}/runs", "workflowType=machine_learning"
+        links = {"table": f"{runs}?{mode}", "figures": f"{runs}/{run.info.run_id}/artifacts?{mode}"}
+        return ours[run.info.experiment_id], links
+    return None

@@ -11,12 +11,14 @@ from typing import Any
 from pipeline.errors import InputError
 from pipeline.experiments.result import Result, Table
 from pipeline.reports import style
-from pipeline.reports.text import number
+from pipeline.reports.text import command, number
 from pipeline.settings.check import flatten, plain
 from pipeline.settings.experiments import Experiment
 from pipeline.tracking.experiment import ExperimentWriter
 from pipeline.tracking.provenance import provenance
 from pipeline.tracking.store import Store
+
+UNRECORDED = ("store", "tracking", "figures", "workers")  # none of which changes a result
 
 
 def run_experiment(name: str, settings: Experiment) -> tuple[dict[str, Any], str]:
@@ -24,9 +26,10 @@ def run_experiment(name: str, settings: Experiment) -> tuple[dict[str, Any], str
     copies = Path(settings.figures).expanduser() if settings.figures else None
     if copies and copies.exists() and not copies.is_dir():
         raise InputError(f"figures={copies} is a file. Give a folder.")
-    writer = ExperimentWriter(Store.at(settings.store), name)
+    store = Store.at(settings.store, settings.tracking.uri)
+    writer = ExperimentWriter(store, name)
     result: Result = importlib.import_module(f"pipeline.experiments.{name}").run(settings)
-    config = {k: v for k, v in plain(settings).items() if k not in ("store", "figures", "workers")}
+    config = {k: v for k, v in plain(settings).items() if k not in UNRECORDED}
     metrics = {k: v for table in result.tables.values() for k, v in _metrics(table).items()}
     with TemporaryDirectory() as draft:
         _write(result, Path(draft))
@@ -45,7 +48,7 @@ def run_experiment(name: str, settings: Experiment) -> tuple[dict[str, Any], str
     }
     parts = [table.text() for table in result.tables.values()] + list(result.notes)
     parts.append("\n  ".join(["Figures:", *map(str, figures)]))
-    parts.append(f"The tables and figures are in MLflow, under {writer.name} (occam ui).")
+    parts.append(f"To see this in MLflow: {command('ui', writer.name, store.folder)}")
     return values, "\n\n".join(parts)
 
 
