@@ -1,0 +1,235 @@
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from pipeline.core.backend import NumpyBackend, TorchBackend
+from pipeline.core.batches import Shuffle
+from pipeline.core.engine import Engine
+from pipeline.core.models import build_model, fit_stack
+from pipeline.core.network import Network
+from pipeline.core.trainer import member_rng, train
+from pipeline.core.trial import Recipe, Stack, Trial
+from pipeline.settings.model import L2, NetworkModel
+from pipeline.settings.search import Stopping
+
+MIXED = [  # depth, width, λ, iterations, lr
+    (1, 5, 0.0, 30, 0.05),
+    (3, 7, 0.5, 17, 0.02),
+    (1, 5, 2.0, 11, 0.01),
+    (2, 16, 0.01, 25, 0.03),
+    (0, 1, 1.0, 9, 0.1),
+]
+TO_THE_END = Stopping(checkpoints=4)
+
+
+def trials(rows=MIXED):
+    keys = ("depth", "width", "lam", "iterations", "lr")
+    return tuple(Trial(i, dict(zip(keys, row, strict=True))) for i, row in enumerate(rows))
+
+
+def recipe(stopping=TO_THE_END, biases=True, **model):
+    model = {"scaling": "none", "precision": "float64", "batch_size": "full"} | model
+    return Recipe(NetworkModel(**model), L2(biases=biases), stopping, seed=3)
+
+
+class Alone(nn.Module):
+    """The same network in torch.nn, from the same first weights."""
+
+    def __init__(self, net, start):
+        super().__init__()
+        self.net = net
+        self.layers = nn.ModuleList()
+        for (matrix,) in net.matrices(torch.tensor(start[None])):
+            layer = nn.Linear(matrix.shape[1] - 1, len(matrix), dtype=torch.float64)
+            layer.load_state_dict({"weight": matrix[:, :-1], "bias": matrix[:, -1]})
+            self.layers.append(layer)
+        waves = start[len(start) - 2 * net.numeric * net.embedding :]
+        self.waves = nn.Parameter(torch.tensor(waves).reshape(net.numeric, net.embedding, 2))
+
+    def forward(self, x):
+        phase = x[:, : self.net.numeric, None] * self.waves[..., 0] + self.waves[..., 1]
+        h = torch.cat([x, phase.sin().flatten(1)], dim=1)
+        for layer in self.layers[:-1]:
+            h = layer(h).relu() if self.net.activation == "relu" else nn.SiLU()(2 * layer(h))
+        return self.layers[-1](h)
+
+    def loss(self, x, y):
+        out, y = self(torch.tensor(x)), torch.tensor(y)
+        if self.net.outputs == 1:
+            return nn.functional.mse_loss(out[:, 0], y)
+        return nn.functional.cross_entropy(out, y.long())
+
+    def flat(self):
+        parts = [torch.cat([one.weight, one.bias[:, None]], 1).ravel() for one in self.layers]
+        return torch.cat([*parts, self.waves.ravel()]).detach().numpy()
+
+
+def train_alone(recipe, trial, split, f):
+    model, params, rows = recipe.model, trial.params, split.folds[f].train
+    net = build_model(recipe).network(params, rows.x.shape[1], split.numeric, split.outputs)
+    rng = member_rng(recipe.seed, trial.number, f)
+    alone, order = Alone(net, net.initial(rng, params)), Shuffle(len(rows), rng)
+    if model.optimizer == "sgd":
+        optimizer = torch.optim.SGD(alone.parameters(), params["lr"])
+    else:
+        optimizer = torch.optim.Adam(alone.parameters(), params["lr"], (0.9, model.beta2))
+    penalised = [
+        p for name, p in alone.layers.named_parameters() if recipe.regularizer.biases or p.ndim > 1
+    ]
+    for step in range(params["iterations"]):
+        if model.schedule == "cosine":
+            done = (step + 0.5) / params["iterations"]
+            factor = min(1, 20 * done) * np.cos(np.pi * done / 2) ** 2
+            optimizer.param_groups[0]["lr"] = params["lr"] * factor
+        batch = slice(None) if model.batch_size == "full" else order.draw(model.batch_size)
+        penalty = params["lam"] / len(rows) * sum((p**2).sum() for p in penalised)
+        optimizer.zero_grad()
+        (alone.loss(rows.x[batch], rows.y[batch]) + penalty).backward()
+        optimizer.step()
+    return alone
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+@pytest.mark.parametrize("batch_size", ["full", 6])
+@pytest.mark.parametrize("classes", [0, 3])
+@pytest.mark.parametrize(
+    "style",
+    [
+        {},
+        {
+            "activation": "silu",
+            "embedding": 2,
+            "schedule": "cosine",
+            "beta2": 0.95,
+            "biases": False,
+        },
+    ],
+    ids=["plain", "mlp"],
+)
+def test_each_member_of_a_mixed_stack_matches_torch_alone(
+    make_split, optimizer, batch_size, classes, style
+):
+    split, how = (
+        make_split(classes=classes),
+        recipe(optimizer=optimizer, batch_size=batch_size, **style),
+    )
+    for fit in fit_stack(Stack(how, trials()), split):
+        alone = [train_alone(how, fit.score.trial, split, f) for f in range(3)]
+        np.testing.assert_allclose(fit.weights["weights"], [a.flat() for a in alone], atol=1e-8)
+        for key, part in ("E_in", "train"), ("E_val", "val"), ("E_out", "test"):
+            rows = [getattr(fold, part) for fold in split.folds]
+            errors = [a.loss(r.x, r.y).item() for a, r in zip(alone, rows, strict=True)]
+            assert fit.metrics[key] == pytest.approx(np.mean(errors), rel=1e-7)
+
+
+def test_one_sgd_step_is_the_weight_decay_formula(make_split):
+    split, lam, lr = make_split(), 0.7, 0.1
+    (fit,) = fit_stack(Stack(recipe(optimizer="sgd"), trials([(2, 4, lam, 1, lr)])), split)
+    net, rows = Network(3, 1, 2, 4), split.folds[0].train
+    w = net.initial(member_rng(3, 0, 0), {})
+    alone = Alone(net, w)
+    alone.loss(rows.x, rows.y).backward()
+    gradient = np.concatenate(
+        [torch.cat([one.weight.grad, one.bias.grad[:, None]], 1).ravel() for one in alone.layers]
+    )
+    expected = w * (1 - 2 * lr * lam / len(rows)) - lr * gradient
+    np.testing.assert_allclose(fit.weights["weights"][0], expected, atol=1e-14)
+
+
+@pytest.mark.parametrize("batch_size", ["full", 5])
+@pytest.mark.parametrize("style", [{}, {"activation": "silu", "embedding": 3}])
+def test_neighbours_change_no_bit_even_when_one_is_nan(make_split, batch_size, style):
+    split = make_split(dtype="float32")
+    how = recipe(
+        Stopping(kind="early"), optimizer="sgd", precision="float32", batch_size=batch_size, **style
+    )
+    stack = trials([(2, 9, 0.1, 60, 0.03), (2, 9, 0.1, 90, 1e6), (2, 9, 0.0, 37, 0.01)])
+    first, broken, last = fit_stack(Stack(how, stack), split)
+    assert (broken.score.status, broken.metrics) == ("diverged", {})
+    for together in first, last:
+        (single,) = fit_stack(Stack(how, (together.score.trial,)), split)
+        assert (single.metrics, single.curves) == (together.metrics, together.curves)
+        assert np.array_equal(single.weights["weights"], together.weights["weights"])
+
+
+def test_early_stopping_restores_the_weights_of_the_best_checkpoint(make_split):
+    split, overfits = make_split(), trials([(2, 32, 0.0, 600, 0.01)])
+    (fit,) = fit_stack(Stack(recipe(Stopping(kind="early", patience=99)), overfits), split)
+    score = fit.score
+    assert 0 < score.step < 300
+    assert score.E_val == min(score.curve) < 0.9 * score.curve[-1]
+    (short,) = fit_stack(Stack(recipe(), trials([(2, 32, 0.0, score.step, 0.01)])), split)
+    assert np.array_equal(short.weights["weights"], fit.weights["weights"])
+    assert short.metrics == fit.metrics
+
+
+def test_stopped_and_pruned_members_take_no_more_steps(make_split, monkeypatch):
+    taken, advance = np.zeros(9), Engine.advance
+
+    def counted(self, members, group, start, end):
+        taken[group] += end - start
+        advance(self, members, group, start, end)
+
+    monkeypatch.setattr(Engine, "advance", counted)
+    stops, pruned, runs = trials([(2, 32, 0.0, steps, 0.01) for steps in (3000, 3000, 4)])
+    stack = stops, replace(pruned, bars=(np.inf, np.inf, 0.0)), runs
+    fits = fit_stack(Stack(recipe(Stopping(kind="early", patience=4)), stack), make_split())
+    assert [fit.score.status for fit in fits] == ["complete", "pruned", "complete"]
+    ends = [fit.score.steps[-1] for fit in fits]
+    assert taken.tolist() == np.repeat(ends, 3).tolist()
+    assert (ends[0] < 1000, ends[1], ends[2]) == (True, 27, 4)
+
+
+def test_a_trial_cut_by_the_deadline_can_be_replayed(make_split):
+    split, how = make_split(), recipe(Stopping(kind="early"))
+    (cut,) = fit_stack(Stack(how, trials([(1, 4, 0.1, 9000, 0.01)]), deadline=time.time()), split)
+    assert cut.score.status == "timed_out"
+    (again,) = fit_stack(Stack(how, (replace(cut.score.trial, cut=cut.score.steps[-1]),)), split)
+    assert (again.score.status, again.metrics) == ("timed_out", cut.metrics)
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+@pytest.mark.parametrize("style", [{}, {"activation": "silu", "embedding": 2}])
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_torch_backend_stacked_as_on_a_gpu_agrees_with_numpy(
+    make_split, classes, style, device
+):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    split = make_split(classes=classes)
+    stack = Stack(
+        recipe(batch_size=7, **style), trials([(2, 6, 0.1, 30, 0.02), (2, 6, 1, 20, 0.01)])
+    )
+    net = build_model(stack.recipe).network(stack.trials[0].params, 3, 2, split.outputs)
+    backend = TorchBackend("float64", device)
+    backend.cache = 10**8
+    for ours, theirs in zip(
+        train(stack, split, net, backend, backend), fit_stack(stack, split), strict=True
+    ):
+        np.testing.assert_allclose(ours.weights["weights"], theirs.weights["weights"], atol=1e-9)
+
+
+@pytest.mark.parametrize("style", [{}, {"activation": "silu", "embedding": 2}])
+def test_bfloat16_products_follow_float32_and_repeat_exactly(make_split, style):
+    split = make_split(rows=200, dtype="float32")
+    how = recipe(precision="float32", batch_size=32, **style)
+    stack = Stack(how, trials([(2, 33, 0.1, 60, 0.003)] * 2))
+    net = build_model(how).network(stack.trials[0].params, 3, 2, 1)
+    backends = TorchBackend("float32", reduced=True), NumpyBackend("float32")
+    fit = train(stack, split, net, *backends)[1]
+    (single,) = train(replace(stack, trials=stack.trials[1:]), split, net, *backends)
+    assert single.metrics == fit.metrics
+    full = fit_stack(stack, split)[1]
+    assert fit.metrics["E_in"] != full.metrics["E_in"]
+    assert fit.curves["E_in"] == pytest.approx(full.curves["E_in"], rel=0.01)
+
+
+def test_every_epoch_visits_each_row_once_however_it_is_drawn():
+    whole = Shuffle(7, np.random.default_rng(0)).draw(70)
+    assert (np.sort(whole.reshape(10, 7)) == np.arange(7)).all()
+    pieces = Shuffle(7, np.random.default_rng(0))
+    assert np.concatenate([pieces.draw(n) for n in (3, 4, 20, 1, 42)]).tolist() == whole.tolist()
