@@ -2,6 +2,9 @@
 kind: mlp
 activation: silu # or relu
 embedding: 4 # learnt sin(ωx + φ) features for each numeric input; space.frequency scales ω
+gates: true # a learnt, penalised factor on each input
+zero_start: true # start the output layer and the embedding's weights at 0
+copies: auto # networks on each fold, which predict as their mean; from by_size
 scaling: robust # or standard, or none
 optimizer: adam # or sgd
 beta2: 0.95
@@ -12,13 +15,22 @@ by_size: # defaults from this many rows on; later entries amend earlier ones
   - rows: 0
     trials: 128
     batch_size: full
+    copies: 2
     space:
       depth: range(1,4)
       width: 16,32,64
       lam: tag(log,interval(1e-4,10))
       iterations: tag(log,interval(100,1000))
       lr: tag(log,interval(3e-3,1e-1))
-      frequency: tag(log,interval(0.1,10))
-  - rows: 200
-    trials: 48
-    batch_size: 128
+      frequency: tag(log,interval(0.3,20))
+  - rows: 150
+    trials: 32
+    batch_size: 64
+    copies: 3
+    space:
+      depth: 1,2
+      width: 16,32,64
+      lam: tag(log,interval(1e-4,10))
+      iterations: tag(log,interval(400,2000))
+      lr: tag(log,interval(5e-3,5e-2))
+      frequency: tag(log,interval(0.3,30))

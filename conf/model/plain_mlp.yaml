@@ -2,6 +2,9 @@
 kind: plain_mlp
 activation: relu # or silu
 embedding: 0 # learnt sin(ωx + φ) features for each numeric input
+gates: false # a learnt, penalised factor on each input
+zero_start: false # start the output layer and the embedding's weights at 0
+copies: 1 # networks on each fold, which predict as their mean
 scaling: auto # none on synthetic targets and standard on tables; or robust
 optimizer: adam # or sgd
 beta2: 0.999

@@ -6,6 +6,7 @@ import numpy as np
 
 from pipeline.core.architecture import Architecture, Pass
 from pipeline.core.backend import Backend, Tensor
+from pipeline.core.losses import ensemble
 from pipeline.core.split import Array
 
 TILE = 512  # rows at a time
@@ -19,8 +20,17 @@ class Forward:
     def __call__(self, weights: Array, inputs: Sequence[Array]) -> Array:
         """[members, outputs, rows] in float64, from each member's expanded [rows, features].
 
+        A member's weights are those of its copies, end to end, and it predicts as their ensemble.
         Members with fewer rows than the most get outputs beyond their own, which mean nothing.
         """
+        single = weights.reshape(-1, len(self._net.degree))
+        copies = len(single) // len(weights)
+        outputs = self._each(single, [x for x in inputs for _ in range(copies)])
+        if copies == 1:
+            return outputs
+        return ensemble(outputs.reshape(len(weights), copies, *outputs.shape[1:]).swapaxes(0, 1))
+
+    def _each(self, weights: Array, inputs: Sequence[Array]) -> Array:
         on = self._backend
         total = max(len(x) for x in inputs)
         tiles = -(-total // max(TILE, on.cache // 2**18))

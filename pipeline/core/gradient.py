@@ -30,7 +30,8 @@ class GradientModel:
             order = int(params["order"]) if "order" in params else None
             return Network(features, outputs, order=order)
         depth, width = int(params["depth"]), int(params["width"])
-        return Network(features, outputs, depth, width, model.activation, model.embedding, numeric)
+        style = model.activation, model.embedding, numeric, model.gates, model.zero_start
+        return Network(features, outputs, depth, width, *style)
 
     def _for(self, params: Params, split: Split) -> tuple[Network, int]:
         """The network, and the rows in its batch."""
@@ -38,13 +39,16 @@ class GradientModel:
         net = self.network(params, split.folds[0].train.x.shape[1], split.numeric, split.outputs)
         return net, rows if isinstance(batch, str) else min(rows, batch)
 
+    def _networks(self, split: Split) -> int:
+        return len(split.folds) * int(self.recipe.model.copies)
+
     def shape(self, params: Params) -> Hashable:
         return tuple(params.get(key) for key in ("depth", "width", "order"))
 
     def cost(self, params: Params, split: Split) -> float:
         net, rows = self._for(params, split)
         step = net.size * (rows * 3.5e-11 + 1e-9) + net.units * rows * 3e-10
-        return step * int(params["iterations"]) * len(split.folds)
+        return step * int(params["iterations"]) * self._networks(split)
 
     def stack_size(self, params: Params, split: Split) -> int:
         if self.recipe.device == "cuda":
@@ -54,7 +58,7 @@ class GradientModel:
 
     def memory(self, params: Params, split: Split) -> int:
         net, rows = self._for(params, split)
-        needed = 4 * 7 * net.size * len(split.folds) + member_bytes(net.size, net.units, rows)
+        needed = 4 * 7 * net.size * self._networks(split) + member_bytes(net.size, net.units, rows)
         return needed * (2 if self.recipe.model.precision == "float64" else 1)
 
     def fit(self, stack: Stack, split: Split) -> list[Fit]:

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from pipeline.core import layers
 from pipeline.core.architecture import Pass
 from pipeline.core.backend import Backend, Op, Tensor, assign
 from pipeline.core.regularizers import FREE
@@ -19,9 +20,11 @@ from pipeline.settings.space import Params
 
 @dataclass(frozen=True)
 class Network:
-    """`embedding` adds that many learnt sin(ωx + φ) of each of the first `numeric` features.
+    """A member's flat weights are each layer's matrix, then any gates, then any (ω, φ) pairs.
 
-    With an `order`, the inputs are L_1(x), ..., L_Q(x) of the one feature.
+    `embedding` appends that many sin(ωx + φ) of each of the first `numeric` features to the
+    inputs. `gates` multiplies each column of the first layer by a learnt factor; as the penalty
+    covers both, it can switch whole inputs off. With an `order`, the inputs are L_1(x)..L_Q(x).
     """
 
     features: int
@@ -31,6 +34,8 @@ class Network:
     activation: str = "relu"
     embedding: int = 0
     numeric: int = 0
+    gates: bool = False
+    zero_start: bool = False
     order: int | None = None
 
     @property
@@ -41,6 +46,10 @@ class Network:
     def _waves(self) -> int:
         return self.embedding * self.numeric
 
+    @property
+    def _gates(self) -> int:
+        return (self._inputs + self._waves + 1) * self.gates
+
     @cached_property
     def _layers(self) -> list[tuple[int, int]]:
         """(fan-in, fan-out) of each layer."""
@@ -49,7 +58,8 @@ class Network:
 
     @property
     def size(self) -> int:
-        return sum(out * (fan_in + 1) for fan_in, out in self._layers) + 2 * self._waves
+        matrices = sum(out * (fan_in + 1) for fan_in, out in self._layers)
+        return matrices + self._gates + 2 * self._waves
 
     @property
     def units(self) -> int:
@@ -57,8 +67,9 @@ class Network:
 
     @cached_property
     def degree(self) -> Array:
-        rows = [np.tile(np.roll(np.arange(fan_in + 1), -1), out) for fan_in, out in self._layers]
-        return np.concatenate([*rows, np.full(2 * self._waves, FREE)])
+        rows = [*self._layers, *[(self._gates - 1, 1)] * self.gates]
+        parts = [np.tile(np.roll(np.arange(fan_in + 1), -1), out) for fan_in, out in rows]
+        return np.concatenate([*parts, np.full(2 * self._waves, FREE)])
 
     def expand(self, x: Array) -> Array:
         if self.order is None:
@@ -66,14 +77,21 @@ class Network:
         return np.polynomial.legendre.legvander(x[:, 0], self.order)[:, 1:]
 
     def initial(self, rng: np.random.Generator, params: Params) -> Array:
-        """W and b uniform on ±1/√(fan-in), as torch.nn.Linear does; ω ~ N(0, frequency²)."""
-        layers = [
-            rng.uniform(-1, 1, out * (fan_in + 1)) / np.sqrt(max(fan_in, 1))
+        """W and b uniform on ±1/√(fan-in), as torch.nn.Linear does; ω ~ N(0, frequency²).
+
+        With `zero_start`, the output layer and the embedding's weights start at 0, so that the
+        network begins as a constant and takes up only the frequencies that it needs.
+        """
+        matrices = [
+            rng.uniform(-1, 1, (out, fan_in + 1)) / np.sqrt(max(fan_in, 1))
             for fan_in, out in self._layers
         ]
+        if self.zero_start:
+            matrices[-1][:] = matrices[0][:, self._inputs : -1] = 0
         spread = float(params.get("frequency", 1.0))
-        waves = [rng.normal(0, spread, self._waves), rng.uniform(-np.pi, np.pi, self._waves)]
-        return np.concatenate([*layers, np.column_stack(waves).ravel()])
+        waves = rng.normal(0, spread, self._waves), rng.uniform(-np.pi, np.pi, self._waves)
+        parts = [*matrices, np.ones(self._gates), np.column_stack(waves)]
+        return np.concatenate([part.ravel() for part in parts])
 
     def matrices(self, weights: Tensor) -> list[Tensor]:
         """Views [members, fan-out, fan-in + 1] of each layer in [members, weights]."""
@@ -84,45 +102,61 @@ class Network:
             start = end
         return views
 
+    def gate_factors(self, weights: Tensor) -> Tensor:
+        """A view [members, 1, fan-in + 1] of the gates."""
+        end = self.size - 2 * self._waves
+        return weights[:, None, end - self._gates : end]
+
+    def waves(self, weights: Tensor) -> Tensor:
+        """A view [members, numeric, embedding, 2] of each (ω, φ)."""
+        own = weights[:, self.size - 2 * self._waves :]
+        return own.reshape(len(weights), self.numeric, self.embedding, 2)
+
     def bind(self, backend: Backend, weights: Tensor, rows: int, grad: Tensor = None) -> Pass:
         members, matmul = len(weights), backend.xp.matmul
         low = partial(backend.zeros, members, reduced=True)
+        training = grad is not None
+        grad = grad if training else backend.zeros(*weights.shape)
+        low_weights, low_grad = weights, grad
         forward: list[Op] = []
         finish: list[Op] = []
-        low_weights, low_grad = weights, grad
         if backend.reduced:
             low_weights, low_grad = low(self.size), low(self.size)
             forward.append(assign(low_weights, weights))
             finish.append(assign(grad, low_grad))
 
+        def add(ops: layers.Ops, after: list[Op]) -> None:
+            forward.extend(ops[0])
+            after.extend(ops[1])
+
         h = [low(fan_in + 1, rows) for fan_in, _ in self._layers]
         for layer in h:
             layer[:, -1] = 1
+        w, g = self.matrices(low_weights), self.matrices(low_grad)
         outputs, inputs = low(self.outputs, rows), h[0][:, : self._inputs]
         d_waves = low(self._waves, rows)
         if self._waves:
             inputs = backend.zeros(members, self._inputs, rows)
-            ahead, back = self._embed(backend, weights, grad, inputs, h[0], d_waves)
-            forward += ahead
-            finish += back
+            pairs = self.waves(weights), self.waves(grad)
+            add(layers.embedding(backend, *pairs, inputs, h[0], d_waves), finish)
+        if self.gates:
+            w[0] = low(*w[0].shape[1:])
+            both = [(self.matrices(flat)[0], self.gate_factors(flat)) for flat in (weights, grad)]
+            add(layers.gates(backend, *both[0], *both[1], w[0]), finish)
 
-        w = self.matrices(low_weights)
         spare = [low(self.width, rows) for _ in range(min(self.depth, 2))]
         d = [spare[i % 2] for i in range(self.depth)]
-        undo = []
+        undo: list[list[Op]] = [[] for _ in range(self.depth + 1)]
         for i in range(self.depth):
             forward.append(partial(matmul, w[i], h[i], out=h[i + 1][:, :-1]))
-            ahead, back = self._activate(backend, h[i + 1][:, :-1], d[i])
-            forward += ahead
-            undo.append(back)
+            add(layers.ACTIVATIONS[self.activation](backend, h[i + 1][:, :-1], d[i]), undo[i + 1])
         forward.append(partial(matmul, w[-1], h[-1], out=outputs))
-        if grad is None:
+        if not training:
             return Pass(inputs, outputs, forward)
 
         # A product over an inner size of 1 misses BLAS and is 10× slower than one padded to 2.
         padded = low(max(self.outputs, 2), rows)
         d.append(padded[:, : self.outputs])
-        g = self.matrices(low_grad)
         backward: list[Op] = []
         for i in reversed(range(self.depth + 1)):
             backward.append(partial(matmul, d[i], h[i].mT, out=g[i]))
@@ -134,57 +168,5 @@ class Network:
                 backward.append(assign(wide[:, :1], through))
                 through, above = wide, padded
             backward.append(partial(matmul, through.mT, above, out=d[i - 1] if i else d_waves))
-            backward += undo[i - 1] if i else []
+            backward += undo[i]
         return Pass(inputs, outputs, forward, d[-1], backward + finish)
-
-    def _activate(self, backend: Backend, h: Tensor, d: Tensor) -> tuple[list[Op], list[Op]]:
-        """Ops that activate `h` in place, and ops that carry `d` back through that."""
-        if self.activation == "relu":
-            return backend.relu(h), backend.relu_backward(d, h)
-        # silu(2a) = a·u with u = 1 + tanh a. Its slope is u + h·(2 − u).
-        xp, u = backend.xp, backend.zeros(*h.shape, reduced=True)
-
-        def forward() -> None:
-            xp.tanh(h, out=u)
-            xp.add(u, 1, out=u)
-            xp.multiply(h, u, out=h)
-
-        def backward() -> None:  # as 2 + (u − 2)(1 − h), which needs no further array
-            xp.subtract(u, 2, out=u)
-            xp.multiply(h, u, out=h)
-            xp.subtract(u, h, out=u)
-            xp.add(u, 2, out=u)
-            xp.multiply(d, u, out=d)
-
-        return [forward], [backward]
-
-    def _embed(
-        self, backend: Backend, weights: Tensor, grad: Tensor, x: Tensor, h: Tensor, d: Tensor
-    ) -> tuple[list[Op], list[Op]]:
-        """Ops that fill the first layer `h` from `x`, and ops that turn `d` into a gradient.
-
-        The phases keep the weights' full precision.
-        """
-        xp, (members, _, rows) = backend.xp, x.shape
-        grouped = (members, self.numeric, self.embedding)
-        pairs = backend.zeros(members, self.numeric, 2, rows)
-        pairs[:, :, 1] = 1
-        phase = backend.zeros(members, self._waves, rows)
-        by_feature = phase.reshape(*grouped, rows)
-
-        def own(flat: Tensor) -> Tensor:
-            return flat[:, -2 * self._waves :].reshape(*grouped, 2)
-
-        forward: list[Op] = [
-            assign(h[:, : self._inputs], x),
-            assign(pairs[:, :, 0], x[:, : self.numeric]),
-            partial(xp.matmul, own(weights), pairs, out=by_feature),
-            partial(xp.sin, phase, out=h[:, self._inputs : -1]),
-        ]
-        if grad is None:
-            return forward, []
-        return forward, [
-            partial(xp.cos, phase, out=phase),
-            partial(xp.multiply, phase, d, out=phase),
-            partial(xp.matmul, by_feature, pairs.mT, out=own(grad)),
-        ]

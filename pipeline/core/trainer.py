@@ -1,6 +1,7 @@
 """The stacked trainer: trials × folds of one shape, from the first step to the stopping point."""
 
 import time
+from itertools import product
 
 import numpy as np
 
@@ -18,9 +19,9 @@ from pipeline.core.trial import Fit, Score, Stack
 NEGLIGIBLE = 1e-24
 
 
-def member_rng(seed: int, trial: int, fold: int) -> np.random.Generator:
+def member_rng(seed: int, trial: int, fold: int, copy: int = 0) -> np.random.Generator:
     """The source of a member's initial weights and, after them, of its minibatches."""
-    return np.random.default_rng([seed, trial, fold])
+    return np.random.default_rng([seed, trial, fold, copy])
 
 
 def member_bytes(weights: int, units: int, rows: int) -> int:
@@ -38,7 +39,8 @@ def train(
     batches = Batches(split, net, fast, target, model.batch_size)
     regularizer = build_regularizer(recipe.regularizer)
     problem = Problem(net, fast, batches, build_optimizer(model), regularizer, model.schedule)
-    members = _members(stack, problem, folds)
+    members = _members(stack, problem, folds, int(model.copies))
+    per_trial = folds * int(model.copies)
     weights = members.state[0].reshape(len(stack.trials), folds, -1)
     judge = Judge(split, net, exact, target)
     histories = [
@@ -51,7 +53,7 @@ def train(
     step = 0
     while live := [i for i, history in enumerate(histories) if history.watch.status is None]:
         until = min(histories[i].watch.due for i in live)
-        active = _numbers(live, folds)
+        active = _numbers(live, per_trial)
         groups = np.array_split(active, -(-len(active) // most))
         sizes = {len(group) for group in groups}
         engines = {size: engines.get(size) or Engine(problem, size) for size in sizes}
@@ -62,7 +64,7 @@ def train(
         else:
             step = until
             due = [i for i in live if histories[i].watch.due == step]
-            _flush(members, _numbers(due, folds))
+            _flush(members, _numbers(due, per_trial))
             judge.checkpoint([histories[i] for i in due], weights[due])
             continue
         for i in live:
@@ -70,20 +72,22 @@ def train(
     return [_fit(history, stack, problem, judge, target) for history in histories]
 
 
-def _numbers(trials: list[int], folds: int) -> Array:
+def _numbers(trials: list[int], per_trial: int) -> Array:
     """The members of these trials."""
-    return (np.array(trials)[:, None] * folds + np.arange(folds)).ravel()
+    return (np.array(trials)[:, None] * per_trial + np.arange(per_trial)).ravel()
 
 
-def _members(stack: Stack, problem: Problem, folds: int) -> Members:
+def _members(stack: Stack, problem: Problem, folds: int, copies: int) -> Members:
+    every = list(product(stack.trials, range(folds), range(copies)))
+
     def each(key: str) -> Array:
-        return np.repeat([float(trial.params[key]) for trial in stack.trials], folds)
+        return np.array([float(trial.params[key]) for trial, _, _ in every])
 
-    rngs = [member_rng(stack.recipe.seed, t.number, f) for t in stack.trials for f in range(folds)]
+    rngs = [member_rng(stack.recipe.seed, trial.number, f, copy) for trial, f, copy in every]
     dtype = "float64" if stack.recipe.model.precision == "float64" else "float32"
-    starts = [problem.net.initial(r, stack.trials[i // folds].params) for i, r in enumerate(rngs)]
+    starts = [problem.net.initial(rng, one[0].params) for one, rng in zip(every, rngs, strict=True)]
     weights = np.array(starts, dtype)
-    fold = np.tile(np.arange(folds), len(stack.trials))
+    fold = np.array([f for _, f, _ in every])
     return Members(
         state=[weights, *(np.zeros_like(weights) for _ in range(problem.optimizer.moments))],
         fold=fold,
@@ -119,8 +123,10 @@ def _fit(
     score, params = watch.score(history.E_val_se), watch.trial.params
     metrics = {"E_val": score.E_val} | judge.metrics(history.weights)
     swept = {key: float(params[key]) for key in regularizer.keys}
-    values = regularizer.value(history.weights.astype(float), **swept)
-    penalty = (regularizer.gamma(problem.net.degree) * values).sum(axis=1) * target.scale**2
+    gamma = regularizer.gamma(problem.net.degree)
+    values = regularizer.value(history.weights.astype(float).reshape(-1, len(gamma)), **swept)
+    per_copy = (gamma * values).sum(axis=1).reshape(len(history.weights), -1)
+    penalty = per_copy.mean(axis=1) * target.scale**2
     per_row = float(np.mean(penalty / problem.batches.counts))
     metrics["E_aug"] = metrics["E_in"] + float(params["lam"]) * per_row
     curves = {"E_in": tuple(history.E_in), "E_val": score.curve, "E_out": tuple(history.E_out)}

@@ -19,6 +19,7 @@ class Tier(Checked):
     rows: int
     trials: Count | None = None
     batch_size: BatchSize | None = None
+    copies: Count | None = None
     space: Space = field(default_factory=dict)
 
 
@@ -32,6 +33,7 @@ class BaseModel(Checked):
     schedule: Literal["constant", "cosine"] = "constant"
     batch_size: BatchSize | Auto = "auto"
     precision: Literal["float64", "float32", "mixed"] | Auto = "auto"
+    copies: Annotated[int, Ge(1), Le(64)] | Auto = 1
     by_size: tuple[Tier, ...] = ()
 
 
@@ -40,6 +42,8 @@ class NetworkModel(BaseModel):
     kind: Literal["mlp", "plain_mlp"] = "plain_mlp"
     activation: Literal["relu", "silu"] = "relu"
     embedding: Annotated[int, Ge(0), Le(64)] = 0
+    gates: bool = False
+    zero_start: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

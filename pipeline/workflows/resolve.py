@@ -43,6 +43,7 @@ def _tier(model: ModelSettings, rows: int) -> Tier:
                 rows=tier.rows,
                 trials=tier.trials or merged.trials,
                 batch_size=tier.batch_size or merged.batch_size,
+                copies=tier.copies or merged.copies,
                 space=merged.space | tier.space,
             )
     return merged
@@ -56,6 +57,8 @@ def _model(settings: Settings, dataset: Dataset, tier: Tier) -> ModelSettings:
         model = replace(model, scaling="none" if dataset.synthetic else "standard")
     if model.batch_size == "auto":
         model = replace(model, batch_size=tier.batch_size or "full")
+    if model.copies == "auto":
+        model = replace(model, copies=tier.copies or 1)
     if is_closed_form(model):
         return replace(model, precision="float64")
     if model.precision == "auto":

@@ -48,14 +48,17 @@ class Alone(nn.Module):
             layer.load_state_dict({"weight": matrix[:, :-1], "bias": matrix[:, -1]})
             self.layers.append(layer)
         waves = start[len(start) - 2 * net.numeric * net.embedding :]
+        self.gates = nn.Parameter(torch.ones(self.layers[0].in_features + 1).double(), net.gates)
         self.waves = nn.Parameter(torch.tensor(waves).reshape(net.numeric, net.embedding, 2))
 
     def forward(self, x):
         phase = x[:, : self.net.numeric, None] * self.waves[..., 0] + self.waves[..., 1]
         h = torch.cat([x, phase.sin().flatten(1)], dim=1)
-        for layer in self.layers[:-1]:
-            h = layer(h).relu() if self.net.activation == "relu" else nn.SiLU()(2 * layer(h))
-        return self.layers[-1](h)
+        first = self.layers[0]
+        a = nn.functional.linear(h * self.gates[:-1], first.weight, first.bias * self.gates[-1])
+        for layer in self.layers[1:]:
+            a = layer(a.relu() if self.net.activation == "relu" else nn.SiLU()(2 * a))
+        return a
 
     def loss(self, x, y):
         out, y = self(torch.tensor(x)), torch.tensor(y)
@@ -65,13 +68,15 @@ class Alone(nn.Module):
 
     def flat(self):
         parts = [torch.cat([one.weight, one.bias[:, None]], 1).ravel() for one in self.layers]
-        return torch.cat([*parts, self.waves.ravel()]).detach().numpy()
+        return (
+            torch.cat([*parts, *[self.gates] * self.net.gates, self.waves.ravel()]).detach().numpy()
+        )
 
 
-def train_alone(recipe, trial, split, f):
+def train_alone(recipe, trial, split, f, copy=0):
     model, params, rows = recipe.model, trial.params, split.folds[f].train
     net = build_model(recipe).network(params, rows.x.shape[1], split.numeric, split.outputs)
-    rng = member_rng(recipe.seed, trial.number, f)
+    rng = member_rng(recipe.seed, trial.number, f, copy)
     alone, order = Alone(net, net.initial(rng, params)), Shuffle(len(rows), rng)
     if model.optimizer == "sgd":
         optimizer = torch.optim.SGD(alone.parameters(), params["lr"])
@@ -86,7 +91,8 @@ def train_alone(recipe, trial, split, f):
             factor = min(1, 20 * done) * np.cos(np.pi * done / 2) ** 2
             optimizer.param_groups[0]["lr"] = params["lr"] * factor
         batch = slice(None) if model.batch_size == "full" else order.draw(model.batch_size)
-        penalty = params["lam"] / len(rows) * sum((p**2).sum() for p in penalised)
+        gates = alone.gates[: None if recipe.regularizer.biases else -1]
+        penalty = params["lam"] / len(rows) * sum((p**2).sum() for p in [*penalised, gates])
         optimizer.zero_grad()
         (alone.loss(rows.x[batch], rows.y[batch]) + penalty).backward()
         optimizer.step()
@@ -103,6 +109,8 @@ def train_alone(recipe, trial, split, f):
         {
             "activation": "silu",
             "embedding": 2,
+            "gates": True,
+            "zero_start": True,
             "schedule": "cosine",
             "beta2": 0.95,
             "biases": False,
@@ -126,6 +134,17 @@ def test_each_member_of_a_mixed_stack_matches_torch_alone(
             assert fit.metrics[key] == pytest.approx(np.mean(errors), rel=1e-7)
 
 
+def test_copies_train_apart_and_predict_as_their_mean(make_split):
+    split, how = make_split(), recipe(copies=2, batch_size=6)
+    (fit,) = fit_stack(Stack(how, trials(MIXED[1:2])), split)
+    errors = []
+    for f, fold in enumerate(split.folds):
+        copies = [train_alone(how, fit.score.trial, split, f, copy) for copy in range(2)]
+        mean = sum(copy(torch.tensor(fold.val.x)) for copy in copies).detach().numpy()[:, 0] / 2
+        errors.append(np.mean((mean - fold.val.y) ** 2))
+    assert fit.metrics["E_val"] == pytest.approx(np.mean(errors), rel=1e-7)
+
+
 def test_one_sgd_step_is_the_weight_decay_formula(make_split):
     split, lam, lr = make_split(), 0.7, 0.1
     (fit,) = fit_stack(Stack(recipe(optimizer="sgd"), trials([(2, 4, lam, 1, lr)])), split)
@@ -141,7 +160,9 @@ def test_one_sgd_step_is_the_weight_decay_formula(make_split):
 
 
 @pytest.mark.parametrize("batch_size", ["full", 5])
-@pytest.mark.parametrize("style", [{}, {"activation": "silu", "embedding": 3}])
+@pytest.mark.parametrize(
+    "style", [{}, {"activation": "silu", "embedding": 3, "gates": True, "copies": 2}]
+)
 def test_neighbours_change_no_bit_even_when_one_is_nan(make_split, batch_size, style):
     split = make_split(dtype="float32")
     how = recipe(
@@ -193,7 +214,7 @@ def test_a_trial_cut_by_the_deadline_can_be_replayed(make_split):
 
 
 @pytest.mark.parametrize("classes", [0, 3])
-@pytest.mark.parametrize("style", [{}, {"activation": "silu", "embedding": 2}])
+@pytest.mark.parametrize("style", [{}, {"activation": "silu", "embedding": 2, "gates": True}])
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_the_torch_backend_stacked_as_on_a_gpu_agrees_with_numpy(
     make_split, classes, style, device
@@ -213,7 +234,7 @@ def test_the_torch_backend_stacked_as_on_a_gpu_agrees_with_numpy(
         np.testing.assert_allclose(ours.weights["weights"], theirs.weights["weights"], atol=1e-9)
 
 
-@pytest.mark.parametrize("style", [{}, {"activation": "silu", "embedding": 2}])
+@pytest.mark.parametrize("style", [{}, {"activation": "silu", "embedding": 2, "gates": True}])
 def test_bfloat16_products_follow_float32_and_repeat_exactly(make_split, style):
     split = make_split(rows=200, dtype="float32")
     how = recipe(precision="float32", batch_size=32, **style)

@@ -1,0 +1,27 @@
+"""A whole study without its record, for benchmarks of its statistics."""
+
+from contextlib import closing
+
+from pipeline.config.compose import compose
+from pipeline.core.models import fit_stack
+from pipeline.workflows.conclude import Conclusion, conclude
+from pipeline.workflows.evidence import linear_baseline
+from pipeline.workflows.plan import make_plan
+from pipeline.workflows.waves import waves
+
+
+class InProcess:
+    """An executor for benchmarks that run one study on each core."""
+
+    def run(self, stacks, split):
+        return (fit_stack(stack, split) for stack in stacks)
+
+    def close(self):
+        pass
+
+
+def study(overrides: list[str], frames=None) -> Conclusion:
+    plan = make_plan(compose([*overrides, "lam_path=false"]), frames)
+    with closing(InProcess()) as executor:
+        fits = [fit for wave in waves(plan, executor) for fit in wave]
+        return conclude(plan, executor, lambda: fits, linear_baseline(plan, executor))
