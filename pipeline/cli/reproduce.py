@@ -1,8 +1,10 @@
 """occam reproduce"""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from pipeline.cli import arguments
+from pipeline.settings.own import CODE_KEYS
 
 KEYS = ("workers", "data.path", "data.val_path", "data.test_path")
 
@@ -10,18 +12,24 @@ KEYS = ("workers", "data.path", "data.val_path", "data.test_path")
 def run(argv: Sequence[str]) -> int:
     parser = arguments.parser(
         "reproduce",
-        "[STUDY] [--trial N] [data.path=FILE] [workers=N] [store=DIR]",
+        "[STUDY] [--trial N] [data.path=FILE] [model.build=CODE] [workers=N] [store=DIR]",
         "Retrain a study from its record and compare. Exits 1 on a mismatch.",
     )
     parser.add_argument("--trial", type=int, metavar="N", help="retrain this trial alone")
     args = parser.parse_intermixed_args(argv)
-    names, values = arguments.split_words(args.words, 1, KEYS)
+    code = {group: f"{group}.{key}" for group, key in CODE_KEYS.items()}
+    names, values = arguments.split_words(args.words, 1, [*KEYS, *code.values()])
 
     from pipeline import api
     from pipeline.cli.progress import Printer
     from pipeline.reports.text import reproduction_text
 
-    name, store = names[0] if names else None, values.pop("store")
-    result = api.reproduce_study(name, store, args.trial, values, Printer().progressed)
+    named = {group: values.get(key) for group, key in code.items()}
+    study = api.load(names[0] if names else None, values["store"], **named)
+    data, val, test = (values.get(key) and Path(values[key]) for key in KEYS[1:])
+    workers = values.get("workers", "auto")
+    result = study.reproduce(
+        data, val=val, test=test, trial=args.trial, workers=workers, observer=Printer()
+    )
     arguments.emit(result, reproduction_text(result), args.json)
     return 0 if result["reproduced"] else 1

@@ -33,7 +33,7 @@ def run(argv: Sequence[str]) -> None:
 
         words = [word for word in args.words if word != "job"]  # Hydra's own is `--cfg job`
         compose(words, **where)
-        values = compose_values(words, **where)
+        values = compose_values(words, **where, resolve=False)  # ${oc.env:...} may be a secret
         arguments.emit(values, to_yaml(values).rstrip(), args.json)
         return
 
@@ -41,5 +41,5 @@ def run(argv: Sequence[str]) -> None:
     from pipeline.cli.progress import Printer
     from pipeline.reports.text import answer_text
 
-    study = api.sweep(args.words, **where, observer=Printer(), started=started)
+    study = api.sweep(settings=args.words, **where, observer=Printer(), started=started)
     arguments.emit(study.answer, answer_text(study.answer, study.store.folder), args.json)

@@ -1,24 +1,22 @@
 """Composing the config groups and the user's overrides into checked settings."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from importlib.resources import files
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-# The public `compose` needs Hydra's global state, which the caller's own Hydra app may hold, and
-# cannot put the user's folder before ours.
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
 from hydra.errors import HydraException
-from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from pipeline.config import grammar
-from pipeline.errors import InputError, suggestion
-from pipeline.settings.check import check
+from pipeline.config.folder import Folders
+from pipeline.errors import InputError
+from pipeline.settings.check import check, flatten
+from pipeline.settings.own import CODE_KEYS
+from pipeline.settings.space import DOMAINS
 from pipeline.settings.study import Settings
 
 # Paths and column names are taken as typed: in Hydra's grammar their commas, brackets and accents
@@ -28,6 +26,7 @@ TEXT_KEYS = {
     *("tracking.uri", "tracking.optuna", "executor.address"),
     *(f"data.{key}" for key in ("path", "val_path", "test_path", "target", "sheet")),
     *(f"data.{key}" for key in ("separator", "decimal", "encoding")),
+    *(f"{group}.{key}" for group, key in CODE_KEYS.items()),
 }
 LIST_KEYS = {f"data.{key}" for key in ("numeric", "categorical", "date", "drop", "missing")}
 
@@ -38,15 +37,22 @@ def compose(
     config_dir: str | Path | None = None,
     config_name: str = "config",
 ) -> Settings:
-    """Settings from `key=value` overrides, and from `values` under dotted keys."""
+    """Settings from `key=value` overrides and then `values`, which may be nested or dotted."""
     composed = compose_values(overrides, values, config_dir, config_name)
-    tiers = composed.get("model", {}).get("by_size") or ()
-    for holder in composed, *tiers:
-        space = holder.get("space") or {}
-        if not isinstance(space, Mapping):
-            raise InputError(f"space holds keys such as space.lam; got space={space!r}.")
+    model = composed.get("model")
+    tiers = model.get("by_size") if isinstance(model, dict) else None
+    for holder in composed, *(tiers if isinstance(tiers, list) else ()):
+        if not isinstance(holder, dict):
+            raise InputError(f"model.by_size lists groups such as {{rows: 0}}; got {holder!r}.")
+        if not isinstance(space := holder.get("space") or {}, Mapping):
+            raise InputError(f"space holds keys such as space.lam; got {space!r}.")
         holder["space"] = {key: grammar.dimension(key, given) for key, given in space.items()}
-    return check(Settings, composed)
+    settings = check(Settings, composed)
+    if any(getattr(settings, group).kind == "custom" for group in CODE_KEYS):
+        from pipeline.config import code
+
+        return code.with_code(settings, dict(_functions(values or {})))
+    return settings
 
 
 def compose_values(
@@ -54,43 +60,86 @@ def compose_values(
     values: Mapping[str, Any] | None = None,
     config_dir: str | Path | None = None,
     config_name: str = "config",
+    resolve: bool = True,
 ) -> dict[str, Any]:
     """The composed config as plain values, with its keys still to be checked."""
-    loader = _loader(config_dir)
-    groups, assigned = [], {}
+    folders = Folders(config_dir, config_name)
+    choices: dict[str, str] = {}
+    assigned: dict[str, Any] = {}
     for override in overrides:
         key, equals, text = override.lstrip("+").partition("=")
-        if not equals or key.startswith("~"):
+        if not equals or not all(key.split(".")) or key.startswith("~"):
             raise InputError(f"Cannot read {override!r}. Write settings as key=value.")
-        options = loader.get_group_options(key) if key.isidentifier() and key != "hydra" else []
-        if not options:
-            assigned[key] = _value(key, text)
-        elif text in options:
-            groups.append(override)
-        else:
+        if not (options := folders.options(key)):
+            assigned |= flatten({key: _value(key, text)})
+            continue
+        if _unquoted(text) not in options and "," in text:
             _refuse_sweep(key, text)
-            raise InputError(f"{key} cannot be {text!r}. {suggestion(text, options)}")
+        choices[key] = _unquoted(text)
+    typed, assigned = assigned, {}
+    for key, value in *typed.items(), *_dotted(values or {}):
+        group = key.removesuffix(".kind")
+        options = folders.options(group)
+        if options and isinstance(value, str) and (key == group or value in options):
+            choices[group] = value
+        else:
+            assigned[key] = value
+    for group, option in choices.items():
+        folders.check(group, option)
     try:
-        config = _load(loader, config_name, groups)
-        OmegaConf.set_struct(config, False)
-        del config["hydra"]
-        late = dict(values or {})
+        config = folders.load(choices)
         for key, value in assigned.items():
-            if key in TEXT_KEYS | LIST_KEYS:
-                late[key] = value
-            else:
-                OmegaConf.update(config, key, value, merge=False)
-        composed: Any = OmegaConf.to_container(config, resolve=True)
-    except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as failure:
-        reason = str(failure).split("\n\n")[0].strip()
+            OmegaConf.update(config, key, _as_typed(key, value, resolve), merge=False)
+        composed: Any = OmegaConf.to_container(config, resolve=resolve)
+    except InputError:
+        raise
+    except (HydraException, OmegaConfBaseException, YAMLError, ValueError, RecursionError) as error:
+        reason = str(error).split("\n\n")[0].split("\n    full_key")[0].strip()
         raise InputError(f"Cannot compose the config: {reason}") from None
-    for key, value in late.items():
-        *path, last = key.split(".")
-        holder = composed
-        for group in path:
-            holder = holder.setdefault(group, {})
-        holder[last] = value
     return composed
+
+
+def _dotted(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Python values as YAML could hold them. A function stands for its name."""
+    for key, value in flatten(values):
+        if callable(value):
+            from pipeline.config.code import name_of
+
+            group = _code_group(key)
+            yield group, "custom"
+            yield f"{group}.{CODE_KEYS[group]}", name_of(value)
+        elif not isinstance(value, Mapping):  # an empty one sets nothing
+            yield key, _plain(value)
+
+
+def _functions(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    return ((_code_group(key), value) for key, value in flatten(values) if callable(value))
+
+
+def _code_group(key: str) -> str:
+    group, _, name = key.partition(".")
+    if group not in CODE_KEYS or name not in ("", CODE_KEYS[group]):
+        raise InputError(f"{key} cannot be a function; only {', '.join(CODE_KEYS)} can.")
+    return group
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, range):
+        return f"range({value.start},{value.stop},{value.step})"
+    if isinstance(value, list | tuple):
+        return [_plain(part) for part in value]
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return str(value) if isinstance(value, Path) else value
+
+
+def _as_typed(key: str, value: Any, resolve: bool) -> Any:
+    """In a path or a name, ${...} is plain text unless it reads the environment."""
+    if isinstance(value, list):
+        return [_as_typed(key, part, resolve) for part in value]
+    if resolve and key in TEXT_KEYS | LIST_KEYS and isinstance(value, str):
+        return re.sub(r"(\\*)\$\{(?!oc\.env:)", r"\1\1\\${", value)
+    return value
 
 
 def expand(overrides: Sequence[str]) -> list[list[str]]:
@@ -116,20 +165,6 @@ def to_yaml(values: Mapping[str, Any]) -> str:
     return OmegaConf.to_yaml(OmegaConf.create(dict(values)))
 
 
-def _loader(config_dir: str | Path | None) -> ConfigLoaderImpl:
-    if config_dir is not None and not Path(config_dir).is_dir():
-        raise InputError(f"The config folder {config_dir} does not exist. Check --config-dir.")
-    search = create_config_search_path(None)
-    search.prepend("occam", f"file://{files('pipeline.conf')}")
-    if config_dir is not None:
-        search.prepend("user", f"file://{Path(config_dir).resolve()}")
-    return ConfigLoaderImpl(search)
-
-
-def _load(loader: ConfigLoaderImpl, name: str, groups: list[str]) -> Any:
-    return loader.load_configuration(name, groups, RunMode.RUN, from_shell=False)
-
-
 def _value(key: str, text: str) -> Any:
     if key.startswith("space."):
         return text
@@ -147,6 +182,8 @@ def _unquoted(text: str) -> str:
 
 def _refuse_sweep(key: str, text: str) -> None:
     if grammar.parse(f"{key}={text}").is_sweep_override():
+        if (last := key.rpartition(".")[2]) in DOMAINS and key != "data.order":
+            raise InputError(f"{key} is not a setting. Did you mean space.{last}?")
         raise InputError(
             f"{key}={text} has several values, and only keys under space are swept within a "
             "study. Add -m to run one study for each."

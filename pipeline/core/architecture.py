@@ -1,5 +1,6 @@
 """What the trainer needs to know of a differentiable hypothesis."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -19,6 +20,7 @@ class Pass:
     forward: list[Op]  # inputs → outputs
     d_outputs: Tensor = None  # ∂E/∂outputs
     backward: list[Op] = field(default_factory=list)  # d_outputs → the weights' gradient
+    begin: Callable[[Array], None] | None = None  # hears how many of each member's rows are real
 
 
 class Architecture(Protocol):

@@ -69,6 +69,8 @@ class Engine:
         swept = {key: on.array(values[group, None]) for key, values in members.swept.items()}
         regression = passes.outputs.shape[1] == 1
         row_weights = on.array(batches.row_weights(folds) * (2 if regression else 1))
+        if passes.begin:
+            passes.begin((batches.row_weights(folds) > 0).sum(axis=(1, 2)))
         if batches.full:
             self._stage(members, group, 1)
             passes.inputs[...] = self._x[0]

@@ -8,7 +8,7 @@ from pipeline.core.closed_form import ClosedForm
 from pipeline.core.gradient import GradientModel
 from pipeline.core.split import Split
 from pipeline.core.trial import Fit, Model, Recipe, Stack, Trial
-from pipeline.settings.model import LinearModel, ModelSettings
+from pipeline.settings.model import CustomModel, LinearModel, ModelSettings
 
 
 def is_closed_form(model: ModelSettings) -> bool:
@@ -16,6 +16,10 @@ def is_closed_form(model: ModelSettings) -> bool:
 
 
 def build_model(recipe: Recipe) -> Model:
+    if isinstance(recipe.model, CustomModel):
+        from pipeline.core.custom import OwnModel  # imports torch
+
+        return OwnModel(recipe, recipe.model)
     return ClosedForm(recipe) if is_closed_form(recipe.model) else GradientModel(recipe)
 
 

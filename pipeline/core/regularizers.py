@@ -88,3 +88,7 @@ def build_regularizer(chosen: settings.RegularizerSettings) -> Regularizer:
             return Tikhonov(biases, weights=chosen.gamma)
         case settings.WeightElimination():
             return WeightElimination(biases)
+        case settings.CustomRegularizer():
+            from pipeline.core.penalty import OwnPenalty  # imports torch
+
+            return OwnPenalty(biases, chosen.keys, settings=chosen)

@@ -1,16 +1,19 @@
 """Noisy draws of known targets, with test rows that make E_out exact."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from pipeline.core import own
 from pipeline.core.split import Array
 from pipeline.data import targets
 from pipeline.data.sample import Sample, fingerprint
 from pipeline.data.schema import Column, Schema
 from pipeline.data.splits import Units, stream
-from pipeline.settings.data import LegendreData, SyntheticData, XorData
+from pipeline.errors import InputError
+from pipeline.settings.data import CustomData, LegendreData, SyntheticData, XorData
 
 
 def draw(data: SyntheticData, seed: int) -> Sample:
@@ -20,6 +23,11 @@ def draw(data: SyntheticData, seed: int) -> Sample:
         names, truth = ["x1", "x2"], targets.xor
         nodes, weights = np.array(targets.XOR_CORNERS), np.full(4, 0.25)
         x = nodes[np.arange(data.n) % 4]
+    elif isinstance(data, CustomData):
+        names = ["x"] if data.inputs == 1 else [f"x{i + 1}" for i in range(data.inputs)]
+        truth, (nodes, weights) = partial(_own_target, data), _cubature(data.inputs)
+        x = stream(seed, "x").uniform(-1, 1, (data.n, data.inputs))
+        data = replace(data, function=None)  # its digest counts, not the place of its file
     else:
         curve: Callable[[Array], Array] = targets.sine
         if isinstance(data, LegendreData):
@@ -45,6 +53,28 @@ def draw(data: SyntheticData, seed: int) -> Sample:
         test_weight=weights,
         noise_variance=data.noise_variance,
     )
+
+
+def _own_target(data: CustomData, x: Array) -> Array:
+    with own.blamed(f"{data.key}={data.named} failed"):
+        y = np.asarray(own.function(data)(x.copy()), dtype=float)
+    if y.shape not in ((len(x),), (len(x), 1)) or not np.isfinite(y).all():
+        found = f"shape {list(y.shape)}" if np.isfinite(y).all() else "NaN or infinity"
+        raise InputError(
+            f"{data.key}={data.named} must give one finite number for each row of x, which is "
+            f"{list(x.shape)} in [−1, 1]; got {found}."
+        )
+    return y.ravel()
+
+
+def _cubature(inputs: int) -> tuple[Array, Array]:
+    """Nodes and weights for a mean over [−1, 1]^inputs: Gauss's for one input, else Sobol's."""
+    if inputs == 1:
+        nodes, weights = targets.quadrature()
+        return nodes[:, None], weights
+    from scipy.stats import qmc
+
+    return 2 * qmc.Sobol(inputs, seed=0).random(2048) - 1, np.full(2048, 1 / 2048)
 
 
 def _of_first_column(curve: Callable[[Array], Array], x: Array) -> Array:

@@ -2,15 +2,33 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
+from difflib import get_close_matches
 from functools import cache
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
 from pipeline.errors import InputError, suggestion
+from pipeline.settings.space import DOMAINS
+from pipeline.settings.study import Settings
 
 T = TypeVar("T")
-
+WORDING = {
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "string": "text",
+    "tuple": "a list",
+}
+# What other tools call our keys.
+SYNONYMS = {
+    **dict.fromkeys(("lambda", "λ", "weight_decay", "alpha"), "space.lam"),
+    **dict.fromkeys(("epochs", "steps", "max_iter"), "space.iterations"),
+    **dict.fromkeys(("cv", "n_splits"), "validation.folds"),
+    "learning_rate": "space.lr",
+    "n_jobs": "workers",
+    "random_state": "seed",
+}
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
@@ -25,15 +43,54 @@ def check(kind: type[T], values: Any, key: str = "") -> T:
     checked = {}
     for name, value in values.items():
         if name not in known:
-            near = suggestion(f"{prefix}{name}", [prefix + other for other in known])
-            raise InputError(f"{prefix}{name} is not a setting. {near}")
+            typed = next(flatten({name: value}, prefix))[0]
+            if kind is Settings or key in get_type_hints(Settings):
+                raise InputError(_unknown(typed, prefix, known, values.get("kind")))
+            near = suggestion(typed, [prefix + other for other in known])
+            raise InputError(f"{typed} is not a setting. {near}")
         if group := _variant(hints[name], value, prefix + name):
             value = check(group, value, prefix + name)
         checked[name] = value
     try:
-        return _adapter(kind).validate_python(checked)
+        made = _adapter(kind).validate_python(checked)
     except ValidationError as failure:
         raise InputError(_explain(failure, prefix, values)) from None
+    for name, value in values.items():
+        if isinstance(value, bool) and not isinstance(getattr(made, name), bool):
+            raise InputError(f"{prefix}{name} is not a switch; got {str(value).lower()}.")
+    return made
+
+
+def _unknown(typed: str, prefix: str, known: list[str], kind: Any) -> str:
+    """Why a key is refused, and the key or the choice of group that was most likely meant."""
+    group, leaf = prefix.rstrip("."), typed.rpartition(".")[2]
+    needs = {f"space.{key}": "" for key in DOMAINS} | dict(_keys())
+    here = {prefix + name: "" for name in known}
+    if needs.get(typed) and typed.startswith(f"{group}."):
+        chosen = f"this {group}" if kind == "bundled" else f"{group}={kind}"
+        return f"{typed} is not a setting of {chosen}. Add {needs[typed]}, or leave it out."
+    leaves = {key.rpartition(".")[2]: key for key in reversed([*here, *needs])}
+    near = get_close_matches(leaf, leaves | SYNONYMS, n=1, cutoff=0.8)
+    meant = [(leaves | SYNONYMS)[name] for name in near]
+    meant = get_close_matches(typed, here | needs, n=1, cutoff=0.9) or meant
+    if not meant:
+        return f"{typed} is not a setting. {suggestion(typed.removeprefix(prefix), known)}"
+    also = "" if meant[0] in here or not needs.get(meant[0]) else f", with {needs[meant[0]]}"
+    return f"{typed} is not a setting. Did you mean {meant[0]}{also}?"
+
+
+def _keys() -> Iterator[tuple[str, str]]:
+    """Every dotted key, with the choice of group that it needs if not every choice has it."""
+    for group, hint in get_type_hints(Settings).items():
+        options = get_args(hint) or (hint,)
+        if not all(map(is_dataclass, options)):
+            yield group, ""
+            continue
+        for name in dict.fromkeys(field.name for option in options for field in fields(option)):
+            having = [o for o in options if name in {field.name for field in fields(o)}]
+            kinds = [kind for o in having for kind in get_args(get_type_hints(o).get("kind"))]
+            chosen = " or ".join(f"{group}={kind}" for kind in kinds if kind != "bundled")
+            yield f"{group}.{name}", chosen if len(having) < len(options) else ""
 
 
 def _variant(hint: Any, value: Any, key: str) -> Any:
@@ -55,10 +112,10 @@ def _explain(failure: ValidationError, prefix: str, values: Mapping[str, Any]) -
     if isinstance(cause := first.get("ctx", {}).get("error"), InputError):
         return str(cause)
     name = str(first["loc"][0])
+    if first["type"] == "missing":
+        return f"{prefix}{'.'.join(map(str, first['loc']))} is missing. Give it a value."
     rules = dict.fromkeys(
-        error["msg"].removeprefix("Input should be ").split(", ")[0]
-        if error["type"].endswith(("parsing", "from_float"))
-        else error["msg"].removeprefix("Input should be ")
+        WORDING.get(error["type"].partition("_")[0], error["msg"].removeprefix("Input should be "))
         for error in failure.errors()
         if error["loc"][:1] == (name,)
     )

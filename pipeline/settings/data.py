@@ -1,12 +1,13 @@
 """Settings of the `data` and `validation` groups."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Ge, Le
 
 from pipeline.errors import InputError
 from pipeline.settings.base import Checked, Count, NonNegative, Share
+from pipeline.settings.own import Own
 
 MAX_ROWS = 10_000_000
 
@@ -43,6 +44,18 @@ class XorData(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CustomData(Own):
+    """The user's own f on [−1, 1]^inputs, plus normal noise."""
+
+    group: ClassVar[str] = "data"
+    kind: Literal["custom"] = "custom"
+    function: str | None = None
+    inputs: Annotated[Count, Le(1000)] = 1
+    n: Size = 100
+    noise_variance: NonNegative = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
 class BundledData(Checked):
     """A real set that ships with scikit-learn."""
 
@@ -76,8 +89,8 @@ class TableData(Checked):
     day_first: bool | None = None
 
 
-SyntheticData = LegendreData | SineData | XorData
-DataSettings = LegendreData | SineData | XorData | BundledData | TableData
+SyntheticData = LegendreData | SineData | XorData | CustomData
+DataSettings = SyntheticData | BundledData | TableData
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,11 +1,12 @@
 """Settings of the models and regularizers."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Ge, Le
 
 from pipeline.settings.base import Checked, Count, NonNegative, Share
+from pipeline.settings.own import Own
 from pipeline.settings.space import Space
 
 Auto = Literal["auto"]
@@ -52,7 +53,15 @@ class LinearModel(BaseModel):
     solver: Literal["closed_form", "gradient"] | Auto = "auto"
 
 
-ModelSettings = NetworkModel | LinearModel
+@dataclass(frozen=True, kw_only=True)
+class CustomModel(BaseModel, Own):
+    group: ClassVar[str] = "model"
+    kind: Literal["custom"] = "custom"
+    build: str | None = None
+    vmap: bool | Auto = "auto"
+
+
+ModelSettings = NetworkModel | LinearModel | CustomModel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,4 +85,12 @@ class WeightElimination(BaseRegularizer):
     kind: Literal["weight_elimination"] = "weight_elimination"
 
 
-RegularizerSettings = L2 | Tikhonov | WeightElimination
+@dataclass(frozen=True, kw_only=True)
+class CustomRegularizer(BaseRegularizer, Own):
+    group: ClassVar[str] = "regularizer"
+    kind: Literal["custom"] = "custom"
+    penalty: str | None = None
+    keys: tuple[str, ...] = ()  # those of the space that it takes; settled from its signature
+
+
+RegularizerSettings = L2 | Tikhonov | WeightElimination | CustomRegularizer

@@ -24,9 +24,11 @@ from pipeline.executors import Executor
 from pipeline.executors.local import LocalExecutor
 from pipeline.settings.check import plain
 from pipeline.settings.data import TableData
+from pipeline.settings.own import CODE_KEYS
 from pipeline.settings.space import DOMAINS, Choice, Params, ends, is_swept
 from pipeline.settings.study import Settings
 from pipeline.tracking.store import Store
+from pipeline.workflows.own import rehearse
 from pipeline.workflows.resolve import resolve
 
 if TYPE_CHECKING:
@@ -93,9 +95,12 @@ def recipe(settings: Settings) -> Recipe:
 
 
 def decisive(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that affect results. The fingerprint stands for a table's files."""
+    """The settings that affect results. Digests stand for a table's files and for code."""
     kept = {key: value for key, value in config.items() if key not in UNRECORDED + INCIDENTAL}
-    return kept | {"data": {k: v for k, v in config["data"].items() if k not in PATHS}}
+    return kept | {
+        group: {k: v for k, v in config[group].items() if k not in (*PATHS, code)}
+        for group, code in CODE_KEYS.items()
+    }
 
 
 def identity(config: Mapping[str, Any], fingerprint: str) -> str:
@@ -117,6 +122,7 @@ def make_plan(settings: Settings, frames: Frames | None = None) -> Plan:
         whole=closed,
     )
     _check_features(settings, split)
+    rehearse(recipe(settings), settings.space, split)
     settings = replace(settings, workers=_workers(settings, split))
     return Plan(settings, dataset, split, encoders[-1:] if closed else encoders)
 
@@ -139,7 +145,7 @@ def _largest(settings: Settings) -> Params:
 
 
 def _top(dimension: Any) -> int | float:
-    top = ends(dimension)[1]
+    top: Any = max(dimension.values) if isinstance(dimension, Choice) else ends(dimension)[1]
     return int(top) if getattr(dimension, "integer", False) else top
 
 

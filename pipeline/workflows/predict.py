@@ -1,29 +1,36 @@
 """Predicting with a stored study's delivered model."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from pipeline.core.own import named_again
 from pipeline.data.dataset import read_rows
 from pipeline.errors import InputError
+from pipeline.settings.own import Code
 from pipeline.tracking.read import Record
 from pipeline.workflows.delivered import Delivered
 
 FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*$)")
 
 
-def delivered(record: Record) -> Delivered:
+def delivered(record: Record, codes: Mapping[str, Code] | None = None) -> Delivered:
     """Reads the model's data alone: nothing that the store names is imported or run."""
     with record.artifact("model/data/occam") as folder:
-        return Delivered.load(folder)
+        model = Delivered.load(folder)
+    return replace(model, recipe=named_again(model.recipe, codes or {}))
 
 
-def predict_file(record: Record, source: Path, destination: Path | None) -> tuple[int, str | None]:
+def predict_file(
+    record: Record, source: Path, destination: Path | None, codes: Mapping[str, Code] | None = None
+) -> tuple[int, str | None]:
     """The number of rows predicted, and the CSV itself if there is no `destination`."""
     if destination and destination.resolve() == source.resolve():
         raise InputError(f"-o {destination} would overwrite the input. Give another file.")
     if destination and not destination.parent.is_dir():
         raise InputError(f"The folder {destination.parent} does not exist. Create it, or mend -o.")
-    model = delivered(record)
+    model = delivered(record, codes)
     predictions = model.predict(read_rows(source, model.schema))
     # A label that a spreadsheet would run as a formula is marked as text.
     risky = {c: f"'{c}" for c in model.schema.classes if isinstance(c, str) and FORMULA.match(c)}

@@ -6,11 +6,14 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pipeline.core.own import named_again
 from pipeline.core.trial import Fit
 from pipeline.errors import InputError, OccamError
 from pipeline.settings.check import check, differences
+from pipeline.settings.own import Code
 from pipeline.settings.study import Settings
 from pipeline.tracking.provenance import provenance
 from pipeline.tracking.read import Record, Selection
@@ -34,10 +37,11 @@ def reproduce(
     listen: Listener,
     overrides: Mapping[str, Any],
     frames: Frames | None = None,
+    codes: Mapping[str, Code] | None = None,
 ) -> Answer:
     """`overrides` may say where the data is now (`data.path`, ...) and set `workers`."""
     selection, recorded = record.selection(), record.fits()
-    plan = _plan(record, selection, overrides, frames)
+    plan = _plan(record, selection, overrides, frames, codes or {})
     wanted = [fit for fit in recorded if number in (None, fit.score.trial.number)]
     if not wanted:
         raise InputError(f"Study {record.name} has trials 0 to {len(recorded) - 1}; got {number}.")
@@ -78,16 +82,20 @@ def reproduce(
 
 
 def _plan(
-    record: Record, selection: Selection, overrides: Mapping[str, Any], frames: Frames | None
+    record: Record,
+    selection: Selection,
+    overrides: Mapping[str, Any],
+    frames: Frames | None,
+    codes: Mapping[str, Code],
 ) -> Plan:
     moved = {key: overrides[f"data.{key}"] for key in PATHS if f"data.{key}" in overrides}
     config = dict(selection.config)
     config.update(name=record.name, workers=overrides.get("workers", "auto"))
     config["data"] = config["data"] | moved
     try:
-        plan = make_plan(check(Settings, config), frames)
+        plan = make_plan(named_again(check(Settings, config), codes), frames)
     except InputError as failure:
-        mend = " If the data has moved, add data.path=FILE." if "path" in config["data"] else ""
+        mend = " If the data has moved, add data.path=FILE." if _moved(config) else ""
         raise InputError(f"Cannot rebuild study {record.name}: {failure}{mend}") from None
     if plan.dataset.fingerprint != selection.fingerprint:
         source = config["data"].get("path") or "what its settings give"
@@ -97,6 +105,10 @@ def _plan(
             f"{plan.dataset.fingerprint[:12]}. Restore it, or point data.path at the original."
         )
     return plan
+
+
+def _moved(config: Mapping[str, Any]) -> bool:
+    return any(path and not Path(path).exists() for path in map(config["data"].get, PATHS))
 
 
 def _trial_mismatches(recorded: Sequence[Fit], fits: Sequence[Fit]) -> list[str]:

@@ -12,10 +12,12 @@ from pipeline.settings.model import LinearModel, ModelSettings, NetworkModel, Ti
 from pipeline.settings.space import DOMAINS, Choice, Interval, Space
 from pipeline.settings.study import MAX_TRIALS, Settings
 from pipeline.tracking.provenance import has_bfloat16
+from pipeline.workflows import own
 
 
 def resolve(settings: Settings, dataset: Dataset) -> Settings:
     tier = _tier(settings.model, dataset.rows)
+    settings = own.with_keys(settings, tier.space)
     model = _model(settings, dataset, tier)
     regularizer = settings.regularizer
     if regularizer.biases == "auto":
@@ -90,6 +92,7 @@ def _space(settings: Settings, tier: Tier) -> Space:
     keys += [] if closed else ["iterations", "lr"]
     keys += ["frequency"] if isinstance(model, NetworkModel) and model.embedding else []
     keys += build_regularizer(settings.regularizer).keys
+    keys += [key for key in own.space_keys(model, tier.space | given) if key not in keys]
     for key in given:
         if key == "lam" and "C" in keys:
             raise InputError("space.C and space.lam are two ways to set one thing. Drop one.")

@@ -1,0 +1,85 @@
+"""Occam from Python. The command line is a thin layer over this."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pipeline.api import inputs
+from pipeline.api.manners import undisturbed
+from pipeline.api.study import Observer, Study
+from pipeline.config.code import Named, load_all
+from pipeline.config.compose import compose
+from pipeline.errors import InputError
+from pipeline.settings.check import flatten
+from pipeline.settings.own import CODE_KEYS
+from pipeline.settings.study import Rule
+from pipeline.tracking import read
+from pipeline.tracking.store import Store
+from pipeline.workflows import sweep as sweeping
+from pipeline.workflows.plan import make_plan
+
+__all__ = ["Observer", "Study", "load", "sweep"]
+
+
+@undisturbed()
+def sweep(
+    data: Any = None,
+    target: Any = None,
+    *,
+    val: Any = None,
+    test: Any = None,
+    settings: Mapping[str, Any] | Sequence[str] = (),
+    config_dir: str | Path | None = None,
+    config_name: str = "config",
+    observer: Observer | None = None,
+    started: float | None = None,
+    **keywords: Any,
+) -> Study:
+    """Run, resume or extend a study, and select from it.
+
+    `data` is a DataFrame or a file with the name of its `target` column, an array X with its y, the
+    name of a data set, or a target function. `val` and `test` are like `data`, or pairs (X, y).
+    `settings` holds `key=value` overrides, or nested or dotted keys; `keywords` come on top of it,
+    as in trials=32, model="linear", model=build or space={"width": [16, 32]}. `timeout` counts from
+    `started`, in seconds since the epoch.
+    """
+    started, observer = started or time.time(), observer or Observer()
+    if isinstance(data, list | tuple) and all(isinstance(word, str) for word in data):
+        data, settings = None, data or settings
+    overrides, values = inputs.overrides(settings)
+    described, frames = inputs.read(data, target, val, test)
+    values = dict([*flatten(values), *flatten(described), *flatten(keywords)])
+    composed = compose(overrides, values, config_dir, config_name)
+    plan = make_plan(composed, frames)
+    observer.planned(plan)
+    answer = sweeping.sweep(plan, observer.progressed, started)
+    sources = {group: getattr(getattr(composed, group), "source", None) for group in CODE_KEYS}
+    codes = {group: code for group, code in sources.items() if code}
+    return Study(read.record(plan.store, plan.name), plan.store, codes, answer=answer)
+
+
+@undisturbed()
+def load(
+    name: str | None = None,
+    store: str | Path | Store = "mlruns",
+    rule: Rule | None = None,
+    *,
+    uri: str | None = None,
+    model: Named | None = None,
+    regularizer: Named | None = None,
+    data: Named | None = None,
+) -> Study:
+    """A stored study, by default the latest, with its selection derived again by `rule`.
+
+    `uri` is the setting tracking.uri. A store never brings code: where a study used the caller's
+    own `model`, `regularizer` or target function (`data`), name it again to predict or reproduce.
+    """
+    if rule not in (None, "min", "one_se"):
+        raise InputError(f"rule must be min or one_se; got {rule!r}.")
+    found = Store.at(store, uri)
+    record = read.record(found, name)
+    codes = load_all({"model": model, "regularizer": regularizer, "data": data})
+    return Study(record, found, codes, rule)

@@ -1,0 +1,102 @@
+"""The caller's frames, arrays, files and names, as settings and frames."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping, Sequence
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pipeline.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PATH_KEYS = {"data": "data.path", "val": "data.val_path", "test": "data.test_path"}
+
+
+def overrides(settings: Mapping[str, Any] | Sequence[str]) -> tuple[list[str], Mapping[str, Any]]:
+    if isinstance(settings, Mapping):
+        return [], settings
+    return shlex.split(settings) if isinstance(settings, str) else list(settings), {}
+
+
+def read(
+    data: Any, target: Any, val: Any, test: Any, recorded: str | None = None
+) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
+    """The settings that these arguments stand for, and their frames.
+
+    `recorded` is the target's name in a study that is being given its data again.
+    """
+    parts = {"data": data, "val": val, "test": test}
+    parts = {role: part for role, part in parts.items() if part is not None}
+    named = isinstance(data, str) and data.isidentifier() and not Path(data).is_file()
+    values: dict[str, Any] = {}
+    if named or callable(data) or isinstance(data, Mapping):
+        values["data"] = parts.pop("data")
+    elif data is not None:
+        values["data"] = "table"
+    if isinstance(target, str | int | np.integer):
+        values["data.target"] = recorded = str(target)
+    elif target is not None:
+        if "data" not in parts or isinstance(data, str | PathLike):
+            raise InputError("y needs its X as an array or a DataFrame. For a file, name a column.")
+        parts["data"] = data, target
+    frames: dict[str, pd.DataFrame] = {}
+    for role, part in parts.items():
+        if isinstance(part, str | PathLike):
+            values[PATH_KEYS[role]] = fspath(part)
+        elif isinstance(part, tuple) and len(part) == 2:
+            frames[role], recorded = _joined(*part, role, recorded, frames.get("data"))
+            values.setdefault("data.target", recorded)
+        else:
+            frames[role] = frame(part)
+    return values, frames
+
+
+def frame(rows: Any) -> pd.DataFrame:
+    """A DataFrame of [rows, columns], or of [rows] as one column."""
+    import pandas as pd
+
+    if isinstance(rows, pd.DataFrame | pd.Series):
+        return pd.DataFrame(rows)
+    for method in "to_pandas", "toarray":  # Arrow's and Polars' tables; sparse matrices
+        if hasattr(rows, method):
+            return pd.DataFrame(getattr(rows, method)())
+    try:
+        return pd.DataFrame(rows.detach().cpu().numpy() if hasattr(rows, "detach") else rows)
+    except (ValueError, TypeError) as failure:
+        raise InputError(f"Rows must be a DataFrame or a 2-D array: {failure}") from None
+
+
+def _joined(
+    x: Any, y: Any, role: str, name: str | None, like: pd.DataFrame | None
+) -> tuple[pd.DataFrame, str]:
+    """X with y as its last column, row by row, and that column's name."""
+    rows, labels = frame(x), frame(y)
+    if labels.shape != (len(rows), 1):
+        raise InputError(
+            f"{role}: y must have one value for each of X's {len(rows):,} rows; got "
+            f"{labels.shape[0]:,} by {labels.shape[1]:,}."
+        )
+    indexed = hasattr(x, "iloc") and hasattr(y, "iloc") and not rows.index.equals(labels.index)
+    if indexed and set(rows.index) == set(labels.index):
+        raise InputError(
+            f"{role}: X and y have the same index in different orders. Pass y.loc[X.index] to "
+            "pair them by index, or y.to_numpy() to pair them by position."
+        )
+    if like is not None and np.array_equal(rows.columns, np.arange(like.shape[1] - 1)):
+        rows = rows.set_axis(like.columns[:-1], axis=1)
+    own = labels.columns[0]
+    if isinstance(own, str) and own in rows.columns:
+        raise InputError(
+            f"{role}: X holds the target {own!r}. Drop it, or pass the name as target."
+        )
+    if name is None:
+        name = own if isinstance(own, str) else "y"
+        while name in rows.columns:
+            name += "_target"
+    return rows.assign(**{name: labels.iloc[:, 0].array}), name

@@ -1,0 +1,147 @@
+"""A study as the caller sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from pipeline.api import inputs
+from pipeline.api.manners import undisturbed
+from pipeline.errors import InputError
+from pipeline.reports.text import answer_text
+from pipeline.settings.own import Code
+from pipeline.settings.space import Params
+from pipeline.settings.study import Rule
+from pipeline.tracking.read import Record
+from pipeline.tracking.store import Store
+from pipeline.workflows import predict, reproduce, select
+from pipeline.workflows.answer import Answer
+from pipeline.workflows.delivered import Delivered
+from pipeline.workflows.plan import Plan
+from pipeline.workflows.waves import Progress
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import torch
+
+
+class Observer:
+    """Hears how a sweep is going. This one says nothing."""
+
+    def planned(self, plan: Plan) -> None:
+        """The data has been read and every setting checked."""
+
+    def progressed(self, progress: Progress) -> None:
+        """A trial has finished."""
+
+
+class Study:
+    """A finished study in a store. `pipeline.sweep` and `pipeline.load` return one."""
+
+    def __init__(
+        self,
+        record: Record,
+        store: Store,
+        codes: Mapping[str, Code],
+        rule: Rule | None = None,
+        answer: Answer | None = None,
+    ) -> None:
+        self.record, self.store, self.name = record, store, record.name
+        self._codes, self._rule, self._answer = codes, rule, answer
+
+    def __repr__(self) -> str:
+        return answer_text(self.answer, self.store.folder)
+
+    @property
+    @undisturbed()
+    def answer(self) -> Answer:
+        """All that `occam sweep --json` prints."""
+        self._answer = self._answer or select.select(self.record, self._rule)
+        return self._answer
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The winning `trial`, with its `params`, its stopping `step`, E_in, E_val and E_out."""
+        return self.answer["best"]
+
+    @property
+    def params(self) -> Params:
+        """The winner's settings."""
+        return self.best["params"]
+
+    @property
+    def final(self) -> dict[str, Any]:
+        """The delivered model's E_out and E_val_corrected, with their intervals."""
+        return self.answer["final"]
+
+    @cached_property
+    @undisturbed()
+    def trials(self) -> pd.DataFrame:
+        """One row for each trial."""
+        from pipeline.workflows.browse import trials_frame
+
+        return trials_frame(self.record)
+
+    @cached_property
+    @undisturbed()
+    def _model(self) -> Delivered:
+        model = predict.delivered(self.record, self._codes)
+        if model.params != self.params:
+            raise InputError(
+                f"Study {self.name} keeps the model of another trial than {self.best['trial']}. "
+                "Load it again without a rule, or sweep with the rule that you want delivered."
+            )
+        return model
+
+    def predict(self, rows: Any) -> pd.DataFrame:
+        """`prediction` for each raw row and, for classes, `probability_<label>`."""
+        return self._model.predict(inputs.frame(rows))
+
+    def module(self) -> torch.nn.Module:
+        """The delivered model in eval mode, from `encode(rows)` to values or log probabilities."""
+        from pipeline.workflows.export import as_module
+
+        return as_module(self._model)
+
+    @property
+    def columns(self) -> list[str]:
+        """What the columns of `encode(rows)` hold."""
+        return [slot for column in self._model.schema.columns for slot in column.slots]
+
+    @property
+    def classes(self) -> list[Any]:
+        """The labels that the module's outputs stand for; none for regression."""
+        return list(self._model.schema.classes)
+
+    def encode(self, rows: Any) -> torch.Tensor:
+        """[rows, columns] in float64: numbers unscaled, categories as codes, NaN where missing."""
+        import torch
+
+        return torch.tensor(self._model.schema.matrix(inputs.frame(rows))).contiguous()
+
+    @undisturbed()
+    def reproduce(
+        self,
+        data: Any = None,
+        target: Any = None,
+        *,
+        val: Any = None,
+        test: Any = None,
+        trial: int | None = None,
+        workers: int | Literal["auto"] = "auto",
+        observer: Observer | None = None,
+    ) -> Answer:
+        """Retrain the study, or one `trial`. `reproduced` in the result says if it agrees.
+
+        A store keeps no rows, so hand in frames and arrays again, and files that have moved.
+        """
+        recorded = self.record.selection().config["data"]
+        if data is None and recorded["kind"] == "table" and not recorded["path"]:
+            raise InputError(
+                f"Study {self.name} ran on data from Python, which the store does not keep. Hand "
+                "it to study.reproduce(...) again, or save it and add data.path=FILE."
+            )
+        values, frames = inputs.read(data, target, val, test, recorded.get("target"))
+        listen, overrides = (observer or Observer()).progressed, values | {"workers": workers}
+        return reproduce.reproduce(self.record, trial, listen, overrides, frames, self._codes)

@@ -1,0 +1,95 @@
+"""Importing the code that the user names. The layers that read stores cannot reach this module."""
+
+import hashlib
+import importlib
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from operator import attrgetter
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pipeline.config.digest import Digest
+from pipeline.core.own import blamed
+from pipeline.errors import InputError, suggestion
+from pipeline.settings.own import CODE_KEYS, Code, Own
+from pipeline.settings.study import Settings
+
+Named = str | Callable[..., Any]  # FILE.py:NAME, MODULE:NAME or the function itself
+
+
+def name_of(function: Named) -> str:
+    if isinstance(function, str):
+        return function
+    holder = function if hasattr(function, "__qualname__") else type(function)
+    return f"{holder.__module__}:{holder.__qualname__}"
+
+
+def with_code(settings: Settings, functions: Mapping[str, Named]) -> Settings:
+    """Load what freshly composed settings name, unless `functions` has it under the group."""
+    loaded: dict[str, Any] = {}
+    for group in CODE_KEYS:
+        if isinstance(own := getattr(settings, group), Own):
+            if not own.named:
+                raise InputError(f"{group}=custom needs your code. Add {own.key}=FILE.py:FUNCTION.")
+            loaded[group] = replace(own, source=load(group, functions.get(group, own.named)))
+    return replace(settings, **loaded)
+
+
+def load_all(named: Mapping[str, Named | None]) -> dict[str, Code]:
+    return {group: load(group, given) for group, given in named.items() if given is not None}
+
+
+def load(group: str, named: Named) -> Code:
+    label = f"{group}.{CODE_KEYS[group]}={name_of(named)}"
+    function = _find(named, label) if isinstance(named, str) else named
+    if not callable(function) or hasattr(function, "_parameters"):
+        raise InputError(
+            f"{label} must be a function or a class; got a {type(function).__name__} object."
+        )
+    digest = Digest(function)
+    with blamed(f"{label} cannot be sent to the workers"):
+        return Code(digest.text, function, _by_value(function, digest.modules))
+
+
+def _find(named: str, label: str) -> Any:
+    place, _, name = named.rpartition(":")
+    if not (place and name):
+        raise InputError(f"Cannot read {label}. Write FILE.py:FUNCTION or MODULE:FUNCTION.")
+    file = Path(place).expanduser().resolve() if place.endswith(".py") else None
+    if file and not file.is_file():
+        raise InputError(f"{label}: there is no file {file}.")
+    # As under `python FILE` or `python -m`, but last, so that it hides no installed package.
+    if (folder := str(file.parent if file else Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    with blamed(f"{label} cannot be imported"):
+        module = _run(file) if file else importlib.import_module(place)
+    try:
+        return attrgetter(name)(module)
+    except AttributeError:
+        known = [key for key, value in vars(module).items() if callable(value)]
+        raise InputError(f"{label}: {place} has no {name}. {suggestion(name, known)}") from None
+
+
+def _run(file: Path) -> ModuleType:
+    """The file as it is now, under a name that no other module has."""
+    module = ModuleType(f"occam_own_{hashlib.sha256(bytes(file)).hexdigest()[:8]}")
+    module.__file__, sys.modules[module.__name__] = str(file), module
+    exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _by_value(function: Any, modules: set[str]) -> bytes:
+    """Workers get the very code that was digested, and need none of the user's files."""
+    import cloudpickle
+
+    names = modules - cloudpickle.list_registry_pickle_by_value() - {"__main__"}
+    own = [sys.modules[name] for name in names if name in sys.modules]
+    try:
+        for module in own:
+            cloudpickle.register_pickle_by_value(module)
+        return cloudpickle.dumps(function)
+    finally:
+        for module in own:
+            cloudpickle.unregister_pickle_by_value(module)

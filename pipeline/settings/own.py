@@ -1,0 +1,58 @@
+"""Settings that name the user's own code."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from pipeline.errors import InputError
+from pipeline.settings.base import Checked
+
+# The key that names the function, in each group whose kind may be `custom`.
+CODE_KEYS = {"model": "build", "regularizer": "penalty", "data": "function"}
+
+
+@dataclass(frozen=True)
+class Code:
+    """A function that the user named. It is stored as its digest, which brings no code back."""
+
+    digest: str
+    function: Callable[..., Any] | None = field(default=None, compare=False, repr=False)
+    pickled: bytes = field(default=b"", compare=False, repr=False)  # for the workers
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Code, (self.digest, None, self.pickled)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> Any:
+        from pydantic_core import core_schema
+
+        return core_schema.no_info_plain_validator_function(
+            lambda given: given if isinstance(given, cls) else cls(str(given)),
+            serialization=core_schema.plain_serializer_function_ser_schema(lambda c: c.digest),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Own(Checked):
+    """A group of settings whose work the user's own function does."""
+
+    group: ClassVar[str]
+    source: Code | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.group}.{CODE_KEYS[self.group]}"
+
+    @property
+    def named(self) -> str | None:
+        """FILE.py:NAME or MODULE:NAME. Only `pipeline.config` imports what a user types here."""
+        return getattr(self, CODE_KEYS[self.group])
+
+    def code(self) -> Code:
+        if self.source is None or not (self.source.function or self.source.pickled):
+            raise InputError(
+                "This needs the study's own code, and Occam imports nothing that a store names. "
+                f"If you trust it, add {self.key}={self.named} (from Python, hand "
+                f"{self.group}=FUNCTION to pipeline.load)."
+            )
+        return self.source

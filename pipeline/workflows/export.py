@@ -1,0 +1,74 @@
+"""The delivered model as one torch.nn.Module, with each member's imputation and scaling inside."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from pipeline.core.export import members
+from pipeline.data.encoder import CLIP, Encoder
+from pipeline.workflows.delivered import Delivered
+
+
+class Features(nn.Module):
+    """`Encoder.transform` in torch: from the raw matrix to one member's features."""
+
+    slot: Tensor
+    kind: Tensor
+    known: Tensor
+    numbers: Tensor
+    clip: Tensor
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        layout, kinds = encoder.layout, {"missing": 1, "level": 2, "other": 3}
+        # [features, codes], with a last column for every code beyond
+        known = torch.zeros(len(layout), 2 + max(max(f.codes, default=0) for f in layout)).bool()
+        for row, feature in zip(known, layout, strict=True):
+            row[list(feature.codes)] = True
+        numbers = [[f.fill, f.centre, f.gain] for f in layout]
+        self.register_buffer("slot", torch.tensor([f.slot for f in layout]))
+        self.register_buffer("kind", torch.tensor([kinds.get(f.reads, 0) for f in layout]))
+        self.register_buffer("known", known)
+        self.register_buffer("numbers", torch.tensor(numbers, dtype=torch.float64).T)
+        self.register_buffer("clip", torch.tensor([f.clip for f in layout]))
+
+    def forward(self, matrix: Tensor) -> Tensor:
+        (fill, centre, gain), cells = self.numbers, matrix[:, self.slot].to(self.numbers.dtype)
+        missing = cells.isnan()
+        codes = cells.detach().nan_to_num(0).clamp(0, self.known.shape[1] - 1).long()
+        listed = self.known.gather(1, codes.T).T
+        flag = torch.where(self.kind == 1, missing, ~missing & (listed == (self.kind == 2)))
+        z = (torch.where(self.kind > 0, flag, torch.where(missing, fill, cells)) - centre) * gain
+        return torch.where(self.clip, z / torch.hypot(torch.ones_like(z), z / CLIP), z)
+
+
+class Ensemble(nn.Module):
+    """[rows, columns] to values [rows], or to log probabilities [rows, classes]."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, model: Delivered) -> None:
+        super().__init__()
+        features, count = len(model.encoders[0].layout), len(model.encoders)
+        self.encoders = nn.ModuleList(map(Features, model.encoders))
+        self.members = nn.ModuleList(members(model.recipe, model.params, model.weights, features))
+        self.classes = len(model.schema.classes)
+        for name, default in ("scale", 1.0), ("shift", 0.0):
+            values = model.weights.get(name, [default] * count)
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float64)[:, None, None])
+
+    def forward(self, matrix: Tensor) -> Tensor:
+        each = []
+        for encoder, member in zip(self.encoders, self.members, strict=True):
+            x = encoder(matrix).to(next(member.parameters()).dtype)
+            each.append(member(x).reshape(x.shape[0], self.classes or 1))
+        outputs = torch.stack(each) * self.scale + self.shift
+        if not self.classes:
+            return outputs.mean(dim=0)[:, 0]
+        return outputs.log_softmax(dim=2).logsumexp(dim=0) - math.log(len(each))
+
+
+def as_module(model: Delivered) -> nn.Module:
+    return Ensemble(model).eval()

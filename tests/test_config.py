@@ -1,0 +1,246 @@
+import json
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from pipeline.cli.arguments import GROUPS
+from pipeline.cli.main import run
+from pipeline.config.compose import compose
+from pipeline.config.folder import packaged
+from pipeline.core.models import fit_stack
+from pipeline.core.trial import Stack, Trial
+from pipeline.errors import InputError
+from pipeline.search.study import Search
+from pipeline.settings.space import Choice, Interval
+from pipeline.workflows.plan import make_plan
+
+REFUSED = {
+    "trails=3": "trails is not a setting. Did you mean trials?",
+    "+trails=3": "Did you mean trials?",
+    "++data.noise_varience=1": "Did you mean data.noise_variance?",
+    "+zzz.qqq=1": "zzz.qqq is not a setting. Choose from",
+    "modle=linear": "Did you mean model?",
+    "modle.batch_size=8": "Did you mean model.batch_size?",
+    "lam=0.1": "Did you mean space.lam?",
+    "lam=0.1,1": "Did you mean space.lam?",
+    "lambda=0.1": "Did you mean space.lam?",
+    "model.depth=2": "Did you mean space.depth?",
+    "folds=10": "Did you mean validation.folds?",
+    "path=x.csv": "Did you mean data.path, with data=table?",
+    "data.path=x.csv": "Add data=table",
+    "data=x.csv": "data=table data.path=x.csv",
+    "data=table": "data.path=FILE",
+    "data=diabetes data.n=10": "data=legendre",
+    "regularizer.gamma=high_order": "Add regularizer=tikhonov",
+    "+space.lamb=1": "Did you mean 'space.lam'?",
+    "space.lambda=1": "space.lam",
+    "model=mpl": "Did you mean 'mlp'?",
+    "model=mlp,linear": "Add -m",
+    "seed=1,2": "Add -m",
+    "trials": "key=value",
+    "=3": "key=value",
+    "~pruner": "key=value",
+    "trials.x=3": "trials must be",
+    "hydra.run.dir=x": "hydra.run.dir is not a setting",
+    "space=3": "space holds keys",
+    "space.lam=": "space.lam",
+    "space.lam=[]": "space.lam has no usable values",
+    "space.lam=interval(5,1)": "smaller number first",
+    "space.lam=interval(1,1)": "give one value",
+    "space.lam=interval(1": "Cannot read",
+    "space.lam=interval(a,b)": "space.lam",
+    "space.lam=tag(lgo,interval(1,5))": "the only tag is log",
+    "space.lam=tag(log,interval(0,5))": "must start above 0",
+    "space.lam=-1": "space.lam takes numbers from 0",
+    "space.lam=nan": "space.lam takes numbers",
+    "space.depth=range(5,1)": "is empty",
+    "space.depth=range(2,2)": "is empty",
+    "space.depth=range(1,5,0)": "space.depth",
+    "space.width=8.5": "space.width takes whole numbers",
+    "space.width=wide": "space.width takes whole numbers",
+    "trials=many": "trials must be a whole number, or 'auto'; got 'many'.",
+    "trials=2.5": "trials must be a whole number",
+    "trials=0": "trials must be greater than or equal to 1",
+    "trials=true": "trials is not a switch",
+    "seed=": "seed must be a whole number",
+    "lam_path=maybe": "lam_path must be true or false",
+    "data.noise_variance=high": "data.noise_variance must be a number",
+    "model.optimizer=adamw": "'adam' or 'sgd'",
+    "model.by_size=3": "model.by_size must be a list",
+    "model.by_size=[3]": "model.by_size",
+    "regularizer=tikhonov": "Use model=legendre",
+    "model=linear space.depth=2": "space.depth has no effect",
+    "model=legendre data=xor": "one numeric input",
+    "model=linear model.solver=closed_form regularizer=weight_elimination": "no closed form",
+    "sampler=grid": "needs listed values",
+    "validation.group=id": "data=table",
+    "name=${oc.env:OCCAM_UNSET}": "OCCAM_UNSET",
+    "--config-dir absent": "does not exist",
+    "--config-name study": "needs --config-dir",
+}
+
+
+@pytest.mark.parametrize("words", REFUSED)
+def test_a_refusal_names_the_mend_and_writes_nothing(words, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert run(["sweep", *shlex.split(words)]) == 2
+    assert REFUSED[words] in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("3", Choice(values=(3,))),
+        ("16,32", Choice(values=(16, 32))),
+        ("[16,32]", Choice(values=(16, 32))),
+        ([16, 32], Choice(values=(16, 32))),
+        (np.array([16, 32]), Choice(values=(16, 32))),
+        ("range(1,5)", Interval(low=1, high=4, integer=True)),
+        (range(1, 5), Interval(low=1, high=4, integer=True)),
+        ("range(2,7,2)", Choice(values=(2, 4, 6))),
+        ("tag(log,interval(8,64))", Interval(low=8, high=64, log=True, integer=True)),
+    ],
+)
+def test_the_sweep_grammar(given, expected):
+    assert compose(values={"space": {"width": given}}).space == {"width": expected}
+    if isinstance(given, str):
+        assert compose([f"+space.width={given}"]).space == {"width": expected}
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Größe (m²), [net]", "a=b", "007", "1e3", "true", r"C:\${x}\y", "${a b}", "???", "it's"],
+)
+def test_paths_and_column_names_are_taken_as_typed(text):
+    data = compose(["data=table", f"data.path={text}", f"data.target={text}"]).data
+    assert (data.path, data.target) == (text, text)
+    assert compose(values={"data": {"kind": "table", "drop": [text]}}).data.drop == (text,)
+
+
+def test_the_environment_is_read_but_not_printed(monkeypatch, capsys):
+    monkeypatch.setenv("OCCAM_TEST", "17")
+    words = ["trials=${oc.env:OCCAM_TEST}", "store=${oc.env:OCCAM_TEST}/runs", "seed=${trials}"]
+    settings = compose([*words, "space.width=${oc.env:OCCAM_TEST}"])
+    assert (settings.trials, settings.store, settings.seed) == (17, "17/runs", 17)
+    assert settings.space["width"] == Choice(values=(17,))
+    assert run(["sweep", "--cfg", "job", "--json", "data=sine", *words]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    assert (printed["data"]["kind"], printed["store"]) == ("sine", "${oc.env:OCCAM_TEST}/runs")
+
+
+def test_naming_a_kind_chooses_its_file():
+    assert compose(["model.kind=plain_mlp"]) == compose(["model=plain_mlp"])
+
+
+def test_the_printed_config_is_a_config(tmp_path, capsys):
+    words = ["data=iris", "model=linear", "validation=holdout", "space.lam=1,2", "pruner=none"]
+    assert run(["sweep", "--cfg", *words]) == 0
+    (tmp_path / "saved.yaml").write_text(capsys.readouterr().out)
+    again = compose(config_name=str(tmp_path / "saved.yaml"))
+    assert again == compose(words)
+
+
+def test_help_lists_the_groups_and_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "pipeline", "sweep", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "plain_mlp" in done.stdout
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert not imported & {"numpy", "torch", "mlflow", "hydra", "pydantic", "pandas"}
+
+
+OWN = "def f(x): return x[:, 0]\ndef p(w): return w * w\nfrom torch.nn import Linear"
+NEEDS = {
+    "data=table": "data.path=rows.csv data.target=y",
+    "data=custom": "data.function=own.py:f",
+    "model=custom": "model.build=own.py:Linear",
+    "regularizer=custom": "regularizer.penalty=own.py:p",
+    "regularizer=tikhonov": "model=legendre",
+    "sampler=grid": "model=linear space.lam=1,2",
+    "validation=loo": "model=linear",
+}
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [f"{g}={path.stem}" for g in GROUPS for path in sorted(packaged().glob(f"{g}/*.yaml"))],
+)
+def test_every_yaml_trains_a_trial(choice, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "own.py").write_text(OWN)
+    (tmp_path / "rows.csv").write_text(
+        "x,y\n" + "".join(f"{i / 7},{i * i / 9}\n" for i in range(40))
+    )
+    plan = make_plan(compose([choice, *NEEDS.get(choice, "").split()]))
+    (params,) = Search(plan.settings.space, plan.settings.sampler, 0).ask(range(1))
+    (fit,) = fit_stack(Stack(plan.recipe, (Trial(0, params | {"iterations": 2}),)), plan.split)
+    assert np.isfinite([fit.metrics[key] for key in ("E_in", "E_val", "E_out")]).all()
+
+
+@pytest.fixture
+def own(tmp_path):
+    def composed(files, *words, name="config"):
+        for path, text in files.items():
+            (tmp_path / path).parent.mkdir(exist_ok=True)
+            (tmp_path / path).write_text(text)
+        return compose(words, config_dir=tmp_path, config_name=name)
+
+    return composed
+
+
+@pytest.mark.parametrize("name", ["config", "study"])
+@pytest.mark.parametrize(
+    "head",
+    [
+        "data: sine",
+        "defaults: [{data: sine}]",
+        "defaults: [config, {override data: sine}, _self_]",
+        "defaults: [{override /data: sine}]",
+        "defaults: [base]",
+    ],
+)
+def test_an_own_config_file_comes_on_top_of_ours(own, head, name):
+    files = {f"{name}.yaml": f"{head}\ntrials: 7\nspace:\n  width: 4,8", "base.yaml": "data: sine"}
+    assert own(files, name=name) == compose(["data=sine", "trials=7", "space.width=4,8"])
+    changed = own(files, "data=xor", "trials=9", name=name)
+    assert changed == compose(["data=xor", "trials=9", "space.width=4,8"])
+
+
+def test_own_options_and_groups(own, monkeypatch):
+    monkeypatch.setenv("OCCAM_TEST", "/tables")
+    files = {
+        "data/houses.yaml": "defaults: [table]\npath: ${oc.env:OCCAM_TEST}/h.csv\ntarget: price",
+        "experiment/quick.yaml": "# @package _global_\n"
+        "defaults: [{override /model: linear}]\nseed: 5",
+    }
+    expected = ["data=table", "data.path=/tables/h.csv", "data.target=price", "model=linear"]
+    for plus in "", "+":
+        assert own(files, "data=houses", f"{plus}experiment=quick") == compose(
+            [*expected, "seed=5"]
+        )
+
+
+def test_a_file_named_like_a_packaged_one_amends_it(own):
+    files = {"model/mlp.yaml": "batch_size: 7", "validation/kfold.yaml": "kind: kfold\nfolds: 3"}
+    expected = compose(["model.batch_size=7", "validation=kfold", "validation.folds=3"])
+    assert own(files, "validation=kfold") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("trails: 3", "Did you mean trials"),
+        ("trials: [3", "line 1"),
+        ("- 3", "key: value"),
+        ("model: mpl", "Did you mean 'mlp'"),
+        ("defaults: [bsae]", "no config file"),
+        ("data:\n  path: x.csv", "Add data=table"),
+    ],
+)
+def test_faults_in_an_own_file(own, text, message):
+    with pytest.raises(InputError, match=message):
+        own({"config.yaml": text})
