@@ -10,9 +10,8 @@ from filelock import FileLock
 
 from pipeline.errors import InputError
 from pipeline.tracking import fields
-from pipeline.tracking.read import Record, pages
+from pipeline.tracking.read import pages
 from pipeline.tracking.store import Store, load_mlflow, slug
-from pipeline.tracking.write import free_name
 
 
 class ExperimentWriter:
@@ -30,7 +29,10 @@ class ExperimentWriter:
         client = self._client
         found = client.get_experiment_by_name(self.name)
         if found and found.lifecycle_stage != "active":
-            free_name(Record(client, found))
+            number = found.experiment_id  # it keeps its name, and only a live one can be renamed
+            client.restore_experiment(number)
+            client.rename_experiment(number, f"{self.name} (deleted {number})")
+            client.delete_experiment(number)
         elif found and found.tags.get(fields.KIND) != "experiment":
             raise InputError(f"{self.name} is the name of a study in this store. Give store=DIR.")
         elif found:
