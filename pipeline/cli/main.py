@@ -18,6 +18,7 @@ COMMANDS = {
     "reproduce": "retrain a study from its record and compare",
     "predict": "predict for the rows of a file",
     "studies": "list the store's studies",
+    "report": "find a study's HTML report, or save a copy",
     "compare": "set studies side by side",
     "export": "write a study's trials as CSV or Parquet",
     "experiment": "run one of the overfitting experiments",

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pipeline.reports.text import ERRORS, FIRST, SYMBOLS, span, table
+from pipeline.reports.text import ERRORS, FIRST, span, symbol, table
 
 SETTINGS_SHOWN = 3
 
@@ -14,7 +14,7 @@ def studies_text(studies: Sequence[Mapping[str, Any]], store: Path) -> str:
         return f"There is no study in {store}. Run `occam sweep`, or give store=DIR."
     keys = ("study", "status", "trials", "model", "lam", *ERRORS)
     rows = [[*map(study.get, keys), study["swept"][:16].replace("T", " ")] for study in studies]
-    return table([[*(SYMBOLS.get(key, key) for key in keys), "swept"], *rows])
+    return table([[*map(symbol, keys), "swept"], *rows])
 
 
 def comparison_text(comparison: Mapping[str, Any]) -> str:
@@ -26,7 +26,7 @@ def comparison_text(comparison: Mapping[str, Any]) -> str:
         [
             "study",
             *(key.removesuffix(".kind") for key in shown),
-            *(f"best {SYMBOLS[key]}" if key == "lam" else key for key in params),
+            *("best λ" if key == "lam" else key for key in params),
             *ERRORS,
             "delivered E_out",
             "λ as good",

@@ -19,6 +19,10 @@ def number(value: Any) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
 
 
+def symbol(key: str) -> str:
+    return SYMBOLS.get(key, key)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -34,13 +38,17 @@ def table(rows: Sequence[Sequence[Any]], indent: str = "") -> str:
 def settings_line(params: Mapping[str, Any], brief: bool = False) -> str:
     keys = [key for key in FIRST if key in params]
     keys += [] if brief else [key for key in params if key not in FIRST]
-    return ", ".join(f"{SYMBOLS.get(key, key)} {number(params[key])}" for key in keys)
+    return ", ".join(f"{symbol(key)} {number(params[key])}" for key in keys)
+
+
+def nearby(path: Path) -> Path:
+    """Relative to the current folder, if it lies there."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def command(verb: str, study: str, store: Path) -> str:
     """A command line for this study that can be pasted into a shell."""
-    here = Path.cwd()
-    place = store.relative_to(here) if store.is_relative_to(here) else store
+    place = nearby(store)
     return shlex.join(
         ["occam", verb, study, *([] if str(place) == "mlruns" else [f"store={place}"])]
     )
@@ -63,7 +71,7 @@ def description(answer: Mapping[str, Any], store: Path) -> str:
     return f"{lead} Its settings, and how to reproduce it:\n\n{indent(block, '    ')}"
 
 
-def answer_text(answer: Mapping[str, Any], store: Path) -> str:
+def answer_text(answer: Mapping[str, Any], store: Path, report: Path | None = None) -> str:
     best, final = answer["best"], answer["final"]
     params = dict(best["params"])
     budget = params.pop("iterations", None)
@@ -112,6 +120,9 @@ def answer_text(answer: Mapping[str, Any], store: Path) -> str:
         auc = f", with AUC {final['auc_out']:.3f}" if "auc_out" in final else ""
         lines.append(f"It misclassifies {final['error_rate_out']:.1%} of the test rows{auc}.")
 
+    if report:
+        lines += ["", f"Report: {nearby(report)}"]
+
     study = answer["study"]
     steps = [
         [command("ui", study, store), "# browse the trials (or: make ui)"],
@@ -125,7 +136,7 @@ def reproduction_text(result: Mapping[str, Any]) -> str:
     old, new = result["recorded"], result["best"]
     rows = [["", "recorded", "reproduced"], ["trial", old["trial"], new["trial"]]]
     for key in (key for key in FIRST if key in old["params"]):
-        rows.append([SYMBOLS.get(key, key), *(str(side["params"][key]) for side in (old, new))])
+        rows.append([symbol(key), *(str(side["params"][key]) for side in (old, new))])
     rows += [[key, *(str(side.get(key, "-")) for side in (old, new))] for key in ("step", *ERRORS)]
     count = counted(result["trials"], "trial")
     lines = [f"Study {result['study']}: retrained {count}", table(rows, "  ")]

@@ -3,14 +3,17 @@
 import logging
 import os
 import socket
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from pipeline.errors import OccamError
 from pipeline.tracking.store import Store, load_mlflow
 
 HOST = "127.0.0.1"
 PORTS_TRIED = 20
+SEEN = b'<script>localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = true</script>'
 
 
 def listen(port: int) -> socket.socket:
@@ -19,6 +22,16 @@ def listen(port: int) -> socket.socket:
         with suppress(OSError):
             return socket.create_server((HOST, candidate))
     raise OccamError(f"Cannot listen on any port of {HOST}. Check the firewall's rules.")
+
+
+def _without_assistant(response: Any) -> Any:
+    """On a first visit the page would give a third of its width to a panel that is not served."""
+    from flask import request
+
+    if request.path == "/" and response.status_code == 200:
+        response.direct_passthrough = False
+        response.data = response.data.replace(b"<head>", b"<head>" + SEEN, 1)
+    return response
 
 
 def serve(store: Store, listener: socket.socket, ready: Callable[[], None]) -> None:
@@ -38,6 +51,8 @@ def serve(store: Store, listener: socket.socket, ready: Callable[[], None]) -> N
     from werkzeug.serving import make_server
 
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    server = make_server(*listener.getsockname(), app, threaded=True, fd=listener.fileno())
+    warnings.filterwarnings("ignore", module="mlflow")  # deprecations within MLflow itself
+    app.after_request(_without_assistant)
+    server = make_server(HOST, listener.getsockname()[1], app, threaded=True, fd=listener.fileno())
     ready()  # the socket holds any request until the loop starts
     server.serve_forever()

@@ -1,4 +1,4 @@
-"""How a study looks in MLflow's UI. The formats are its front end's own, so a browser tests them."""
+"""How a study looks in MLflow's UI. The formats are its front end's own: a browser tests them."""
 
 import json
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from pipeline.tracking.read import Record
 KEY = "occam"
 VIEW = f"mlflow.sharedViewState.{KEY}"
 DESCRIBED = "occam.description"
+NAME_COLUMN = "attributes.`Run Name`"
 ERRORS = ("E_in", "E_val", "E_out")
 
 
@@ -34,11 +35,13 @@ def save_view(record: Record, swept: Sequence[str], curves: bool) -> None:
         "orderByKey": "metrics.`E_val`",
         "orderByAsc": True,
         "selectedColumns": columns,
+        "columnOrder": [NAME_COLUMN, *map(_column_id, columns)],
+        "columnWidths": {NAME_COLUMN: 270} | {_column_id(column): 100 for column in columns},
         "runsHiddenMode": "SHOW_ALL",
         "isAccordionReordered": True,
         "compareRunSections": [
-            {"uuid": str(s), "name": name, "display": True, "isReordered": True}
-            for s, name in enumerate(sections)
+            {"uuid": str(s), "name": name, "display": True, "columns": len(charts)}
+            for s, (name, charts) in enumerate(sections.items())
         ],
         "compareRunCharts": [
             {"uuid": f"{s}.{c}", "metricSectionId": str(s), **chart}
@@ -70,6 +73,11 @@ def describe(record: Record, text: str) -> None:
         _tag(record, DESCRIBED, text)
 
 
+def _column_id(column: str) -> str:
+    group, _, key = column.partition(".")
+    return f"$$${group.removesuffix('s')}$$$-{key.strip('`')}"
+
+
 def _tag(record: Record, key: str, value: str) -> None:
     record.client.set_experiment_tag(record.experiment.experiment_id, key, value)
 
@@ -92,6 +100,7 @@ def _sections(swept: Sequence[str], curves: bool) -> dict[str, list[dict[str, An
                 "xAxisKey": "step",
                 "scaleType": "log",
                 "lineSmoothness": 0,
+                "displayPoints": False,
             }
             for key in ERRORS
         ]

@@ -1,4 +1,4 @@
-"""Writing the selection run: the config, provenance, the answer and the model."""
+"""Writing the selection run: the config, provenance, the answer, the model and the report."""
 
 import json
 from collections.abc import Mapping
@@ -8,32 +8,34 @@ from tempfile import TemporaryDirectory
 from pipeline.reports.text import description
 from pipeline.tracking import view
 from pipeline.tracking.provenance import provenance
-from pipeline.tracking.store import Store
 from pipeline.tracking.write import Writer, save_model
 from pipeline.workflows import delivered
 from pipeline.workflows.conclude import Conclusion
 from pipeline.workflows.plan import Plan
+from pipeline.workflows.report import write_report
 
 
 def publish(
     plan: Plan, conclusion: Conclusion, writer: Writer, seconds: Mapping[str, float]
 ) -> None:
-    note = description(conclusion.answer, Store.at(plan.settings.store).folder)
+    note = description(conclusion.answer, plan.store.folder)
     view.save_view(writer.record, plan.swept, curves=conclusion.answer["best"]["step"] > 0)
     view.describe(writer.record, note)
+    made_by = provenance()
     with TemporaryDirectory() as scratch:
         files, data = Path(scratch, "files"), Path(scratch, "occam")
         conclusion.model.save(data)
         save_model(files / "model", data, delivered.__name__, delivered.REQUIREMENTS)
         for name, value in ("config", plan.config), ("answer", conclusion.answer):
             (files / f"{name}.json").write_text(json.dumps(value, indent=1))
+        write_report(plan, conclusion, made_by, files)
         writer.selection(
             winner=conclusion.answer["best"]["trial"],
             trials=len(conclusion.fits),
             config=plan.config,
             metrics=conclusion.metrics | {f"seconds/{key}": s for key, s in seconds.items()},
             fingerprint=plan.dataset.fingerprint,
-            provenance=provenance(),
+            provenance=made_by,
             files=files,
             description=note,
         )

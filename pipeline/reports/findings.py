@@ -1,0 +1,68 @@
+"""All that a report is made from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pipeline.core.split import Array
+from pipeline.core.trial import Fit
+from pipeline.settings.space import Space, is_swept
+
+SIZES = ("depth", "width", "order")  # the keys that set a model's size
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The delivered model along the data's only input."""
+
+    input: str
+    x: Array
+    fitted: Array
+    truth: Array | None
+    rows_x: Array  # the rows that it learnt from
+    rows_y: Array
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """The delivered model on the test rows, or on an even sample of them. Classes are indices."""
+
+    classes: Sequence[str]
+    actual: Array
+    predicted: Array
+    test_rows: int
+
+
+@dataclass(frozen=True)
+class Findings:
+    answer: Mapping[str, Any]
+    config: Mapping[str, Any]
+    space: Space
+    fits: Sequence[Fit]  # in order
+    lam_path: Sequence[Fit]
+    target: str
+    rows: int
+    folds: int
+    notes: Sequence[str]  # on how the data was read
+    fit: Curve | Predictions
+    provenance: Mapping[str, str]
+    commands: Mapping[str, str]  # each with what it does
+
+    @cached_property
+    def winner(self) -> Fit:
+        return next(f for f in self.fits if f.score.trial.number == self.answer["best"]["trial"])
+
+    @cached_property
+    def measured(self) -> list[Fit]:
+        """The trials that have errors."""
+        return [fit for fit in self.fits if fit.metrics]
+
+    @cached_property
+    def swept(self) -> list[str]:
+        return [key for key, dimension in self.space.items() if is_swept(dimension)]
+
+    @property
+    def penalty(self) -> str | None:
+        """The key that sets the regularization."""
+        return next((key for key in ("lam", "C") if key in self.space), None)

@@ -1,0 +1,44 @@
+"""Which settings the trials' validation errors depend on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pipeline.core.split import Array
+from pipeline.core.trial import Score
+from pipeline.reports.text import number
+from pipeline.settings.space import Value
+
+GROUPS = 5
+
+
+def groups(values: Sequence[Value], most: int) -> tuple[Array, list[str]]:
+    """Each value's group, and the groups' names. Numbers fall into at most `most` quantiles."""
+    if any(isinstance(value, str | bool) for value in values):
+        names, index = np.unique([number(value) for value in values], return_inverse=True)
+        return index, names.tolist()
+    given = np.array(values)
+    edges = np.unique(given)
+    if len(edges) > most:
+        edges = np.unique(np.quantile(given, np.arange(1, most + 1) / most, method="lower"))
+    index = np.searchsorted(edges, given)
+    ends = ((given[index == i].min().item(), top) for i, top in enumerate(edges.tolist()))
+    return index, [number(a) if a == b else f"{number(a)} to {number(b)}" for a, b in ends]
+
+
+def importances(scores: Sequence[Score], keys: Sequence[str]) -> dict[str, float]:
+    """The share of the variance in E_val's rank that each key explains alone, greatest first.
+
+    It is Kruskal and Wallis's effect size (H − k + 1) / (n − k) over k groups of the key's
+    values, whose mean is 0 for a key without effect. Diverged trials rank last.
+    """
+    errors = np.array([score.E_val for score in scores])
+    ranks = np.add(*(np.searchsorted(np.sort(errors), errors, side) for side in ("left", "right")))
+    found = dict.fromkeys(keys, 0.0)
+    for key in keys:
+        index, names = groups([score.trial.params[key] for score in scores], GROUPS)
+        if ranks.var() > 0 and len(ranks) > len(names):
+            means = np.bincount(index, ranks) / np.bincount(index)
+            within = ((ranks - means[index]) ** 2).sum() / (len(ranks) - len(names))
+            found[key] = max(0.0, float(1 - within / ranks.var(ddof=1)))
+    return dict(sorted(found.items(), key=lambda item: -item[1]))
