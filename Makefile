@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export MLFLOW_DISABLE_TELEMETRY := true
 export RAY_USAGE_STATS_ENABLED := 0
 
-.PHONY: experiments sweep select reproduce ui test lint bench lock
+.PHONY: experiments sweep select reproduce ui test lint stress bench lock
 
 sweep select reproduce ui: $(VENV)/.installed
 	@$(BIN)/occam $@ $(ARGS)
@@ -23,6 +23,10 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Kills 100 sweeps at random moments, and checks that each resumes to the same bits.
+stress: $(VENV)/.installed
+	$(BIN)/python -m tests.durability.stress $(ARGS)
 
 bench: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.speed $(ARGS)

@@ -1,6 +1,7 @@
 """The entry point. A command's module is imported only when it runs, so --help is instant."""
 
 import argparse
+import gc
 import importlib
 import os
 import signal
@@ -10,7 +11,7 @@ from typing import NoReturn
 
 from pipeline import __version__
 from pipeline.cli.arguments import groups_help
-from pipeline.errors import InputError, OccamError, suggestion
+from pipeline.errors import InputError, OccamError, redact, suggestion
 
 COMMANDS = {
     "sweep": "run, resume or extend a study, then select",
@@ -45,18 +46,30 @@ def run(argv: Sequence[str]) -> int:
     except BrokenPipeError:
         return 1
     except OSError as failure:
-        print(f"occam: {failure}. Mend that, and run the same command again.", file=sys.stderr)
+        said = redact(str(failure))
+        print(f"occam: {said}. Mend that, and run the same command again.", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         print("\noccam: interrupted. Run the same command to carry on.", file=sys.stderr)
-        return 130
+        return 128 + (signal.SIGTERM if signal.SIGTERM in interrupt.args else signal.SIGINT)
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _interrupt)
     # The cores are for the workers, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.exit(run(sys.argv[1:]))
+    # The libraries make a million objects as they load, and all of them last. Looking among them
+    # for garbage, on the way and again at exit, would cost most of a second.
+    gc.set_threshold(200_000, 20, 100)
+    code = run(sys.argv[1:])
+    for number in signal.SIGINT, signal.SIGTERM:  # there is nothing left to save
+        signal.signal(number, signal.SIG_DFL)
+    gc.freeze()
+    sys.exit(code)
+
+
+def _interrupt(number: int, _: object) -> NoReturn:
+    raise KeyboardInterrupt(number)
 
 
 def _parser() -> argparse.ArgumentParser:

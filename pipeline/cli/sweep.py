@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from pipeline.cli import arguments
+from pipeline.errors import redact
 
 KEYS = """\
 common keys (--cfg prints them all):
@@ -34,6 +35,7 @@ def run(argv: Sequence[str]) -> None:
         words = [word for word in args.words if word != "job"]  # Hydra's own is `--cfg job`
         compose(words, **where)
         values = compose_values(words, **where, resolve=False)  # ${oc.env:...} may be a secret
+        values["tracking"] = {k: v and redact(v) for k, v in values.get("tracking", {}).items()}
         arguments.emit(values, to_yaml(values).rstrip(), args.json)
         return
 

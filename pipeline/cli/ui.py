@@ -34,6 +34,12 @@ def run(argv: Sequence[str]) -> None:
         study = record(store, name)
         found = study.name, pages(study)
     title, paths = found
+    if store.is_server:  # it is its own UI
+        links = {name: f"{store.place}/{page}" for name, page in paths.items()}
+        rows = table([[name.title(), link] for name, link in links.items()], "  ")
+        result = {"study": title, "url": next(iter(links.values())), **links}
+        arguments.emit(result, f"Study {title}\n{rows}", args.json)
+        return
     with ui.listen(int(port)) as listener, suppress(KeyboardInterrupt):
         taken = listener.getsockname()[1]
         if int(port) not in (0, taken):

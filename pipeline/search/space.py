@@ -3,22 +3,26 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from threading import RLock
 
 import optuna
 from optuna import distributions
 
 from pipeline.settings.space import Choice, Dimension, Params, Space, Value
 
+_LEVEL = RLock()  # the search and the mirror run on different threads
+
 
 @contextmanager
 def quiet() -> Iterator[None]:
     """Hold back Optuna's notices, and leave the caller's log level as it was."""
-    level = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        yield
-    finally:
-        optuna.logging.set_verbosity(level)
+    with _LEVEL:
+        level = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        try:
+            yield
+        finally:
+            optuna.logging.set_verbosity(level)
 
 
 def distribution(dimension: Dimension) -> distributions.BaseDistribution:

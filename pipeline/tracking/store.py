@@ -3,14 +3,11 @@
 import hashlib
 import os
 import re
-import sqlite3
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from filelock import FileLock
 
 from pipeline.errors import InputError
 from pipeline.settings.services import DATABASES, checked_address, scheme
@@ -120,25 +117,15 @@ class Store:
             return mlflow.MlflowClient(self.uri, self.uri)
 
     def _sqlite(self) -> Any:
-        if not self.exists():
-            self._create()
-        with closing(sqlite3.connect(self.database, timeout=20)) as connection:
-            connection.execute("PRAGMA schema_version")  # MLflow would retry for minutes
-        # MLflow keeps a URI's connections open, even to a file that has since been replaced. A
-        # fraction of a second on the timeout gives each file a URI of its own.
-        uri = f"{self.uri}?timeout=20.{self.database.stat().st_ino}"
-        return load_mlflow().MlflowClient(uri, uri)
+        from pipeline.tracking import sqlite
 
-    def _create(self) -> None:
-        """Build the tables under another name, so that a half-built database is never seen."""
-        folder = self.database.parent
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".create.lock"):
-            if self.exists():
-                return
-            for stale in *folder.glob(".new-*.db*"), Path(f"{self.database}-journal"):
-                stale.unlink(missing_ok=True)
-            draft = folder / f".new-{os.urandom(4).hex()}.db"
-            draft.touch()
-            load_mlflow().MlflowClient(sqlite_uri(draft)).get_experiment("0")
-            draft.replace(self.database)
+        if not self.exists():
+            sqlite.create(self.database, self.exists)
+        return sqlite.open_client(self.database)
+
+    def expect_writes(self, many: bool) -> None:
+        """Ready the store's own database for a sweep, or put it back to rest after one."""
+        if not self.remote and self.exists():
+            from pipeline.tracking import sqlite
+
+            (sqlite.hurry if many else sqlite.settle)(self.database)

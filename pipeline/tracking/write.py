@@ -30,6 +30,7 @@ class Writer:
 
     def __init__(self, name: Name, again: bool = False) -> None:
         self.record = name.take(again)
+        name.store.expect_writes(True)
         self._client, self._id = self.record.client, self.record.experiment.experiment_id
         self._shared = bool(name.store.remote)
         mark_latest(self.record)

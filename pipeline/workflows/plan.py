@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-import psutil
 
 from pipeline.core.closed_form import features
 from pipeline.core.models import build_model, is_closed_form
@@ -22,6 +21,7 @@ from pipeline.data.dataset import Dataset, Encoder, load
 from pipeline.errors import InputError
 from pipeline.executors import Executor
 from pipeline.executors.local import LocalExecutor
+from pipeline.executors.memory import free_memory
 from pipeline.settings.check import plain
 from pipeline.settings.data import TableData
 from pipeline.settings.own import CODE_KEYS
@@ -40,6 +40,7 @@ PATHS = ("path", "val_path", "test_path")
 UNRECORDED = ("store", "executor", "tracking")  # addresses, which may hold passwords
 INCIDENTAL = ("name", "trials", "timeout", "workers")
 LONGEST_NAME = 200
+WORKER_BYTES = 2**28  # an interpreter, and a full stack of small trials
 
 
 @dataclass(frozen=True)
@@ -165,13 +166,15 @@ def _workers(settings: Settings, split: Split) -> int:
     folds = [*split.folds, *([split.whole] if split.whole else [])]
     data = sum(rows.x.nbytes for fold in folds for rows in (fold.train, fold.val, fold.test))
     trial = build_model(recipe(settings)).memory(_largest(settings), split)
-    free = psutil.virtual_memory().available
-    if data + trial > free:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    wanted = (cores or 1) if settings.workers == "auto" else settings.workers
+    if settings.executor.kind == "ray":  # each stack is weighed against the cluster's own nodes
+        return wanted
+    if data + trial > (free := free_memory()):
         mend = "space.order" if is_closed_form(settings.model) else "space.width or space.depth"
         raise InputError(
             f"The largest trial needs {(data + trial) / 1e9:.1f} GB of memory, and "
             f"{free / 1e9:.1f} GB is free. Lower {mend}, model.batch_size or validation.folds."
         )
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    wanted = (cores or 1) if settings.workers == "auto" else settings.workers
-    return 1 if settings.device == "cuda" else min(wanted, free // (data + trial))
+    fitting = max(1, free // (data + trial + WORKER_BYTES))
+    return 1 if settings.device == "cuda" else min(wanted, fitting)

@@ -80,6 +80,8 @@ class Recorder:
         """Stop after the run in hand, however many are waiting."""
         self._abandoned = True
         self._background.end(SECONDS_TO_STOP)
+        if self._connected:
+            self._name.store.expect_writes(False)
 
     def _keep_up(self) -> bool:
         failures = self._attempt([self._track, *self._to_optuna])

@@ -1,0 +1,105 @@
+"""Sweeps as real processes, and all that a store says of a study."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+import optuna
+import psutil
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+from pipeline.tracking.journal import Journal
+from pipeline.tracking.read import pages, record
+from pipeline.tracking.store import Store
+from pipeline.workflows.predict import delivered
+
+NETWORK = [
+    *("name=study", "trials=12", "sampler.wave=4", "sampler.startup=4", "workers=2"),
+    *("space.iterations=60", "space.width=8", "space.depth=1,2", "lam_path=false"),
+]
+RIDGE = [
+    *("name=study", "model=legendre", "sampler=tpe", "trials=6", "sampler.wave=2"),
+    *("sampler.startup=2", "workers=1", "lam_path=false"),
+]
+PATIENCE = 300  # only a hang takes this long
+
+
+def start(store, *words, **options):
+    command = [sys.executable, "-m", "pipeline", *map(str, words), f"store={store}", "--json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, text=True, start_new_session=True, **pipes, **options)
+
+
+def result(process):
+    out, err = process.communicate(timeout=PATIENCE)
+    assert process.returncode == 0, err
+    assert "Traceback" not in err, err
+    return json.loads(out)
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return found
+
+
+def descendants(process):
+    try:
+        return psutil.Process(process.pid).children(recursive=True)
+    except psutil.NoSuchProcess:
+        return []
+
+
+def alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def waves(store, name="study"):
+    """Each wave's file, with what would change if it were written again."""
+    found = Store.at(store).study_folder(name).glob("wave-*.npz")
+    return {path.name: (path.stat().st_ino, path.stat().st_mtime_ns) for path in found}
+
+
+def optuna_study(store, name="study"):
+    path = os.fspath(Store.at(store).study_folder(name) / "optuna.log")
+    return optuna.load_study(study_name=name, storage=JournalStorage(JournalFileBackend(path)))
+
+
+def contents(store, name="study"):
+    """The study without its times and ids, once its three records are seen to agree."""
+    store = Store.at(store)
+    study = record(store, name)
+    client, number = study.client, study.experiment.experiment_id
+    every = list(pages(client.search_runs, [number], run_view_type=3))  # deleted ones too
+    assert not [run for run in every if run.info.status == "RUNNING"]
+    runs = [run for run in every if run.info.lifecycle_stage == "active"]
+    (selection,) = [run for run in runs if run.data.tags["occam.kind"] == "selection"]
+    trials = sorted(
+        (run for run in runs if run is not selection),
+        key=lambda run: int(run.data.tags["occam.trial"]),
+    )
+    fits = sorted(Journal(store.study_folder(name)).fits(), key=lambda f: f.score.trial.number)
+    for run, trial, fit in zip(trials, optuna_study(store, name).trials, fits, strict=True):
+        assert (
+            int(run.data.tags["occam.trial"]) == trial.user_attrs["trial"] == fit.score.trial.number
+        )
+        assert run.data.metrics.get("E_val") == trial.value == fit.metrics.get("E_val")
+        assert {key: json.loads(text) for key, text in run.data.params.items()} == trial.params
+        assert trial.state.is_finished()
+    return {
+        "trials": [(r.info.run_name, r.info.status, r.data.params, r.data.metrics) for r in trials],
+        "curves": [
+            sorted((p.step, p.value) for p in client.get_metric_history(r.info.run_id, "curve/E_val"))
+            for r in trials
+        ],
+        "winners": [r.data.tags["occam.trial"] for r in trials if "occam.winner" in r.data.tags],
+        "selection": {k: v for k, v in selection.data.metrics.items() if "seconds" not in k},
+        "weights": {key: array.tobytes() for key, array in delivered(study).weights.items()},
+    }
