@@ -5,10 +5,16 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import optuna
 from optuna.storages import BaseStorage
-from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
+from optuna.storages.journal import (
+    BaseJournalBackend,
+    JournalFileBackend,
+    JournalFileOpenLock,
+    JournalStorage,
+)
 from optuna.trial import TrialState
 
 from pipeline.core.trial import Fit
@@ -38,7 +44,8 @@ class Mirror:
         self._study: optuna.Study | None = None
         self._held: list[tuple[object, float | None]] = []
         with self._guarded():
-            self._storage = _file(where) if isinstance(where, Path) else _database(where)
+            self._file = _File(where) if isinstance(where, Path) else None
+            self._storage = JournalStorage(self._file) if self._file else _database(str(where))
             with suppress(KeyError):
                 self._adopt(optuna.load_study(study_name=name, storage=self._storage), ids)
 
@@ -76,6 +83,8 @@ class Mirror:
                     )
                 )
                 self._held.append((score.trial.number, _value(fit)))
+            if self._file:
+                self._file.flush()
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -97,20 +106,32 @@ def _value(fit: Fit) -> float | None:
     return None if fit.score.status == "diverged" else fit.score.E_val
 
 
-def _file(path: Path) -> BaseStorage:
-    """The caller holds the study's lock, so Optuna's own is stale. A torn file starts over."""
-    for stale in path.parent.glob(f"{path.name}.lock*"):
-        stale.unlink()
+class _File(BaseJournalBackend):
+    """Optuna's journal file, written a wave at a time: its own backend syncs every trial."""
 
-    def storage() -> BaseStorage:
-        return JournalStorage(JournalFileBackend(str(path), JournalFileOpenLock(str(path))))
+    def __init__(self, path: Path) -> None:
+        """The caller holds the study's lock, so Optuna's own is stale. A torn file starts over."""
+        for stale in path.parent.glob(f"{path.name}.lock*"):
+            stale.unlink()
+        self._logs: list[dict[str, Any]] = []
+        with suppress(FileNotFoundError, ValueError):
+            *lines, torn = path.read_bytes().split(b"\n")
+            self._logs = [] if torn else [json.loads(line) for line in lines]
+        if not self._logs:
+            path.unlink(missing_ok=True)
+        self._saved = len(self._logs)
+        self._file = JournalFileBackend(str(path), JournalFileOpenLock(str(path)))
 
-    with suppress(Exception):
-        lines = path.read_bytes().splitlines(keepends=True)
-        if lines[-1].endswith(b"\n") and json.loads(lines[-1]):
-            return storage()
-    path.unlink(missing_ok=True)
-    return storage()
+    def read_logs(self, log_number_from: int) -> list[dict[str, Any]]:
+        return self._logs[log_number_from:]
+
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        self._logs += logs
+
+    def flush(self) -> None:
+        if unsaved := self._logs[self._saved :]:
+            self._file.append_logs(unsaved)
+            self._saved = len(self._logs)
 
 
 def _database(address: str) -> BaseStorage:

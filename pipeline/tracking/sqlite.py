@@ -73,7 +73,9 @@ def create(path: Path, exists: Callable[[], bool]) -> None:
 
 def hurry(path: Path) -> None:
     """Write through a log. MLflow commits four times a run, and each would wait for the disk."""
-    disks = [disk for disk in psutil.disk_partitions(all=True) if path.is_relative_to(disk.mountpoint)]
+    disks = [
+        disk for disk in psutil.disk_partitions(all=True) if path.is_relative_to(disk.mountpoint)
+    ]
     disks.sort(key=lambda disk: len(disk.mountpoint))
     if disks and disks[-1].fstype in LOCAL_DISKS:
         _set_journal(path, "WAL", patience=2)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-
 from pipeline.errors import InputError
 from pipeline.settings.services import DATABASES, checked_address, scheme
 from pipeline.tracking.artifacts import sqlite_file

@@ -96,7 +96,9 @@ def contents(store, name="study"):
     return {
         "trials": [(r.info.run_name, r.info.status, r.data.params, r.data.metrics) for r in trials],
         "curves": [
-            sorted((p.step, p.value) for p in client.get_metric_history(r.info.run_id, "curve/E_val"))
+            sorted(
+                (p.step, p.value) for p in client.get_metric_history(r.info.run_id, "curve/E_val")
+            )
             for r in trials
         ],
         "winners": [r.data.tags["occam.trial"] for r in trials if "occam.winner" in r.data.tags],
