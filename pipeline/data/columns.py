@@ -92,8 +92,7 @@ def infer(
         return replace(column, kind="boolean")
     if (present == np.round(present)).all():
         key = name_key(column.name)
-        apart = re.search(r"[\W_](?i:id)$|[a-z]I[dD]$", column.name)
-        if apart or (_ID_NAME.fullmatch(key) and not _ID_WORD.fullmatch(key)):
+        if is_named_id(column.name):
             # A shop's number, which repeats, is a category.
             found = _categorical(series, replace(column, kind="categorical"), missing, False)
             return "identifier" if isinstance(found, str) else found
@@ -105,6 +104,11 @@ def infer(
     if isinstance(series.dtype, pd.CategoricalDtype):
         return _categorical(series, replace(column, kind="categorical"), missing, False)
     return column
+
+
+def is_named_id(name: str) -> bool:
+    key, apart = name_key(name), re.search(r"[\W_](?i:id)$|[a-z]I[dD]$", name)
+    return bool(apart or (_ID_NAME.fullmatch(key) and not _ID_WORD.fullmatch(key)))
 
 
 def _numbers(series: pd.Series, column: Column, missing: Sequence[str]) -> Array:

@@ -13,8 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,6 +22,7 @@ from charset_normalizer import from_bytes
 from charset_normalizer.utils import iana_name
 
 from pipeline.data import cells, layout
+from pipeline.data.body import Table, find_decimal, tidied
 from pipeline.data.schema import position_of
 from pipeline.errors import InputError, suggestion
 from pipeline.settings.data import MAX_ROWS, TableData
@@ -36,14 +36,6 @@ _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, "
 _DAMAGED = (LookupError, csv.Error, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": layout.SPACES}
 _PARSER_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A"]
-_FOOTER = re.compile(r"(grand )?totals?:?|sum:?|average:?|mean:?|```|(# |source:|notes?:).*")
-
-
-@dataclass(frozen=True)
-class Table:
-    frame: pd.DataFrame  # its columns are 0, 1, ... if the file has no header
-    notes: list[str] = field(default_factory=list)
-    decimal: str | None = None  # the decimal mark, if it is known
 
 
 @dataclass(frozen=True)
@@ -144,8 +136,11 @@ def _workbook(stream: IO[bytes], options: TableData, hints: Hints) -> Table:
     body = sheets[name].iloc[found.start :]
     check_size(*body.shape)
     typed = [[c if isinstance(c, str) else "" for c in r] for r in body.to_numpy()[:HEAD_LINES]]
-    table = _table(
-        body.mask(body == ""), found, hints.names, options.decimal or _decimal(typed, hints.decimal)
+    table = tidied(
+        body.mask(body == ""),
+        found,
+        hints.names,
+        options.decimal or find_decimal(typed, hints.decimal),
     )
     if len(sheets) > 1:
         table.notes.append(f"Read the sheet {name!r} (data.sheet picks another).")
@@ -159,7 +154,7 @@ def _text(text: IO[str], options: TableData, hints: Hints) -> Table:
         lines[options.skip_rows :], hints.names, options.decimal or hints.decimal, hints.separator
     )
     separator = _SEPARATORS.get(separator, separator)
-    if len(separator) != 1:
+    if len(separator) != 1 and separator != layout.GAPS:
         raise InputError(f"data.separator is one character, tab or space, not {separator!r}.")
     records = layout.records(lines, separator)
     found = layout.find_layout(records, hints.names, options.header, options.skip_rows)
@@ -168,16 +163,17 @@ def _text(text: IO[str], options: TableData, hints: Hints) -> Table:
     if separator == ",":
         decimal = "."
     elif separator == ";" and any(re.search(r"\d,\d", "|".join(record)) for record in typed):
-        decimal = decimal or ","  # the reason why spreadsheets write semicolons
-    decimal = options.decimal or _decimal(typed, decimal)
-    aligned = separator == layout.SPACES
+        decimal = ","  # the reason why spreadsheets write semicolons
+    decimal = options.decimal or find_decimal(typed, decimal)
+    aligned = separator in (layout.SPACES, layout.GAPS)
 
     def parse(missing: list[str]) -> pd.DataFrame:
         text.seek(0)
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             return pd.read_csv(
                 text,
-                sep=r"\s+" if aligned else separator,
+                sep=r"\s+" if separator == layout.SPACES else separator,
+                engine="python" if separator == layout.GAPS else "c",
                 names=range(found.width),
                 skiprows=found.start,
                 nrows=min(MAX_ROWS, MAX_CELLS // found.width) + 1,
@@ -201,7 +197,7 @@ def _text(text: IO[str], options: TableData, hints: Hints) -> Table:
                 "values that hold spaces, or save the table as CSV."
             )
         body = body.mask(body.isna() & ~empty & body.isna().all(axis=1).to_numpy()[:, None], "NA")
-    return _table(body, found, hints.names, decimal)
+    return tidied(body, found, hints.names, decimal)
 
 
 def _encoding(head: bytes, legacy: str | None) -> str:
@@ -212,55 +208,3 @@ def _encoding(head: bytes, legacy: str | None) -> str:
     if not fitting:
         raise UnicodeError(f"it is not text in any of {', '.join(allowed)}")
     return min(fitting, key=allowed.index)
-
-
-def _decimal(body: Sequence[layout.Record], usual: str | None) -> str | None:
-    """The one mark that the first records prove, `usual` if they prove none, None if both."""
-    rows = body[: max(20_000 // len(body[0] or " "), 10)] if body else []
-    marked = [
-        [cells.plain(cell) for cell in column if "." in cell or "," in cell]
-        for column in zip_longest(*rows, fillvalue="")
-    ]
-    proven = [cells.decimal_marks(texts) for texts in marked]
-    marks = set[str]().union(*proven)
-    if len(marks) < 2:
-        return marks.pop() if marks else usual
-    for texts, own in zip(marked, proven, strict=True):
-        for text in [] if own else texts:
-            cells.refuse_two_readings(text, "it has decimal points and decimal commas, and")
-    return None
-
-
-def _table(
-    body: pd.DataFrame, found: layout.Layout, known: Sequence[str], decimal: str | None
-) -> Table:
-    """`body` under its names, without empty rows, unnamed empty columns and footers."""
-    notes = []
-    if found.top:
-        notes.append(f"Skipped {found.top} line(s) above the table (data.skip_rows).")
-    if found.names is None:
-        notes.append("Found no header, so the columns are named 0, 1, ... (data.header).")
-    present = body.notna()
-    rows = present.any(axis=1)
-    rows = rows[::-1].cummax()[::-1] if found.width == 1 else rows
-    body = body if rows.all() else body[rows]
-    while len(body) > 1 and _is_footer(body):
-        notes.append(f"Skipped the last row, {body.iloc[-1].dropna().iloc[0]!r}, as a footer.")
-        body = body.iloc[:-1]
-    names = [*(found.names or []), *[""] * found.width][: found.width]
-    kept = [position for position, used in enumerate(present.any()) if used or names[position]]
-    if found.names is None and kept:  # gaps keep their places, as columns go by position
-        kept = list(range(found.width if found.width <= len(known) else kept[-1] + 1))
-    labels = [names[position] or f"Unnamed: {position}" for position in kept]
-    body = body.iloc[:, kept].reset_index(drop=True).infer_objects()
-    return Table(body.set_axis(labels if found.names else range(len(kept)), axis=1), notes, decimal)
-
-
-def _is_footer(body: pd.DataFrame) -> bool:
-    last = body.iloc[-1].dropna()
-    if last.empty or not _FOOTER.fullmatch(cells.plain(str(last.iloc[0]))):
-        return False
-    words = sum(not cells.readings(cells.plain(str(cell)))[0] for cell in last)
-    column = body[last.index[0]]
-    alone = len(last) == 1 or words == 1
-    return alone and bool((column == last.iloc[0]).sum() == 1)

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from pipeline.data import cells
 from pipeline.data.dates import looks_like_date
@@ -16,13 +17,18 @@ from pipeline.errors import InputError
 Record = list[str]
 
 SPACES = " "  # any run of spaces and tabs
+GAPS = r"\s{2,}"  # for aligned text whose names or values hold single spaces
 ONE_COLUMN = "\x1f"  # a separator that no file holds
 TOP = 100  # records among which the header is looked for
 
+_SPLIT_NUMBER = re.compile(r"(-?\d+(,\d+)?)?\s*")
+_TWO_NUMBERS = re.compile(r"[-\d.]+\s+(?!\d{3}(,\d+)?$)[-\d.][-\d.\s]*")
 _FIGURE = re.compile(r"(?:[\d\s.,+-]|(?<=\d)[eE])*")
 
 
 def records(lines: Sequence[str], separator: str) -> list[Record]:
+    if separator == GAPS:
+        return [re.split(GAPS, line.strip()) for line in lines]
     if separator == SPACES:
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -34,6 +40,8 @@ def matches(record: Record, known: Sequence[str]) -> int:
     shared = len(set(record).intersection(known))
     if shared > max(len(known) / 2, 1) and known[0] != "0":  # "0" is of a table without header
         return shared
+    if shared and len(known) == 1 and known[0].isdecimal() and int(known[0]) >= len(record):
+        return shared  # the target 2021 can be no position
     words = {name_key(cell.lstrip("#")) for cell in record if not _FIGURE.fullmatch(cell)}
     return sum(name_key(name) in words for name in known) if words else 0
 
@@ -48,22 +56,23 @@ def find_separator(
     """The separator that reveals the most known names and cuts the lines most evenly."""
     scores = {}
     unusual = [other] if other and len(other) == 1 else []
-    for separator in ("\t", ";", "|", *unusual, ",", SPACES, ONE_COLUMN):
+    for separator in ("\t", ";", "|", *unusual, ",", SPACES, GAPS, ONE_COLUMN):
         try:
             found = [record for record in records(lines, separator) if any(record)]
         except csv.Error:  # a quote that only the right separator closes
             continue
         width = _width(found)
         even = sum(len(record) == width for record in found) / max(len(found), 1)
-        if separator == "," and found and any(re.fullmatch(r"\d+\s+-?\d+", c) for c in found[-1]):
-            even -= 0.01  # 1,5 2,5 is two numbers
-        if separator == "," and decimal == "," and width == 2:
+        if found and any(map(_TWO_NUMBERS.fullmatch, found[-1])):
+            even -= 0.01  # spaces part them, as in 1,5 2,5
+        if separator == "," and decimal == "," and all(map(_SPLIT_NUMBER.fullmatch, lines)):
             even -= 0.6  # and 1,5 is one
         if width == 1:
             even = 0.45 if separator == ONE_COLUMN else 0
         # A header that is narrower than the rows names them only if it is the sole column.
         fitting = [r for r in found[:TOP] if len(r) >= width - 1 and (len(r) > 1 or width == 1)]
-        scores[separator] = (best_match(fitting, known), even)
+        # A lone name, the target's, may also be a word of another name.
+        scores[separator] = (len(known) == 1 and even > 0.9, best_match(fitting, known), even)
     return max(scores, key=scores.__getitem__, default=",")
 
 
@@ -73,61 +82,116 @@ class Layout:
     top: int  # records above the header, or above the data if there is none
     start: int  # the first record of data
     width: int
+    units: bool  # whether a row of units lies between the header and the data
 
 
 def find_layout(
     found: Sequence[Record], known: Sequence[str], header: bool | None, skip: int | None
 ) -> Layout:
+    """`header` and `skip` are the user's choices, if any."""
     filled = [index for index in range(skip or 0, len(found)) if any(found[index])]
     if not filled:
         raise InputError("it holds no table.")
-    later = [found[index] for index in filled[len(filled) // 2 :][-30:]]
-    width = _width(later if len(later) > 2 else [found[index] for index in filled])
-    valued = [
-        position
-        for position in range(width)
-        if 2 * sum(_is_value(r[position]) for r in later if position < len(r))
-        > sum(_is_filled(r[position]) for r in later if position < len(r))
-    ]
-
-    def holds_values(record: Record) -> bool:
-        return any(_is_value(record[position]) for position in valued if position < len(record))
-
-    def is_wide(record: Record) -> bool:
-        usual = sorted(map(_count, later))[len(later) // 2]
-        return len(record) >= width - 1 and (2 * _count(record) > usual or holds_values(record))
-
-    near = filled[:1] if skip is not None else filled[:TOP]
-    hits = {i: matches(found[i], known) for i in near}
-    named = [i for i, count in hits.items() if count and len(found[i]) >= width - 1]
-    wide = [i for i in near if is_wide(found[i])] or near
-    first_values = next(
-        (i for i in wide if holds_values(found[i]) and len(found[i]) >= width), None
-    )
-    above = [i for i in wide if first_values is not None and i < first_values]
-    if named and header is not False:
-        top, header = max(named, key=lambda i: (hits[i], -abs(_count(found[i]) - width))), True
-    elif above:
-        top = max(above, key=lambda i: (len(found[i]) == width, _count(found[i])))
-        top, header = (top, True) if header is not False else (first_values or top, False)
-    else:
-        top = wide[0]
-        if header is None:
-            header = _is_header(found[top], [found[i] for i in filled if i > top], bool(valued))
+    shape = Shape.of([found[index] for index in filled])
+    top, header = _find_top(found, filled[: TOP if skip is None else 1], shape, known, header)
     below = [index for index in filled if index > top or (index == top and not header)]
-    if header and len(below) > 1 and _is_units(found[below[0]], valued):
-        below = below[1:]
+    units = header and len(below) > 1 and shape.is_units(found[below[0]])
+    below = below[units:]
     body = [found[index] for index in below]
     names = _names(found[top], body) if header else None
-    width = max(map(len, [names or [], *body]))
+    columns = len(names) if names else _width(body)
     for index in below:
-        if any(found[index][len(names) if names else _width(body) :]):
+        if any(found[index][columns:]):
             raise InputError(
                 f"line {index + 1} has {len(found[index])} fields, more than the table has "
                 "columns. Put quotes around a value that holds the separator, or set "
                 "data.separator or data.skip_rows."
             )
-    return Layout(names, top, below[0] if below else len(found), width)
+    start = below[0] if below else len(found)
+    return Layout(names, top, start, max([columns, *map(len, body)]), units)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a row of data looks like, judged by records well below any title."""
+
+    width: int
+    filled: int  # cells that are usually not empty
+    valued: list[int]  # columns of numbers or dates
+    labelled: bool  # whether a header may be a cell short: rows have names, or an empty end
+
+    @classmethod
+    def of(cls, found: Sequence[Record]) -> Shape:
+        later = found[len(found) // 2 :][-30:]
+        width = _width(later if len(later) > 2 else found)
+        columns = [[row[p] for row in later if p < len(row)] for p in range(width)]
+        valued = [
+            position
+            for position, column in enumerate(columns)
+            if 2 * sum(map(_is_value, column)) >= max(sum(map(_is_filled, column)), 1)
+        ]
+        labelled = 0 not in valued or all(map(str.isdecimal, columns[0])) or not any(columns[-1])
+        return cls(width, sorted(map(_count, later))[len(later) // 2], valued, labelled)
+
+    def values(self, record: Record) -> list[bool]:
+        """For each filled cell in a column of values, whether it is one."""
+        chosen = [record[position] for position in self.valued if position < len(record)]
+        blank = cells.MISSING | cells.NO_NUMBER
+        return [_is_value(cell) for cell in chosen if cells.plain(cell) not in blank]
+
+    def is_wide(self, record: Record) -> bool:
+        """Whether `record` is more than a title."""
+        full = 2 * _count(record) > self.filled or any(self.values(record))
+        return full and len(record) >= self.width - self.labelled
+
+    def is_data(self, record: Record) -> bool:
+        return bool(self.valued) and len(record) >= self.width and all(self.values(record))
+
+    def is_units(self, record: Record) -> bool:
+        """Whether only columns of values are filled, and with words or dashes."""
+        filled = {position: cell for position, cell in enumerate(record) if _is_filled(cell)}
+        units = [cell for position, cell in filled.items() if position in self.valued]
+        words = [cell for cell in units if cells.plain(cell) not in cells.NO_NUMBER]
+        enough = units.count("-") > 1 or len(words) > (self.width <= 2)
+        return enough and not any(
+            re.search(r"(?<![a-z/^])\d", cell.lower())
+            or (position not in self.valued and cell[0] not in "-([")
+            for position, cell in filled.items()
+        )
+
+
+def _find_top(
+    found: Sequence[Record],
+    near: list[int],
+    shape: Shape,
+    known: Sequence[str],
+    header: bool | None,
+) -> tuple[int, bool]:
+    """Which of the records `near` the top starts the table, and whether it is a header."""
+    wide = [i for i in near if shape.is_wide(found[i])] or near
+    hits = {i: matches(found[i], known) for i in near if len(found[i]) >= shape.width - 1}
+    # A name stands once in its column; a Y among the data is not the target y.
+    named = [i for i in hits if hits[i] and matches(_unrepeated(found[i], found), known)]
+    if named and header is not False:
+        return max(
+            named, key=lambda i: (hits[i], i in wide, len(found[i]) <= shape.width + 1)
+        ), True
+    data = next((i for i in wide if shape.is_data(found[i])), wide[0])
+    if header is False:
+        return data, False
+    if above := [i for i in wide if i < data]:
+        return max(above, key=lambda i: (len(found[i]) >= shape.width, _count(found[i]))), True
+    first = found[data]
+    fresh = 2 * len(_unrepeated(first, found)) > len(first) and any(map(any, found[data + 1 :]))
+    return data, header or (fresh and (not shape.valued or _counts_up(first)))
+
+
+def _counts_up(record: Record) -> bool:
+    """As years or wavelengths do, or the 0, 1, 2 that pandas writes for unnamed columns."""
+    steps = [int(cell) for cell in record if cell.isdecimal()]
+    if len(steps) < max(3, len(record) - 1) or 0 < steps[0] < 100:
+        return False
+    return len({b - a for a, b in pairwise(steps)}) == 1 and steps[1] > steps[0]
 
 
 def _names(record: Record, body: Sequence[Record]) -> list[str]:
@@ -139,26 +203,10 @@ def _names(record: Record, body: Sequence[Record]) -> list[str]:
     return [record[0].removeprefix("# "), *record[1:]]
 
 
-def _is_header(record: Record, body: Sequence[Record], has_values: bool) -> bool:
-    """For a first record that is of the same types as the rest."""
-    counted = record[1:] if record[0] == "" else record
-    if len(counted) > 2 and counted == [str(position) for position in range(len(counted))]:
-        return True  # as pandas names unnamed columns
-    recurring = sum(
-        any(row[position : position + 1] == [cell] for row in body)
-        for position, cell in enumerate(record)
-    )
-    return not has_values and bool(body) and 2 * recurring < len(record)
-
-
-def _is_units(record: Record, valued: Sequence[int]) -> bool:
-    """Whether only columns of numbers are filled, and with short words."""
-    filled = {p: cell for p, cell in enumerate(record) if _is_filled(cell)}
-    units = [cell for p, cell in filled.items() if p in valued]
-    return (any(cell != "-" for cell in units) or len(units) > 1) and not any(
-        re.search(r"(?<![a-z/^])\d", cell.lower()) or (p not in valued and cell[0] not in "-([")
-        for p, cell in filled.items()
-    )
+def _unrepeated(record: Record, found: Sequence[Record]) -> Record:
+    """The cells of `record` that no other record has in the same place."""
+    others = [other for other in found if other is not record]
+    return [c for p, c in enumerate(record) if all(row[p : p + 1] != [c] for row in others)]
 
 
 def _width(found: Sequence[Record]) -> int:

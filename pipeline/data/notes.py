@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pipeline.core.split import Array, Task
+from pipeline.data.columns import is_named_id
 from pipeline.data.schema import Column, Schema
 
 LEAK_ROWS = 5000
@@ -26,6 +27,8 @@ def describe(
             lines.append(f"{kind.capitalize()}: {_listed(shown)}.")
     if left_out:
         lines.append(f"Left out: {_listed([f'{name} ({why})' for name, why in left_out.items()])}.")
+    if ids := [c.name for c in schema.columns if c.levels and is_named_id(c.name)]:
+        lines.append(f"If new rows will have new values of {ids[0]!r}, set validation.group to it.")
     slots = {column.name: x[:, slot] for column, slot in schema.first_slots()}
     gaps = {name: int(np.isnan(values).sum()) for name, values in slots.items()}
     if shown := [f"{name} ({count:,})" for name, count in gaps.items() if count]:

@@ -93,9 +93,10 @@ class Schema:
 
     def matrix(self, frame: pd.DataFrame) -> Array:
         """[rows, slots] from a frame that holds the inputs by name, or unnamed and in order."""
+        from pipeline.data.cells import settled
         from pipeline.data.columns import column_values
 
-        frame = select(frame, self.inputs, self.names, self.target)
+        frame = settled(select(frame, self.inputs, self.names, self.target), self.decimal)
         matrix = np.empty((len(frame), sum(len(c.slots) for c in self.columns)), order="F")
         for column, start in self.first_slots():
             values = column_values(frame[column.name], column, self.missing)

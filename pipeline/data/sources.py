@@ -11,7 +11,8 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.data import cells
-from pipeline.data.files import Hints, Table, check_size, read_table
+from pipeline.data.body import Table
+from pipeline.data.files import Hints, check_size, read_table
 from pipeline.data.schema import column_names, with_index
 from pipeline.errors import InputError
 from pipeline.settings.data import BundledData, TableData

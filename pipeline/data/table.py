@@ -60,7 +60,7 @@ def sample(
 
     # This first look at all rows only finds the copies, which the test split must keep together.
     copied = reader.copied(frame, reader.inputs(frame, np.arange(len(frame)))[0])
-    if repeats := len(frame) - int(copied.max()) - 1:
+    if (repeats := len(frame) - int(copied.max()) - 1) and reader.time is None:
         notes.append(f"{repeats:,} rows repeat another's inputs; copies are never split apart.")
     units = reader.units(frame, copied)
     if classify and validation.stratify:
@@ -122,7 +122,10 @@ def _test_rows(units: Units, share: float, seed: int) -> Array:
             f"Too few rows: they form only {units.count} groups, times or distinct rows, and "
             "training, validation and test need one each."
         )
-    return units.held_out(share, stream(seed, "test"))
+    tested = units.held_out(share, stream(seed, "test"))
+    if (left := int((~tested).sum())) < MIN_ROWS / 2:
+        raise InputError(f"Too few rows: {left} are left to train on. Lower data.test_share.")
+    return tested
 
 
 def _own(
