@@ -1,0 +1,84 @@
+"""Runs the examples of README.md and docs/, page by page, each page in a folder of its own.
+
+- A ```python block runs, and shares its names with the page's later blocks.
+- In a ```sh block, each `occam ...` and `make sweep|select|reproduce` line runs. `ui` does not.
+- A block whose first line is a comment with a file's name, such as `# mine.py`, is saved there.
+- A block that follows the line `<!-- not run: WHY -->` is left out.
+"""
+
+import re
+import shlex
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from pipeline import api
+from pipeline.cli.main import run
+from pipeline.settings.space import Choice
+from pipeline.workflows.plan import make_plan
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^(<!-- not run: .*? -->\n+)?```(\w*)\n(.*?)^```", re.M | re.S)
+FILE = re.compile(r"# ([\w/]+\.(?:py|yaml))\n")
+
+
+def commands(block):
+    """The words after `occam` in each line that calls it."""
+    for line in block.replace("\\\n", " ").splitlines():
+        words = shlex.split(line.removeprefix("$ "), comments=True)
+        if words[:1] == ["make"] and {"sweep", "select", "reproduce"} & set(words[1:2]):
+            arguments = [word.removeprefix("ARGS=") for word in words if word.startswith("ARGS=")]
+            yield [words[1], *shlex.split(" ".join(arguments))]
+        elif words and Path(words[0]).name == "occam" and words[1:2] != ["ui"]:
+            yield words[1:]
+
+
+def shrunk(settings, frames=None):
+    """The plan that was asked for, checked as it stands, and then cut to a few short trials."""
+    plan = make_plan(settings, frames)
+    space = dict(plan.settings.space)
+    if "iterations" in space:
+        space["iterations"] = Choice(values=(4,))
+    few = plan.trials if plan.settings.sampler.kind == "grid" else min(plan.trials, 2)
+    return replace(
+        plan, settings=replace(plan.settings, space=space, trials=few, lam_path=False, workers=1)
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path, monkeypatch, empty_database, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(api, "make_plan", shrunk)
+    Path("mlruns").mkdir()
+    shutil.copy(empty_database, "mlruns")
+    names = {"__name__": "__main__"}
+    for skipped, language, block in BLOCK.findall(page.read_text()):
+        if skipped:
+            continue
+        if file := FILE.match(block):
+            Path(file[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(file[1]).write_text(block)
+        if language == "python":
+            exec(compile(block, f"<{page.name}>", "exec"), names)
+        for words in commands(block) if language in ("sh", "bash") else ():
+            try:
+                status = run(words)
+            except SystemExit as ended:  # --help
+                status = ended.code
+            assert status == 0, f"occam {shlex.join(words)}\n{capsys.readouterr().err}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", BLOCK.sub("", page.read_text())):
+        path, _, anchor = target.partition("#")
+        file = page.parent / path if path else page
+        assert file.exists(), target
+        if anchor and file.suffix == ".md":
+            headings = re.findall(r"^#+ (.*)", file.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], target
