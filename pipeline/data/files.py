@@ -136,12 +136,8 @@ def _workbook(stream: IO[bytes], options: TableData, hints: Hints) -> Table:
     body = sheets[name].iloc[found.start :]
     check_size(*body.shape)
     typed = [[c if isinstance(c, str) else "" for c in r] for r in body.to_numpy()[:HEAD_LINES]]
-    table = tidied(
-        body.mask(body == ""),
-        found,
-        hints.names,
-        options.decimal or find_decimal(typed, hints.decimal),
-    )
+    decimal = options.decimal or find_decimal(typed, hints.decimal)
+    table = tidied(body.mask(body == ""), found, hints.names, decimal)
     if len(sheets) > 1:
         table.notes.append(f"Read the sheet {name!r} (data.sheet picks another).")
     return table
