@@ -18,11 +18,11 @@ by_size: # defaults from this many rows on; later entries amend earlier ones
     copies: 2
     space:
       depth: range(1,4)
-      width: 16,32,64
+      width: 8,16,32
       lam: tag(log,interval(1e-4,10))
-      iterations: tag(log,interval(100,1000))
-      lr: tag(log,interval(3e-3,1e-1))
-      frequency: tag(log,interval(0.3,20))
+      iterations: tag(log,interval(200,1000))
+      lr: tag(log,interval(5e-3,1e-1))
+      frequency: tag(log,interval(0.5,20))
   - rows: 150
     trials: 32
     batch_size: 64
@@ -30,7 +30,27 @@ by_size: # defaults from this many rows on; later entries amend earlier ones
     space:
       depth: 1,2
       width: 16,32,64
-      lam: tag(log,interval(1e-4,10))
       iterations: tag(log,interval(400,2000))
       lr: tag(log,interval(5e-3,5e-2))
       frequency: tag(log,interval(0.3,30))
+  - rows: 1500
+    batch_size: 128
+    copies: 4
+    space:
+      depth: 1,2,3
+      lam: tag(log,interval(1e-3,30))
+      iterations: tag(log,interval(600,3000))
+  - rows: 5000
+    trials: 24
+    batch_size: 256
+    space:
+      depth: 2,3
+      width: 32,64
+      iterations: tag(log,interval(1500,6000))
+      lr: tag(log,interval(3e-3,3e-2))
+  - rows: 50000
+    batch_size: 512
+    space:
+      width: 32,64,128
+      iterations: tag(log,interval(4000,16000))
+      lr: tag(log,interval(2e-3,2e-2))
