@@ -60,7 +60,8 @@ def _gives_away(values: Array, y: Array, classes: bool) -> bool:
 
 def _shown(column: Column) -> str:
     if column.kind == "categorical":
-        return f"{column.name} ({len(column.levels)} levels)"
+        count = len(column.levels)
+        return f"{column.name} ({count} level{'' if count == 1 else 's'})"
     if column.day_first is not None:
         return f"{column.name} ({'day' if column.day_first else 'month'} first)"
     return column.name
