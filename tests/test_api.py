@@ -90,6 +90,7 @@ def test_a_frame_its_columns_and_its_file_are_one_study(occam, tmp_path):
         ((MIXED, MIXED["price"]), "X holds the target"),
         ((MIXED[["size"]], MIXED["price"][::-1]), "different orders"),
         (("diabtes",), "Did you mean 'diabetes'"),
+        ((["trials=3"],), "go under settings"),
         (("rows.csv", Y), "name a column"),
     ],
 )

@@ -1,3 +1,5 @@
+import copy
+import functools
 import sys
 
 import numpy as np
@@ -54,6 +56,16 @@ class Awkward(nn.Module):
         return self.head(self.frozen(self.b(self.a(h)) + (h + self.mask).softmax(1))).squeeze(1)
 
 
+class Closure(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.layer = nn.Linear(inputs, outputs)
+        self.through = lambda x: self.layer(x)
+
+    def forward(self, x):
+        return self.through(x)
+
+
 def planned(n=40, **values):
     data = {"data": lambda x: x[:, 0] * x[:, 1], "data.inputs": 2, "data.n": n}
     fixed = {"model.precision": "float64", "model.schedule": "constant", "stopping": "none"}
@@ -101,6 +113,8 @@ def assert_matches_plain_loop(plan, fit, build, **options):
         (normed, 42, True, False),  # folds of unequal size, so some are padded
         (Recurrent, 40, True, None),  # stacked or not, as this torch allows
         (Awkward, 40, True, False),
+        (Closure, 40, True, True),
+        (Closure, 40, False, False),
     ],
 )
 def test_each_member_matches_a_plain_torch_loop(build, n, vmap, stacked, monkeypatch):
@@ -110,6 +124,28 @@ def test_each_member_matches_a_plain_torch_loop(build, n, vmap, stacked, monkeyp
     (fit,) = fitted(plan, Trial(3, PARAMS))
     assert stacked in (None, not singly)
     assert_matches_plain_loop(plan, fit, build)
+
+
+def test_a_module_that_the_function_only_hands_on_is_copied_for_each_member():
+    backbone = nn.Linear(2, 1)
+    before = copy.deepcopy(backbone)
+    plan = planned(model=lambda inputs, outputs: backbone, **{"model.vmap": False})
+    (fit,) = fitted(plan, Trial(0, PARAMS))
+    assert_matches_plain_loop(plan, fit, lambda *_: copy.deepcopy(before))
+    torch.testing.assert_close(backbone.state_dict(), before.state_dict())
+
+
+def test_inputs_keep_the_order_of_the_columns_and_the_order_is_part_of_the_study():
+    x = np.random.default_rng(0).normal(size=(30, 5))
+    x[:, 1], x[:, 2], x[::3, 3] = 0, x[:, 2] > 0, np.nan
+    frame = pd.DataFrame(x, columns=list("abcde")).assign(y=x[:, 0] ** 2)
+    values = {"model": nn.Linear, "model.scaling": "none"}
+    settings = compose(["data=table", "data.target=y"], values)
+    plan = make_plan(settings, {"data": frame})
+    encoded = plan.encoders[0].transform(plan.dataset.schema.matrix(frame), "float64")
+    np.testing.assert_array_equal(encoded[:, [0, 1, 2, 4]], x[:, [0, 1, 2, 4]])
+    np.testing.assert_array_equal(encoded[:, 5:], np.isnan(x[:, 3:4]))
+    assert make_plan(settings, {"data": frame[list("ebcday")]}).name != plan.name
 
 
 def test_early_stopping_restores_batch_statistics_with_the_weights():
@@ -183,6 +219,12 @@ class AlwaysDrops(nn.Linear):
         return super().forward(nn.functional.dropout(x))
 
 
+def unseeded(inputs, outputs):
+    layer = nn.Linear(inputs, outputs)
+    nn.init.constant_(layer.bias, np.random.default_rng().normal())
+    return layer
+
+
 def breaks_when_wide(inputs, outputs, hidden):
     return nn.Sequential(nn.Linear(inputs, hidden), nn.Linear(min(hidden, 8), outputs))
 
@@ -210,6 +252,8 @@ def breaks_when_wide(inputs, outputs, hidden):
         ({"model": normed, "regularizer": "tikhonov"}, "model=custom has none"),
         ({"regularizer": lambda w: w.abs().sum()}, "each weight's own penalty"),
         ({"regularizer": lambda w, p: w, "space.p": "a,b"}, "take numbers"),
+        ({"regularizer": lambda w, lam: lam * w}, "multiplies by λ/N itself"),
+        ({"model": unseeded}, "one seed must give one set"),
         ({"data": lambda x: x.sum()}, "one finite number for each row"),
         ({"sampler": normed}, "sampler cannot be a function"),
     ],
@@ -300,7 +344,8 @@ def test_the_digest_tells_closures_and_lambdas_apart():
         np.sin,
         np.cos,
     )
-    functions = [*map(closure, values), lambda x: x + 1, lambda x: x + 2]
+    functions = [*map(closure, values), lambda x: x + 1, lambda x: x + 2, closure(np.sinh)]
+    functions += [closure(functools.cache(closure(value))) for value in (1, 2)]
     assert len({load("data", f).digest for f in functions}) == len(functions)
     assert load("data", closure(np.arange(3))) == load("data", closure(np.arange(3)))
 
@@ -320,6 +365,7 @@ def test_own_code_runs_through_every_command_and_only_when_named(occam, folder):
 
     (folder / "imported").unlink()
     assert occam("select")["best"] == first["best"]
+    assert occam("report")["report"]
     assert occam("studies")["studies"][0]["model"] == "custom"
     for command in ["predict", "rows.csv"], ["reproduce"], ["reproduce", code[0]]:
         assert not (folder / "imported").exists()

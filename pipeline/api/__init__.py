@@ -47,8 +47,6 @@ def sweep(
     `started`, in seconds since the epoch.
     """
     started, observer = started or time.time(), observer or Observer()
-    if isinstance(data, list | tuple) and all(isinstance(word, str) for word in data):
-        data, settings = None, data or settings
     overrides, values = inputs.overrides(settings)
     described, frames = inputs.read(data, target, val, test)
     values = dict([*flatten(values), *flatten(described), *flatten(keywords)])

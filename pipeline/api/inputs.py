@@ -31,6 +31,8 @@ def read(
 
     `recorded` is the target's name in a study that is being given its data again.
     """
+    if isinstance(data, list | tuple) and any(isinstance(w, str) and "=" in w for w in data):
+        raise InputError("Overrides go under settings, as in sweep(settings=['trials=8']).")
     parts = {"data": data, "val": val, "test": test}
     parts = {role: part for role, part in parts.items() if part is not None}
     named = isinstance(data, str) and data.isidentifier() and not Path(data).is_file()

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from pipeline.tracking.client import OFFLINE
+
 
 @contextmanager
 def undisturbed() -> Iterator[None]:
@@ -16,6 +18,7 @@ def undisturbed() -> Iterator[None]:
     logger = logging.getLogger("mlflow.store.db.utils")  # which Occam silences
     level = logger.level
     try:
+        os.environ.update(OFFLINE)
         yield
     finally:
         logger.setLevel(level)

@@ -48,8 +48,8 @@ def load(group: str, named: Named) -> Code:
         raise InputError(
             f"{label} must be a function or a class; got a {type(function).__name__} object."
         )
-    digest = Digest(function)
     with blamed(f"{label} cannot be sent to the workers"):
+        digest = Digest(function)
         return Code(digest.text, function, _by_value(function, digest.modules))
 
 

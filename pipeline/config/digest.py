@@ -15,6 +15,7 @@ import sysconfig
 import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -24,7 +25,8 @@ from typing import Any
 class Digest:
     def __init__(self, function: Any) -> None:
         self.modules: set[str] = set()  # the user's own that the function uses
-        self._home = str(getattr(function, "__module__", "")).partition(".")[0]
+        inner = function.func if isinstance(function, partial) else function
+        self._home = str(getattr(inner, "__module__", "")).partition(".")[0]
         self._seen: dict[int, Any] = {}  # holds on to the values, so that no id is used again
         folders = [sysconfig.get_path("stdlib"), site.getusersitepackages()]
         self._libraries = (*folders, *site.getsitepackages())
@@ -58,7 +60,11 @@ class Digest:
             return [self._describe(vars(value)[name], rest) for name in used]
         if isinstance(value, FunctionType | type) and not self._is_own(value.__module__):
             inner = getattr(value, "__wrapped__", None)
-            return [value.__qualname__, self._describe(inner)]
+            return [
+                str(value.__module__).partition(".")[0],
+                value.__qualname__,
+                self._describe(inner),
+            ]
         if id(value) in self._seen:
             return list(self._seen).index(id(value))
         self._seen[id(value)] = value
@@ -103,7 +109,10 @@ def _parts(value: Any) -> tuple[Any, ...]:
             if array.dtype.hasobject:
                 return tuple(array.tolist())
             return array.shape, hashlib.sha256(array.tobytes()).digest()
-        return tuple(value.__reduce_ex__(4)[:3])
+        recipe = value.__reduce_ex__(4)
+        if isinstance(recipe, str):  # it goes by name, as numpy's functions and cached ones do
+            return recipe, getattr(value, "__wrapped__", None)
+        return *recipe[:3], *(tuple(items or ()) for items in recipe[3:5])
     return (type(value), getattr(value, "__name__", None))
 
 

@@ -66,8 +66,13 @@ class OwnModel:
         rows = self._sizes(params, split)[2]
         with self._net(params, *_layout(split)) as net, seeded(0), torch.enable_grad():
             x = torch.tensor(split.folds[0].train.x[: max(8, min(rows, 64))], dtype=net.dtype)
-            start = torch.tensor(net.initial(np.random.default_rng(0), params), dtype=net.dtype)
-            module = net.member(start).loaded()
+            start, again = (net.initial(np.random.default_rng(0), params) for _ in range(2))
+            if not np.array_equal(start, again):
+                raise TypeError(
+                    "one seed must give one set of initial weights. Fill every torch.empty, and "
+                    "draw from torch's or numpy's global generator, which Occam seeds"
+                )
+            module = net.member(torch.tensor(start, dtype=net.dtype)).loaded()
             net.call(module.train(), x[:rows].clone()).sum().backward()  # type: ignore[no-untyped-call]
             every, few = (net.call(module.eval(), part.clone()).detach() for part in (x, x[-2:]))
             if (every[-2:] - few).abs().max() > 1e-3 * every.abs().max() + 1e-5:

@@ -54,7 +54,10 @@ class OwnModule:
     ) -> None:
         self._make, self._vmap = make, vmap
         self.features, self.outputs, self.dtype = features, outputs, getattr(torch, dtype)
-        # Every member is a copy of this one, so whatever it holds unregistered is the same always.
+        # Members are all built from seed 0, so that whatever they hold unregistered is the same.
+        with seeded(0):
+            twins = [tensors_of(self._checked()).values() for _ in range(2)]
+        self._reuses = bool({*map(id, twins[0])} & {*map(id, twins[1])})  # as a loaded backbone
         self._template = self._built(0)
         trained = [name for name, p in self._template.named_parameters() if p.requires_grad]
         if not trained:
@@ -65,11 +68,15 @@ class OwnModule:
         self._shapes = {name: tensors[name].shape for name in trained + state}
         self._trained, self._state = trained, state
 
+    def _checked(self) -> nn.Module:
+        if not isinstance(module := self._make(), nn.Module):
+            raise TypeError(f"it must return a torch.nn.Module; got {type(module).__name__}")
+        return module
+
     def _built(self, seed: int) -> nn.Module:
+        """A copy would not do in general: its hooks and lambdas would still use the original."""
         with seeded(seed):
-            module = self._make()
-            if not isinstance(module, nn.Module):
-                raise TypeError(f"it must return a torch.nn.Module; got {type(module).__name__}")
+            module = copy.deepcopy(self._checked()) if self._reuses else self._checked()
             module.to(self.dtype).eval()
             if any(map(nn.parameter.is_lazy, tensors_of(module).values())):
                 self.call(module, torch.zeros(2, self.features, dtype=self.dtype))
@@ -100,7 +107,7 @@ class OwnModule:
 
     @cached_property
     def units(self) -> int:
-        module, sizes = copy.deepcopy(self._template), [self.features]
+        module, sizes = self._built(0), [self.features]
 
         def count(layer: nn.Module, given: Any, made: Any) -> None:
             first = made[0] if isinstance(made, tuple) else made
@@ -132,7 +139,7 @@ class OwnModule:
         }
 
     def member(self, flat: Tensor) -> Member:
-        module = copy.deepcopy(self._template).to(torch.as_tensor(flat).device)
+        module = self._built(0).to(torch.as_tensor(flat).device)
         return Member(module, self.views(flat), self._trained, self._state)
 
     def bind(self, backend: Backend, weights: Tensor, rows: int, grad: Tensor = None) -> Pass:
@@ -153,5 +160,5 @@ class OwnModule:
         worth = len(weights) > 2 and (x.is_cuda or self.units * rows <= WORTH_STACKING)
         if self._vmap is True or (self._vmap and worth):
             with seeded(0):
-                steps.try_stacking(copy.deepcopy(members[0].module))
+                steps.try_stacking(self._built(0).to(x.device).train())
         return Pass(inputs, outputs, [steps.forward], d_outputs, [steps.backward], steps.begin)

@@ -115,9 +115,9 @@ class Steps:
         else:
             leaves, slots = self._leaves, self._own_slots
             above = [d[:count] for d, count in zip(self._d, self._counts, strict=True)]
-        grads = torch.autograd.grad(self._made, leaves, above, materialize_grads=True)
+        grads = torch.autograd.grad(self._made, leaves, above, allow_unused=True)
         for slot, grad in zip(slots, grads, strict=True):
-            slot.copy_(grad)
+            slot.zero_() if grad is None else slot.copy_(grad)
         for slot in self._state_slots:
             slot.zero_()
         for member in () if self._together else self._members:

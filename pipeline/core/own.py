@@ -2,9 +2,10 @@
 
 import inspect
 import pickle
+import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -24,7 +25,8 @@ _unpickled = lru_cache(maxsize=8)(pickle.loads)
 def blamed(what: str) -> Iterator[None]:
     """Turn a failure into an InputError that points at the user's own line."""
     try:
-        yield
+        with redirect_stdout(sys.stderr):  # stdout is for results
+            yield
     except (OccamError, MemoryError):
         raise
     except (Exception, SystemExit) as failure:

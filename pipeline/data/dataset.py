@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ import numpy as np
 from pipeline.core.split import Array, Fold, Rows, Scaling, Split
 from pipeline.data import splits, synthetic
 from pipeline.data.encoder import Encoder
-from pipeline.data.sample import Sample
+from pipeline.data.sample import Sample, fingerprint
 from pipeline.data.schema import Schema
 from pipeline.errors import InputError
 from pipeline.settings.data import BundledData, DataSettings, TableData, Validation
@@ -32,6 +32,7 @@ class Dataset(Sample):
     validation: str  # kfold, holdout or loo
     settings: Validation
     seed: int
+    ordered: bool = False  # whether features keep the order of the table's columns
 
     @property
     def rows(self) -> int:
@@ -40,6 +41,12 @@ class Dataset(Sample):
     @property
     def synthetic(self) -> bool:
         return self.truth is not None
+
+    def in_table_order(self) -> Dataset:
+        """For a model that may read its inputs as a sequence or an image."""
+        places = [name in self.constant for name in self.schema.names if name != self.schema.target]
+        digest = fingerprint([self.fingerprint, repr(places), np.nan_to_num(self.x[:64])])
+        return replace(self, ordered=True, fingerprint=digest)
 
     def split(
         self, scaling: Scaling, dtype: str, *, folds: bool = True, whole: bool = False
@@ -51,6 +58,8 @@ class Dataset(Sample):
         scored = np.logical_or.reduce([val for _, val in masks]) if masks else None
         block, blocks = self.units.blocks(scored)
         layout = Encoder.unfitted(self.schema, self.x)
+        if self.ordered:
+            layout = layout.in_table_order(self.schema, self.constant)
         self._check_size(len(masks) + whole, len(layout.layout))
 
         def encode(train: Array, val: Array) -> tuple[Fold, Encoder]:

@@ -55,6 +55,8 @@ class Feature:
 
     def fitted(self, cells: Array, scaling: Scaling) -> Feature:
         """This feature with the statistics of the training rows' `cells`."""
+        if not self.gain:
+            return self
         feature, present = self, cells[~np.isnan(cells)]
         if self.reads == "other":
             counts = np.bincount(present.astype(np.intp), minlength=max(self.codes, default=0) + 1)
@@ -109,6 +111,14 @@ class Encoder:
             if name == column.slots[0] and np.isnan(cells).any():
                 features.append(Feature(f"{column.name}: missing", slot, "missing"))
         return cls(tuple(sorted(features, key=lambda feature: feature.reads != "number")))
+
+    def in_table_order(self, schema: Schema, constant: tuple[str, ...]) -> Encoder:
+        """With a zero in the place of each `constant` column, and indicators of gaps last."""
+        owners = [column.name for column in schema.columns for _ in column.slots]
+        places = {name: place for place, name in enumerate(schema.names)}
+        keyed = [((f.reads == "missing", places[owners[f.slot]], f.slot), f) for f in self.layout]
+        keyed += [((False, places[n], 0), Feature(n, 0, "flag", gain=0.0)) for n in constant]
+        return Encoder(tuple(feature for _, feature in sorted(keyed, key=lambda pair: pair[0])))
 
     @property
     def features(self) -> list[str]:

@@ -26,6 +26,7 @@ class Sample:
     test_y: Array
     test_units: Units
     own_val: Array | None = None  # a mask of the rows that the user gave as D_v
+    constant: tuple[str, ...] = ()  # columns left out for holding one value
     notes: list[str] = field(default_factory=list)
     truth: Callable[[Array], Array] | None = None  # the noiseless target of a raw matrix
     test_weight: Array | None = None

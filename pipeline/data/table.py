@@ -112,6 +112,7 @@ def sample(
         test_y=held["test"].y,
         test_units=held["test"].units,
         own_val=own_val,
+        constant=tuple(name for name, why in left_out.items() if why == "constant"),
         notes=describe(schema, left_out, train.x, train.y, task) + notes,
     )
 

@@ -37,6 +37,10 @@ def with_keys(settings: Settings, defaults: Space) -> Settings:
     model, regularizer, space = settings.model, settings.regularizer, defaults | settings.space
     if isinstance(regularizer, CustomRegularizer):
         regularizer = replace(regularizer, keys=tuple(space_keys(regularizer, space)))
+        if "lam" in regularizer.keys:
+            raise InputError(
+                f"Occam multiplies by λ/N itself. Take lam out of {regularizer.named}."
+            )
         for key in set(regularizer.keys) & set(space):
             if isinstance(text := at_share(space[key], 0), str):
                 raise InputError(f"A regularizer's keys take numbers; got space.{key}={text}.")
