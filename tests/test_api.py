@@ -126,6 +126,7 @@ CURVE = pd.DataFrame({"size": X[:, 1], "price": Y})
     [
         *((f, {"model": m}) for f in (MIXED, CLASSES) for m in ("mlp", "plain_mlp", "linear", own)),
         (MIXED, {"model": "mlp", "space.depth": 0}),
+        (CLASSES, {"model": own, "model.copies": 2}),
         (CURVE, {"model": "legendre"}),
         (CURVE, {"model": "legendre", "space.order": 0}),
         (CURVE, {"model": "legendre", "model.solver": "gradient"}),

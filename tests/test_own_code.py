@@ -267,6 +267,7 @@ def test_faults_are_explained_before_anything_is_written(values, message, tmp_pa
 SOURCE = """
 from __future__ import annotations
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 import numpy as np
 from torch import nn
@@ -278,8 +279,12 @@ Path(__file__).with_name("imported").touch()
 class Sizes:
     extra: int = 1
 
+@cache
+def extra():
+    return Sizes().extra
+
 def build(inputs, outputs, hidden, act="Tanh"):
-    hidden += Sizes().extra
+    hidden += extra()
     return nn.Sequential(my_layers.Block(inputs, hidden, act), nn.Linear(hidden, outputs))
 
 def lasso(w):

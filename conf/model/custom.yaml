@@ -8,6 +8,7 @@ beta2: 0.999
 schedule: cosine # or constant
 batch_size: auto # from by_size; a number of rows, or full
 precision: auto # float32, or float64
+copies: 1 # modules for each fold, which predict as an ensemble
 by_size: # defaults from this many rows on; later entries amend earlier ones
   - rows: 0
     trials: 32

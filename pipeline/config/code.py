@@ -5,6 +5,8 @@ import importlib
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
+from io import BytesIO
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
@@ -84,12 +86,19 @@ def _by_value(function: Any, modules: set[str]) -> bytes:
     """Workers get the very code that was digested, and need none of the user's files."""
     import cloudpickle
 
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, type(cache(len))) and value.__module__ in modules:
+                return cache, (value.__wrapped__,)  # it would otherwise go by name
+            return super().reducer_override(value)
+
     names = modules - cloudpickle.list_registry_pickle_by_value() - {"__main__"}
     own = [sys.modules[name] for name in names if name in sys.modules]
     try:
         for module in own:
             cloudpickle.register_pickle_by_value(module)
-        return cloudpickle.dumps(function)
+        Pickler(pickled := BytesIO()).dump(function)
+        return pickled.getvalue()
     finally:
         for module in own:
             cloudpickle.unregister_pickle_by_value(module)

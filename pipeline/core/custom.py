@@ -47,19 +47,22 @@ class OwnModel:
         with self._net(params, *_layout(split)) as net:
             return len(net.degree), net.units, rows if isinstance(batch, str) else min(rows, batch)
 
+    def _members(self, split: Split) -> int:
+        return len(split.folds) * int(self.settings.copies)
+
     def shape(self, params: Params) -> Hashable:
         return None
 
     def cost(self, params: Params, split: Split) -> float:
         size, units, rows = self._sizes(params, split)
         step = STEP_SECONDS + size * rows * 7e-11 + units * rows * 2e-9
-        return step * int(params["iterations"]) * len(split.folds)
+        return step * int(params["iterations"]) * self._members(split)
 
     def stack_size(self, params: Params, split: Split) -> int:
         return 1
 
     def memory(self, params: Params, split: Split) -> int:
-        return 2 * len(split.folds) * member_bytes(*self._sizes(params, split))
+        return 2 * self._members(split) * member_bytes(*self._sizes(params, split))
 
     def rehearse(self, params: Params, split: Split) -> None:
         """One training pass and a few predictions, so that a fault shows before the sweep."""
@@ -106,7 +109,8 @@ class OwnModel:
     def modules(self, params: Params, weights: Weights, features: int) -> list[nn.Module]:
         """Each member as the user's own module, in eval mode."""
         with self._net(params, features, int(weights["outputs"][0])) as net:
-            return [net.member(flat.copy()).loaded() for flat in weights["weights"]]
+            every = weights["weights"].reshape(-1, len(net.degree))
+            return [net.member(flat.copy()).loaded() for flat in every]
 
 
 def _layout(split: Split) -> tuple[int, int]:

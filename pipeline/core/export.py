@@ -40,22 +40,25 @@ class Waves(nn.Module):
 
 
 def members(recipe: Recipe, params: Params, weights: Weights, features: int) -> list[nn.Module]:
-    """Their outputs are logits, or values that are still to be scaled by `weights`' own scale."""
+    """Fold by fold, each copy. They give logits, or values before `weights`' scale and shift."""
     model = build_model(recipe)
     if isinstance(model, OwnModel):
         return model.modules(params, weights, features)
     if isinstance(model, GradientModel):
         net = model.network(params, features, *weights["layout"][0].tolist())
-        return [_network(net, flat) for flat in weights["weights"]]
+        return [_network(net, flat) for flat in weights["weights"].reshape(-1, net.size)]
     basis = [Legendre(int(params["order"]))] if "order" in params else []
     return [nn.Sequential(*basis, _linear(np.roll(w, -1)[None])) for w in weights["weights"]]
 
 
 def _network(net: Network, flat: Array) -> nn.Module:
     layers: list[nn.Module] = [] if net.order is None else [Legendre(net.order)]
-    *hidden, last = (matrix[0] for matrix in net.matrices(flat[None]))
-    if waves := net.embedding * net.numeric:
-        pairs = flat[-2 * waves :].reshape(net.numeric, net.embedding, 2)
+    matrices = [matrix[0] for matrix in net.matrices(flat[None])]
+    if net.gates:
+        matrices[0] = matrices[0] * net.gate_factors(flat[None])[0]
+    *hidden, last = matrices
+    if net.embedding and net.numeric:
+        pairs = net.waves(flat[None])[0]
         layers.append(Waves(pairs[..., 0], pairs[..., 1]))
     for matrix in hidden:  # the stacked network's SiLU takes 2a
         silu = net.activation == "silu"

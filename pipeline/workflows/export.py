@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -54,15 +55,15 @@ class Ensemble(nn.Module):
         features, count = len(model.encoders[0].layout), len(model.encoders)
         self.encoders = nn.ModuleList(map(Features, model.encoders))
         self.members = nn.ModuleList(members(model.recipe, model.params, model.weights, features))
-        self.classes = len(model.schema.classes)
+        self.classes, self.copies = len(model.schema.classes), len(self.members) // count
         for name, default in ("scale", 1.0), ("shift", 0.0):
-            values = model.weights.get(name, [default] * count)
+            values = np.repeat(model.weights.get(name, [default] * count), self.copies)
             self.register_buffer(name, torch.tensor(values, dtype=torch.float64)[:, None, None])
 
     def forward(self, matrix: Tensor) -> Tensor:
-        each = []
-        for encoder, member in zip(self.encoders, self.members, strict=True):
-            x = encoder(matrix).to(next(member.parameters()).dtype)
+        each, encoded = [], [encoder(matrix) for encoder in self.encoders]
+        for i, member in enumerate(self.members):
+            x = encoded[i // self.copies].to(next(member.parameters()).dtype, copy=True)
             each.append(member(x).reshape(x.shape[0], self.classes or 1))
         outputs = torch.stack(each) * self.scale + self.shift
         if not self.classes:
