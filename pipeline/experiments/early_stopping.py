@@ -12,7 +12,7 @@ from pipeline.core.trial import Fit, Recipe, Stack, Trial
 from pipeline.data import targets
 from pipeline.experiments import networks
 from pipeline.experiments.drawing import X, point, scene
-from pipeline.experiments.monte_carlo import mean, typical
+from pipeline.experiments.monte_carlo import median, typical
 from pipeline.experiments.result import Result, Table
 from pipeline.reports import style
 from pipeline.settings.experiments import EarlyStopping
@@ -40,12 +40,12 @@ def run(s: EarlyStopping) -> Result:
         jobs.append((stack, networks.sine_split([parts], s.noise_variance)))
     fits = networks.converged([fit for (fit,) in networks.train(jobs, s.workers)], "lr")
     stops = np.array([_stops(fit) for fit in fits])
-    found, rows = mean(stops), []
+    found, rows = median(stops), []
     for i, stop in enumerate(STOPS):
         columns = [found[i, j].columns(key) for j, key in enumerate(("step", *ERRORS))]
         rows.append({"stop": stop} | {key: v for column in columns for key, v in column.items()})
     shown = typical(stops[:, 2, 3] - stops[:, 0, 3])
-    title = f"Stopping where D_v says, at the truly best step, or never: means of {s.runs} runs"
+    title = f"Stopping where D_v says, at the truly best step, or never: medians of {s.runs} runs"
     figures = {"early_stopping": partial(_draw, s, *jobs[shown], fits[shown])}
     return Result({"rows": Table(title, ("stop",), rows)}, figures)
 

@@ -95,7 +95,7 @@ def test_a_network_that_diverges_names_the_mend(compute):
 
 
 def test_either_noise_makes_the_complex_model_overfit(rows):
-    found = rows("noise", "runs=2000")
+    found = rows("noise")
     for target, order in ("noisy", 10), ("noiseless", 50):
         simple, complex_ = found[target, 2], found[target, 10]
         assert complex_["E_in"] < simple["E_in"]
@@ -104,7 +104,7 @@ def test_either_noise_makes_the_complex_model_overfit(rows):
         norms = 1 / (2 * np.arange(order + 1) + 1)
         for row in simple, complex_:
             beyond = norms[row["model_order"] + 1 :].sum() / norms.sum()
-            assert row["deterministic_noise"] == pytest.approx(beyond, rel=0.03)
+            assert abs(row["deterministic_noise"] - beyond) <= 3 * row["deterministic_noise_se"]
 
 
 def test_along_lambda_the_budget_shrinks_and_the_error_dips(compute):

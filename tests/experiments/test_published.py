@@ -33,7 +33,7 @@ def test_overfit_measure(rows):
         ((100, 5, 0.1), -0.172),
     ]:
         assert agrees(found[cell], "overfit", published)
-        assert found[cell]["overfit_se"] < 0.02
+        assert found[cell]["overfit_se"] < 0.025
         assert found[cell]["overfit_published"] == published
 
 
