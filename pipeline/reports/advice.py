@@ -12,7 +12,7 @@ from pipeline.reports.findings import SIZES, Findings
 from pipeline.reports.text import counted, number
 from pipeline.settings.space import ends
 
-WIDE_GAP, NARROW_GAP = 0.25, 0.1  # E_val − E_in, as a share of E_val
+WIDE_GAP, NARROW_GAP = 0.2, 0.1  # E_val − E_in, as a share of E_val
 NEGLIGIBLE = 0.01  # of a constant's E_val
 
 Step = tuple[str, str]  # why, and the override to add, if there is one
@@ -34,10 +34,10 @@ def advise(found: Findings) -> Advice:
     beaten = baselines.get("linear", {}).get("ours_is") == "worse"
     if gap > max(WIDE_GAP * E_val, 2 * score.E_val_se, negligible):
         reason = (
-            f"{errors}: it does much better on the rows that it learnt from than on others. It "
+            f"{errors}: it does clearly better on the rows that it learnt from than on others. It "
             "may still be the best trade that these rows allow."
         )
-        return Advice("It overfits", reason, [*steps, *_restraints(found)])
+        return Advice("It overfits its training rows", reason, [*steps, *_restraints(found)])
     if constant["ours_is"] != "better":
         reason = (
             f"{errors}, which is not clearly below a constant's {number(constant['E_val'])}. "
@@ -95,4 +95,4 @@ def _search_steps(found: Findings) -> Iterator[Step]:
         lowest = answer["rules"]["min"]
         early = candidates(fit.score for fit in found.fits[: count * 3 // 4])
         if all(score.E_val > lowest["E_val"] + lowest["E_val_se"] for score in early):
-            yield "The search had not settled when it ended. Extend it.", f"trials={2 * count + 16}"
+            yield "The search ended soon after its best find. Extend it.", f"trials={2 * count + 16}"

@@ -16,7 +16,7 @@ from pipeline.core.split import Array
 WIDTH, HEIGHT = 420, 240  # of the plotting area
 MOST_DOTS = 500
 MARGIN = 0.05
-LOG_ABOVE = 8.0  # the ratio of an axis's ends
+LOG_ABOVE = 3.0  # the ratio of an axis's ends
 SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -106,6 +106,7 @@ class Chart:
     width: int = WIDTH
     height: int = HEIGHT
     marks: list[Mark] = field(default_factory=list)
+    beyond: int = 0  # dots that lie outside the axes
 
     def line(self, x: ArrayLike, y: ArrayLike, look: str, label: str = "") -> None:
         self.marks.append(Mark("line", look, label, self._points(x, y)))
@@ -115,6 +116,10 @@ class Chart:
         at = round(float(self.x.share(x)) * self.width, 1)
         self.marks.append(Mark("line", look, label, [(at, 0), (at, self.height)]))
 
+    def diagonal(self, look: str, label: str) -> None:
+        """The line y = x, where both axes span the same values."""
+        self.marks.append(Mark("line", look, label, [(0, self.height), (self.width, 0)]))
+
     def band(self, x: ArrayLike, low: ArrayLike, high: ArrayLike, look: str, label: str) -> None:
         outline = self._points(x, low) + self._points(x, high)[::-1]
         self.marks.append(Mark("area", look, label, outline))
@@ -122,9 +127,10 @@ class Chart:
     def dots(
         self, x: ArrayLike, y: ArrayLike, look: str, label: str = "", tips: Sequence[str] = ()
     ) -> None:
-        """Of very many, an even sample is drawn. A `tip` shows when the pointer is on its dot."""
+        """A `tip` shows when the pointer is on its dot."""
         points = self._points(x, y)
-        kept = [i for i in evenly(len(points), MOST_DOTS) if self._shows(*points[i])]
+        kept = [i for i, point in enumerate(points) if self._shows(*point)]
+        self.beyond += len(points) - len(kept)
         if kept:
             tips = [tips[i] for i in kept] if tips else ()
             self.marks.append(Mark("dots", look, label, [points[i] for i in kept], tips))

@@ -51,4 +51,6 @@ def comparison_text(comparison: Mapping[str, Any]) -> str:
         lines.append("Their data differ, so a lower error need not mean a better model.")
     if edge := [study["study"] for study in studies if study["widen"]]:
         lines.append(f"λ is at the edge of its range in {', '.join(edge)}.")
+    if failed := comparison.get("failed"):
+        lines.append(f"Did not finish: {', '.join(failed)}.")
     return "\n".join(lines)

@@ -33,6 +33,7 @@ def render(found: Findings) -> str:
         "span": text.span,
         "symbol": text.symbol,
         "settings": text.settings_line,
+        "ordered": text.ordered,
         "notation": _notation,
     }
     pool = sorted(candidates(fit.score for fit in found.fits), key=lambda score: score.E_val)

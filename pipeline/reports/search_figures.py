@@ -30,15 +30,16 @@ def search_figures(found: Findings) -> list[Figure]:
 
 
 def _scatter(
-    found: Findings, across: Axis, x: Callable[[Fit], float], error: str = "E_val"
+    found: Findings, across: Axis, x: Callable[[Fit], float], error: str = "E_val", up: Axis | None = None
 ) -> Chart:
     """Every trial's `error` against its `x`."""
     fits = found.measured
-    chart = Chart(across, error_axis(found, [fit.metrics[error] for fit in fits], error))
+    chart = Chart(across, up or error_axis(found, [fit.metrics[error] for fit in fits], error))
     sample = [fits[i] for i in evenly(len(fits), MOST_DOTS)]
+    trials = "trials" if len(sample) == len(fits) else f"a sample of the {len(fits):,} trials"
     for look, label, these in (
         ("row", "ended early", [fit for fit in sample if fit.score.status != "complete"]),
-        ("row fitted", "trials", [fit for fit in sample if fit.score.status == "complete"]),
+        ("row fitted", trials, [fit for fit in sample if fit.score.status == "complete"]),
         ("winner", "the winner", [found.winner]),
     ):
         tips = [_tip(fit) for fit in these]
@@ -103,11 +104,11 @@ def _map(found: Findings, keys: Sequence[str]) -> Figure:
 
 
 def _agreement(found: Findings) -> Figure:
-    values = [fit.score.E_val for fit in found.measured]
-    across = error_axis(found, values, "E_val")
-    chart = _scatter(found, across, lambda fit: fit.score.E_val, "E_out")
-    line = np.geomspace(max(min(values), 1e-300), max(*values, 1e-300), 60)
-    chart.line(line, line, "truth", "E_out = E_val")
+    keys = ("E_val", "E_out")
+    values = [fit.metrics[key] for fit in found.measured for key in keys]
+    across, up = (error_axis(found, values, key) for key in keys)
+    chart = _scatter(found, across, lambda fit: fit.score.E_val, "E_out", up)
+    chart.diagonal("truth", "E_out = E_val")
     caption = (
         "Above the line, validation was too hopeful. E_out had no say in any choice; to pick a "
         "trial by it would spoil it as an estimate."

@@ -35,10 +35,15 @@ def table(rows: Sequence[Sequence[Any]], indent: str = "") -> str:
     return "\n".join(indent + line.rstrip() for line in lines)
 
 
-def settings_line(params: Mapping[str, Any], brief: bool = False) -> str:
+def ordered(params: Mapping[str, Any], brief: bool = False) -> list[tuple[str, Any]]:
+    """The penalty and the size come first and, in brief, alone."""
     keys = [key for key in FIRST if key in params]
     keys += [] if brief else [key for key in params if key not in FIRST]
-    return ", ".join(f"{symbol(key)} {number(params[key])}" for key in keys)
+    return [(key, params[key]) for key in keys]
+
+
+def settings_line(params: Mapping[str, Any], brief: bool = False) -> str:
+    return ", ".join(f"{symbol(key)} {number(value)}" for key, value in ordered(params, brief))
 
 
 def nearby(path: Path) -> Path:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pipeline.core.judge import CURVE_ROWS
 from pipeline.core.selection import choose
 from pipeline.core.trial import Fit
-from pipeline.reports.chart import Axis, Cell, Chart, Figure, Grid
+from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid
 from pipeline.reports.findings import Curve, Findings, Predictions
 from pipeline.reports.text import ERRORS, counted, number, symbol
 
@@ -57,6 +58,8 @@ def validation_curve(found: Findings) -> Figure | None:
         f"{number(at[0])}. The most regularised point within one standard error of that is "
         f"{name} = {number(at[1])}."
     )
+    if lowest.E_val < found.winner.score.E_val and found.answer["rule"] == "min":
+        caption += " This curve was drawn after the search, and has no say in the choice."
     return Figure("validation", f"The validation curve over {name}", caption, chart)
 
 
@@ -72,8 +75,10 @@ def learning_curves(found: Findings) -> Figure | None:
     chart.rule(score.step, "winner", f"stops at step {score.step:,}")
     caption = (
         f"Training ran for {counted(score.steps[-1], 'step')}, and the weights of step "
-        f"{score.step:,} were kept. On a large table, E_in and E_out here are of a sample of rows."
+        f"{score.step:,} were kept."
     )
+    if found.rows > CURVE_ROWS:
+        caption += f" E_in and E_out here are of at most {CURVE_ROWS} rows each."
     return Figure("learning", "How the winner learnt", caption, chart)
 
 
@@ -91,7 +96,7 @@ def _curve(fit: Curve, target: str) -> Figure:
     reach = np.ptp(seen) / 4  # a polynomial may swing far beyond the data
     spanned = np.concatenate([seen, fit.fitted.clip(seen.min() - reach, seen.max() + reach)])
     chart = Chart(Axis(fit.input, fit.x), Axis(target, spanned))
-    chart.dots(fit.rows_x, fit.rows_y, "row", "rows it learnt from")
+    chart.dots(fit.rows_x, fit.rows_y, "row", "rows it learnt from" if len(fit.rows_x) < MOST_DOTS else "a sample of its rows")
     if fit.truth is not None:
         chart.line(fit.x, fit.truth, "truth", "the true target")
     chart.line(fit.x, fit.fitted, "fitted", "the delivered model")
@@ -107,7 +112,7 @@ def _residuals(fit: Predictions, target: str) -> list[Figure]:
     both, residuals = np.concatenate([fit.actual, fit.predicted]), fit.actual - fit.predicted
     ends = [both.min(), both.max()]
     against = Chart(Axis(f"predicted {target}", both), Axis(f"actual {target}", both))
-    against.line(ends, ends, "truth", "a perfect prediction")
+    against.diagonal("truth", "a perfect prediction")
     against.dots(fit.predicted, fit.actual, "row fitted", "test rows")
     left = Chart(Axis(f"predicted {target}", fit.predicted), Axis("residual", [0, *residuals]))
     left.line(ends, [0, 0], "truth")
