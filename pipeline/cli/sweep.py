@@ -14,15 +14,19 @@ common keys (--cfg prints them all):
   space.iterations=2000  space.lr=0.01"""
 
 
-def run(argv: Sequence[str]) -> None:
+def run(argv: Sequence[str]) -> int:
     started = time.time()
     parser = arguments.parser(
         "sweep",
-        "[key=value ...]",
+        "[-m] [key=value ...]",
         "Run, resume or extend a study, then select.",
         f"{arguments.groups_help()}\n\n{KEYS}",
     )
-    parser.add_argument(
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument(
+        "-m", "--multirun", action="store_true", help="one study for each value, as in seed=0,1,2"
+    )
+    either.add_argument(
         "-c", "--cfg", "--print-config", action="store_true", help="print the config and stop"
     )
     parser.add_argument("-cd", "--config-dir", help="a folder of your own config files")
@@ -37,11 +41,22 @@ def run(argv: Sequence[str]) -> None:
         values = compose_values(words, **where, resolve=False)  # ${oc.env:...} may be a secret
         values["tracking"] = {k: v and redact(v) for k, v in values.get("tracking", {}).items()}
         arguments.emit(values, to_yaml(values).rstrip(), args.json)
-        return
+        return 0
+    if args.multirun:
+        from pipeline.cli.multirun import run_all
+        from pipeline.reports.listing import comparison_text
+
+        result = run_all(args.words, where)
+        arguments.emit(result, comparison_text(result), args.json)
+        return 1 if result["failed"] else 0
 
     from pipeline import api
     from pipeline.cli.progress import Printer
     from pipeline.reports.text import answer_text
+    from pipeline.workflows.report import report_path
 
     study = api.sweep(settings=args.words, **where, observer=Printer(), started=started)
-    arguments.emit(study.answer, answer_text(study.answer, study.store.folder), args.json)
+    report = report_path(study.store, study.name)
+    text = answer_text(study.answer, study.store.folder, report if report.exists() else None)
+    arguments.emit(study.answer, text, args.json)
+    return 0

@@ -95,4 +95,7 @@ def _search_steps(found: Findings) -> Iterator[Step]:
         lowest = answer["rules"]["min"]
         early = candidates(fit.score for fit in found.fits[: count * 3 // 4])
         if all(score.E_val > lowest["E_val"] + lowest["E_val_se"] for score in early):
-            yield "The search ended soon after its best find. Extend it.", f"trials={2 * count + 16}"
+            yield (
+                "The search ended soon after its best find. Extend it.",
+                f"trials={2 * count + 16}",
+            )

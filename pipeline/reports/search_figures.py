@@ -30,7 +30,11 @@ def search_figures(found: Findings) -> list[Figure]:
 
 
 def _scatter(
-    found: Findings, across: Axis, x: Callable[[Fit], float], error: str = "E_val", up: Axis | None = None
+    found: Findings,
+    across: Axis,
+    x: Callable[[Fit], float],
+    error: str = "E_val",
+    up: Axis | None = None,
 ) -> Chart:
     """Every trial's `error` against its `x`."""
     fits = found.measured

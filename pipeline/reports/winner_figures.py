@@ -96,7 +96,12 @@ def _curve(fit: Curve, target: str) -> Figure:
     reach = np.ptp(seen) / 4  # a polynomial may swing far beyond the data
     spanned = np.concatenate([seen, fit.fitted.clip(seen.min() - reach, seen.max() + reach)])
     chart = Chart(Axis(fit.input, fit.x), Axis(target, spanned))
-    chart.dots(fit.rows_x, fit.rows_y, "row", "rows it learnt from" if len(fit.rows_x) < MOST_DOTS else "a sample of its rows")
+    chart.dots(
+        fit.rows_x,
+        fit.rows_y,
+        "row",
+        "rows it learnt from" if len(fit.rows_x) < MOST_DOTS else "a sample of its rows",
+    )
     if fit.truth is not None:
         chart.line(fit.x, fit.truth, "truth", "the true target")
     chart.line(fit.x, fit.fitted, "fitted", "the delivered model")

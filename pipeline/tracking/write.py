@@ -17,6 +17,7 @@ from pipeline.tracking.store import FORMAT, load_mlflow
 
 SHORT = {"lam": "λ", "iterations": "steps"}
 STAR = "★ "  # before the name of the winner
+COLOUR, RED, SKY, GREY = "mlflow.runColor", "#D55E00", "#56B4E9", "#BBBBBB"  # so that it stands out
 
 
 def mark_latest(record: Record) -> None:
@@ -60,6 +61,7 @@ class Writer:
         if run is None:
             tags = {fields.KIND: "trial", fields.TRIAL: str(trial.number)}
             tags |= {fields.STATUS: fit.score.status} | fields.encode({fields.BARS: trial.bars})
+            tags[COLOUR] = SKY if fit.score.status == "complete" else GREY
             run = self._client.create_run(self._id, tags=tags, run_name=_run_name(fit, swept))
         self._discard(live, but=run.info.run_id)
         if run.info.status == "RUNNING":
@@ -113,9 +115,11 @@ class Writer:
         self._discard(self._search(fields.KIND, "selection"), but=run_id)
         for former in self._search(fields.WINNER, "true"):
             client.update_run(former.info.run_id, name=former.info.run_name.removeprefix(STAR))
+            client.set_tag(former.info.run_id, COLOUR, SKY)
             client.delete_tag(former.info.run_id, fields.WINNER)
         if best := self._written.get(winner):
             client.set_tag(best, fields.WINNER, "true")
+            client.set_tag(best, COLOUR, RED)
             client.update_run(best, name=STAR + client.get_run(best).info.run_name)
         return run_id
 
