@@ -6,4 +6,4 @@ noise_variance: 0.25 # σ²
 depth: 3
 width: 48
 iterations: 3000
-lr: 0.003 # of Adam
+lr: 0.001 # of Adam

@@ -38,7 +38,7 @@ def run(argv: Sequence[str]) -> None:
     from pipeline.workflows.experiment import run_experiment
 
     print(f"Running {name}: {about[name]}", file=sys.stderr)
-    arguments.emit(*run_experiment(name, settings), args.json)
+    arguments.emit(*run_experiment(name, settings, args.words), args.json)
 
 
 def _defaults(name: str) -> str:

@@ -13,6 +13,8 @@ from pipeline.tracking import fields
 from pipeline.tracking.read import pages
 from pipeline.tracking.store import Store, load_mlflow, slug
 
+LONGEST_NAME = 250  # of a run, in MLflow's tables
+
 
 class ExperimentWriter:
     """Each invocation is one run in the MLflow experiment `experiment-NAME`."""
@@ -42,6 +44,7 @@ class ExperimentWriter:
 
     def log(
         self,
+        label: str,
         params: Mapping[str, Any],
         metrics: Mapping[str, float],
         provenance: Mapping[str, str],
@@ -50,7 +53,8 @@ class ExperimentWriter:
         """The new run's id, and the folder that now holds `files`."""
         client, entities = self._client, load_mlflow().entities
         tags = {fields.PROVENANCE + key: value for key, value in provenance.items()}
-        info = client.create_run(self._id, self._started, tags | {fields.KIND: "experiment"}).info
+        tags[fields.KIND] = "experiment"
+        info = client.create_run(self._id, self._started, tags, label[:LONGEST_NAME]).info
         client.log_batch(
             info.run_id,
             [entities.Metric(key, value, self._started, 0) for key, value in metrics.items()],

@@ -3,7 +3,9 @@
 import csv
 import importlib
 import math
+import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,8 +23,10 @@ from pipeline.tracking.store import Store
 UNRECORDED = ("store", "tracking", "figures", "workers")  # none of which changes a result
 
 
-def run_experiment(name: str, settings: Experiment) -> tuple[dict[str, Any], str]:
-    """The result as plain values, and as text."""
+def run_experiment(
+    name: str, settings: Experiment, overrides: Sequence[str] = ()
+) -> tuple[dict[str, Any], str]:
+    """The result as plain values, and as text. The run is named after its `overrides`."""
     copies = Path(settings.figures).expanduser() if settings.figures else None
     if copies and copies.exists() and not copies.is_dir():
         raise InputError(f"figures={copies} is a file. Give a folder.")
@@ -31,9 +35,12 @@ def run_experiment(name: str, settings: Experiment) -> tuple[dict[str, Any], str
     result: Result = importlib.import_module(f"pipeline.experiments.{name}").run(settings)
     config = {k: v for k, v in plain(settings).items() if k not in UNRECORDED}
     metrics = {k: v for table in result.tables.values() for k, v in _metrics(table).items()}
+    label = " ".join(word for word in overrides if re.split("[.=]", word.lstrip("+"))[0] in config)
     with TemporaryDirectory() as draft:
         _write(result, Path(draft))
-        run_id, folder = writer.log(dict(flatten(config)), metrics, provenance(), Path(draft))
+        run_id, folder = writer.log(
+            label or "defaults", dict(flatten(config)), metrics, provenance(), Path(draft)
+        )
     figures = [folder / f"{key}.png" for key in result.figures]
     if copies:
         copies.mkdir(parents=True, exist_ok=True)
@@ -48,7 +55,11 @@ def run_experiment(name: str, settings: Experiment) -> tuple[dict[str, Any], str
     }
     parts = [table.text() for table in result.tables.values()] + list(result.notes)
     parts.append("\n  ".join(["Figures:", *map(str, figures)]))
-    parts.append(f"To see this in MLflow: {command('ui', writer.name, store.folder)}")
+    elsewhere = settings.tracking.uri or store.remote
+    way = (
+        f"{writer.name} at {store.place}" if elsewhere else command("ui", writer.name, store.folder)
+    )
+    parts.append(f"In MLflow: {way}")
     return values, "\n\n".join(parts)
 
 

@@ -37,6 +37,7 @@ def test_each_experiment_logs_its_table_and_figures(occam, name):
     client, figures = occam.client(), list(map(Path, result["figures"]))
     logged = client.get_run(result["run_id"])
     assert (logged.info.status, logged.data.params["seed"]) == ("FINISHED", "3")
+    assert logged.info.run_name == f"{overrides} seed=3"
     assert logged.data.metrics
     listed = {found.path for found in client.list_artifacts(result["run_id"])}
     assert listed >= {"rows.csv", *(path.name for path in figures)}
