@@ -51,7 +51,7 @@ def assign(target: Tensor, source: Tensor) -> Op:
 
 class NumpyBackend:
     xp: Any = np
-    cache = 900_000  # a core's L2
+    cache = 2_500_000  # a little over a core's L2: fewer calls are worth some traffic with L3
     reduced = False
 
     def __init__(self, dtype: str) -> None:
@@ -60,7 +60,7 @@ class NumpyBackend:
     def zeros(self, *shape: int, reduced: bool = False) -> Tensor:
         # Vector loads that straddle cache lines are slower, and numpy aligns to 16 bytes only.
         size = int(np.prod(shape))
-        block = np.zeros(size + 16, self._dtype)
+        block = np.zeros(size + 32, self._dtype)
         start = -block.ctypes.data % 64 // block.itemsize
         return block[start : start + size].reshape(shape)
 
@@ -97,8 +97,8 @@ class TorchBackend:
 
         self.xp: Any = torch
         self.reduced = reduced
-        # On a CPU torch's rounding depends on an entry's place in its array: members go singly.
-        self.cache = torch.cuda.mem_get_info()[1] // 16 if device == "cuda" else 0
+        self.cache = torch.cuda.mem_get_info()[1] // 16 if device == "cuda" else 2**25
+        self._as_integers = reduced and device == "cpu"
         self._dtype, self._device = getattr(torch, dtype), device
 
     def zeros(self, *shape: int, reduced: bool = False) -> Tensor:
@@ -116,10 +116,16 @@ class TorchBackend:
     def take(self, table: Tensor, rows: Array) -> Tensor:
         return table.index_select(0, self.array(rows))
 
+    def _bits(self, values: Tensor) -> Array:
+        """Integers that have the floats' signs, on which numpy does ReLU 4× faster than torch."""
+        return values.view(self.xp.int16).numpy()
+
     def relu(self, h: Tensor) -> list[Op]:
-        return [h.relu_]
+        return NumpyBackend("int16").relu(self._bits(h)) if self._as_integers else [h.relu_]
 
     def relu_backward(self, d: Tensor, h: Tensor) -> list[Op]:
+        if self._as_integers:
+            return NumpyBackend("int16").relu_backward(self._bits(d), self._bits(h))
         return [partial(self.xp.ops.aten.threshold_backward.grad_input, d, h, 0, grad_input=d)]
 
     def add_product(self, total: Tensor, a: Tensor, b: Tensor, scratch: Tensor) -> None:

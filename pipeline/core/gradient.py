@@ -1,7 +1,7 @@
 """Models that the stacked trainer fits: networks, and linear models as networks of depth 0."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from pipeline.settings.model import NetworkModel
 from pipeline.settings.space import Params
 
 # Below this many multiplications in a layer, converting to bfloat16 costs more than it saves.
-WORTH_REDUCING = 160 * 160 * 128
+WORTH_REDUCING = 96 * 96 * 100
 STACK_SECONDS = 0.6  # longer stacks gain nothing, and share out less evenly
 GPU_MEMORY = 2**31  # what one stack may take on a card
 
@@ -66,10 +66,12 @@ class GradientModel:
         precision, device = self.recipe.model.precision, self.recipe.device
         dtype = "float64" if precision == "float64" else "float32"
         exact: Backend = NumpyBackend(dtype) if device == "cpu" else TorchBackend(dtype, device)
-        fast = exact
-        if precision == "mixed" and net.depth > 1 and net.width**2 * rows >= WORTH_REDUCING:
+        fast, parts = exact, [stack]
+        if precision == "mixed" and _worth_reducing(net, rows):
             fast = TorchBackend(dtype, device, reduced=True)
-        fits = train(stack, split, net, fast, exact)
+            if device == "cpu":  # torch's rounding depends on an entry's place in its array
+                parts = [replace(stack, trials=(trial,)) for trial in stack.trials]
+        fits = [fit for part in parts for fit in train(part, split, net, fast, exact)]
         for fit in fits:
             if fit.weights:
                 fit.weights["layout"] = np.tile(
@@ -83,3 +85,7 @@ class GradientModel:
         forward = Forward(net, NumpyBackend(weights["weights"].dtype.name))
         raw = forward(weights["weights"], [net.expand(x) for x in inputs])
         return raw * weights["scale"][:, None, None] + weights["shift"][:, None, None]
+
+
+def _worth_reducing(net: Network, rows: int) -> bool:
+    return net.depth > 1 and net.width >= 80 and net.width**2 * rows >= WORTH_REDUCING

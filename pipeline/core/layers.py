@@ -34,6 +34,18 @@ def silu(on: Backend, h: Tensor, d: Tensor) -> Ops:
 ACTIVATIONS = {"relu": relu, "silu": silu}
 
 
+def reduced(on: Backend, w: Tensor, ones_row: bool) -> Tensor:
+    """A contiguous array for `w` in reduced precision.
+
+    torch copies every strided operand, and the rows of a layer without its ones are strided. So a
+    hidden layer's matrix gets a last row (0, ..., 0, 1), and its product writes the ones too.
+    """
+    members, out, fan_in = w.shape
+    low = on.zeros(members, out + ones_row, fan_in, reduced=True)
+    low[:, out:, -1] = 1
+    return low
+
+
 def embedding(on: Backend, waves: Tensor, d_waves: Tensor, x: Tensor, h: Tensor, d: Tensor) -> Ops:
     """Fills `h` with x and sin(ωx + φ), and turns the sines' gradient `d` into that of (ω, φ).
 

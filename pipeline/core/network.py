@@ -117,22 +117,17 @@ class Network:
         low = partial(backend.zeros, members, reduced=True)
         training = grad is not None
         grad = grad if training else backend.zeros(*weights.shape)
-        low_weights, low_grad = weights, grad
         forward: list[Op] = []
         finish: list[Op] = []
-        if backend.reduced:
-            low_weights, low_grad = low(self.size), low(self.size)
-            forward.append(assign(low_weights, weights))
-            finish.append(assign(grad, low_grad))
 
         def add(ops: layers.Ops, after: list[Op]) -> None:
             forward.extend(ops[0])
-            after.extend(ops[1])
+            after[:0] = ops[1]
 
         h = [low(fan_in + 1, rows) for fan_in, _ in self._layers]
         for layer in h:
             layer[:, -1] = 1
-        w, g = self.matrices(low_weights), self.matrices(low_grad)
+        w, g = self.matrices(weights), self.matrices(grad)
         outputs, inputs = low(self.outputs, rows), h[0][:, : self._inputs]
         d_waves = low(self._waves, rows)
         if self._waves:
@@ -140,30 +135,37 @@ class Network:
             pairs = self.waves(weights), self.waves(grad)
             add(layers.embedding(backend, *pairs, inputs, h[0], d_waves), finish)
         if self.gates:
-            w[0] = low(*w[0].shape[1:])
-            both = [(self.matrices(flat)[0], self.gate_factors(flat)) for flat in (weights, grad)]
-            add(layers.gates(backend, *both[0], *both[1], w[0]), finish)
+            raw, w[0] = w[0], backend.zeros(*w[0].shape)
+            s, d_s = self.gate_factors(weights), self.gate_factors(grad)
+            add(layers.gates(backend, raw, s, g[0], d_s, w[0]), finish)
+        for i, (_, out) in enumerate(self._layers) if backend.reduced else ():
+            low_w, low_g = (layers.reduced(backend, w[i], i < self.depth) for _ in range(2))
+            add(([assign(low_w[:, :out], w[i])], [assign(g[i], low_g[:, :out])]), finish)
+            w[i], g[i] = low_w, low_g
 
-        spare = [low(self.width, rows) for _ in range(min(self.depth, 2))]
+        made = w[0].shape[1]  # the rows that a hidden layer's product writes
+        spare = [low(made, rows) for _ in range(min(self.depth, 2))]
         d = [spare[i % 2] for i in range(self.depth)]
         undo: list[list[Op]] = [[] for _ in range(self.depth + 1)]
         for i in range(self.depth):
-            forward.append(partial(matmul, w[i], h[i], out=h[i + 1][:, :-1]))
-            add(layers.ACTIVATIONS[self.activation](backend, h[i + 1][:, :-1], d[i]), undo[i + 1])
+            forward.append(partial(matmul, w[i], h[i], out=h[i + 1][:, :made]))
+            units = h[i + 1][:, : self.width], d[i][:, : self.width]
+            add(layers.ACTIVATIONS[self.activation](backend, *units), undo[i + 1])
         forward.append(partial(matmul, w[-1], h[-1], out=outputs))
         if not training:
             return Pass(inputs, outputs, forward)
 
-        # A product over an inner size of 1 misses BLAS and is 10× slower than one padded to 2.
-        padded = low(max(self.outputs, 2), rows)
+        # In numpy a product over an inner size of 1 is 10× slower than one padded to 2.
+        pad = self.outputs == 1 and not backend.reduced
+        padded = low(self.outputs + pad, rows)
         d.append(padded[:, : self.outputs])
         backward: list[Op] = []
         for i in reversed(range(self.depth + 1)):
             backward.append(partial(matmul, d[i], h[i].mT, out=g[i]))
             if not (i or self._waves):
                 break
-            through, above = w[i][:, :, 0 if i else self._inputs : -1], d[i]
-            if i == self.depth and self.outputs == 1:
+            through, above = w[i][:, :, :made] if i else w[i][:, :, self._inputs : -1], d[i]
+            if i == self.depth and pad:
                 wide = low(2, through.shape[-1])
                 backward.append(assign(wide[:, :1], through))
                 through, above = wide, padded

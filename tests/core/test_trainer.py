@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from pipeline.core.backend import NumpyBackend, TorchBackend
+from pipeline.core.backend import TorchBackend
 from pipeline.core.batches import Shuffle
 from pipeline.core.engine import Engine
 from pipeline.core.models import build_model, fit_stack
@@ -237,16 +237,15 @@ def test_the_torch_backend_stacked_as_on_a_gpu_agrees_with_numpy(
 @pytest.mark.parametrize("style", [{}, {"activation": "silu", "embedding": 2, "gates": True}])
 def test_bfloat16_products_follow_float32_and_repeat_exactly(make_split, style):
     split = make_split(rows=200, dtype="float32")
-    how = recipe(precision="float32", batch_size=32, **style)
-    stack = Stack(how, trials([(2, 33, 0.1, 60, 0.003)] * 2))
-    net = build_model(how).network(stack.trials[0].params, 3, 2, 1)
-    backends = TorchBackend("float32", reduced=True), NumpyBackend("float32")
-    fit = train(stack, split, net, *backends)[1]
-    (single,) = train(replace(stack, trials=stack.trials[1:]), split, net, *backends)
-    assert single.metrics == fit.metrics
-    full = fit_stack(stack, split)[1]
-    assert fit.metrics["E_in"] != full.metrics["E_in"]
-    assert fit.curves["E_in"] == pytest.approx(full.curves["E_in"], rel=0.01)
+    mixed, full = (recipe(precision=p, batch_size=100, **style) for p in ("mixed", "float32"))
+    both = trials([(2, 99, 0.1, 40, 0.01), (2, 99, 0.1, 40, 0.001)])
+    fit = fit_stack(Stack(mixed, both), split)[1]
+    assert fit_stack(Stack(mixed, both[1:]), split)[0].metrics == fit.metrics
+    (exact,) = fit_stack(Stack(full, both[1:]), split)
+    assert fit.metrics["E_in"] != exact.metrics["E_in"]
+    assert fit.curves["E_in"] == pytest.approx(exact.curves["E_in"], rel=0.01)
+    gap = np.abs(fit.weights["weights"] - exact.weights["weights"]).mean()
+    assert gap < 0.03 * 40 * 0.001  # of how far Adam can move a weight
 
 
 def test_every_epoch_visits_each_row_once_however_it_is_drawn():
