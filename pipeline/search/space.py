@@ -59,4 +59,5 @@ def at_share(dimension: Dimension, share: float) -> Value:
         return dimension.values[int(share * len(dimension.values))]
     low, high = dimension.low, dimension.high + dimension.integer
     value = low * (high / low) ** share if dimension.log else low + (high - low) * share
-    return int(min(math.floor(value), dimension.high)) if dimension.integer else value
+    value = min(value, dimension.high)
+    return math.floor(value) if dimension.integer else value

@@ -41,7 +41,8 @@ def answer(
     final: dict[str, Any] = _group(best.metrics, "final")
     final["E_out_interval"] = [final.pop("E_out_low"), final.pop("E_out_high")]
     # The optimism is that of the minimum; a rule that chooses less greedily has no more.
-    corrected, offset = _group(evidence, "corrected"), best.score.E_val - lowest.score.E_val
+    corrected = _group(evidence, "corrected")
+    offset = best.score.E_val - corrected["raw"]
     final["E_val_corrected"] = corrected["mean"] + offset
     final["E_val_corrected_interval"] = [corrected[end] + offset for end in ("low", "high")]
     lams = (

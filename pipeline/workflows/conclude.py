@@ -44,6 +44,7 @@ def conclude(
     rivals = (fit for fit in recorded() if fit.score.trial.number in pool)
     path = evidence.lam_path(plan, executor, best, recorded(), deadline)
     metrics = headline(best) | evidence.comparisons(plan, rivals, linear)
+    metrics["corrected/raw"] = winner(fits, "min").score.E_val
     metrics |= evidence.lam_range(plan, path)
     result = answer(settings, fits, metrics, settings.rule)
     metrics["final/E_val_corrected"] = result["final"]["E_val_corrected"]

@@ -14,6 +14,7 @@ from pipeline.core.trial import Fit
 from pipeline.errors import InputError, OccamError
 from pipeline.settings.check import check, differences
 from pipeline.settings.own import Code
+from pipeline.settings.space import holds
 from pipeline.settings.study import Settings
 from pipeline.tracking.provenance import provenance
 from pipeline.tracking.read import Record, Selection
@@ -45,6 +46,12 @@ def reproduce(
     wanted = [fit for fit in recorded if number in (None, fit.score.trial.number)]
     if not wanted:
         raise InputError(f"Study {record.name} has trials 0 to {len(recorded) - 1}; got {number}.")
+    for trial in (fit.score.trial for fit in wanted):
+        if not holds(plan.settings.space, trial.params):
+            raise OccamError(
+                f"The record of study {record.name} has been altered: the params of trial "
+                f"{trial.number}, {trial.params}, lie outside its space."
+            )
     changed = differences(*({**p, "commit": ""} for p in (selection.provenance, provenance())))
     if number is not None and plan.settings.device == "cuda":
         changed.append("stack: on a GPU, rounding depends on a trial's neighbours")
