@@ -370,6 +370,7 @@ def test_own_code_runs_through_every_command_and_only_when_named(occam, folder):
 
     (folder / "imported").unlink()
     assert occam("select")["best"] == first["best"]
+    assert " ".join([code[2], *code[:2]]) in occam.run("select")[1]
     assert occam("report")["report"]
     assert occam("studies")["studies"][0]["model"] == "custom"
     for command in ["predict", "rows.csv"], ["reproduce"], ["reproduce", code[0]]:

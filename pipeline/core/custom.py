@@ -38,7 +38,8 @@ class OwnModel:
         make = partial(own.function(model), features, outputs, **given)
         dtype = "float64" if model.precision == "float64" else "float32"
         shown = "".join(f", {key}={value!r}" for key, value in given.items())
-        with own.blamed(f"{model.key}={model.named} failed on ({features}, {outputs}{shown})"):
+        call = f"inputs={features}, outputs={outputs}{shown}"
+        with own.blamed(f"{model.key}={model.named} failed with {call}"):
             yield OwnModule(make, features, outputs, dtype, model.vmap)
 
     def _sizes(self, params: Params, split: Split) -> tuple[int, int, int]:

@@ -7,6 +7,7 @@ restored with the best weights.
 
 import copy
 import random
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -99,7 +100,7 @@ class OwnModule:
         def of(name: str) -> int:
             path, _, last = name.rpartition(".")
             owner = self._template.get_submodule(path)
-            if name in self._state or "Norm" in type(owner).__name__:
+            if name in self._state or re.search(r"Norm(\dd)?$", type(owner).__name__):
                 return FREE
             return 0 if "bias" in last else 1
 

@@ -84,8 +84,8 @@ class Steps:
 
         every, before = torch.func.vmap(one, randomness="different"), self._weights.clone()
         try:
-            # vmap warns where it falls back on a slow loop of its own.
-            with warnings.catch_warnings(action="error"):
+            with warnings.catch_warnings(action="ignore"):
+                warnings.filterwarnings("error", "There is a performance drop")  # vmap's own loop
                 for _ in range(2):
                     torch.autograd.grad(stacked().sum(), [*trained.values()], allow_unused=True)
             self._stacked, self._stacked_leaves = stacked, list(trained.values())

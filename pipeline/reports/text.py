@@ -59,6 +59,13 @@ def command(verb: str, study: str, store: Path) -> str:
     )
 
 
+def command_with_code(verb: str, answer: Mapping[str, Any], store: Path) -> str:
+    """`reproduce` needs all of a study's own code named again, and `predict` its model."""
+    named = answer.get("code", {}).items()
+    words = [f"{key}={name}" for key, name in named if verb == "reproduce" or key == "model.build"]
+    return " ".join([command(verb, answer["study"], store), *map(shlex.quote, words)])
+
+
 def span(ends: Sequence[float]) -> str:
     return f"{number(ends[0])} to {number(ends[1])}"
 
@@ -72,7 +79,7 @@ def description(answer: Mapping[str, Any], store: Path) -> str:
     lead = (
         f"Trial {best['trial']} of {answer['trials']} wins{shape and f' with {shape}'}: {errors}."
     )
-    block = f"{settings_line(params)}\n{command('reproduce', answer['study'], store)}"
+    block = f"{settings_line(params)}\n{command_with_code('reproduce', answer, store)}"
     return f"{lead} Its settings, and how to reproduce it:\n\n{indent(block, '    ')}"
 
 
@@ -131,8 +138,11 @@ def answer_text(answer: Mapping[str, Any], store: Path, report: Path | None = No
     study = answer["study"]
     steps = [
         [command("ui", study, store), "# browse the trials (or: make ui)"],
-        [command("reproduce", study, store), "# retrain and compare (or: make reproduce)"],
-        [f"{command('predict', study, store)} FILE -o OUT.csv", ""],
+        [
+            command_with_code("reproduce", answer, store),
+            "# retrain and compare (or: make reproduce)",
+        ],
+        [f"{command_with_code('predict', answer, store)} FILE -o OUT.csv", ""],
     ]
     return "\n".join([*lines, "", "Next:", *(f"  {c}  {why}".rstrip() for c, why in steps)])
 

@@ -7,6 +7,7 @@ from typing import Any
 from pipeline.core.selection import choose, widened
 from pipeline.core.trial import Fit
 from pipeline.errors import OccamError
+from pipeline.settings.own import Own
 from pipeline.settings.study import Rule, Settings
 
 Answer = dict[str, Any]  # JSON values; docs/errors.md lists the keys
@@ -66,6 +67,7 @@ def answer(
         },
         "lam_range": [lams["low"], lams["high"]] if lams else None,
         "widen": None if wider is None else f"space.lam={wider}",
+        "code": {own.key: own.named for own in vars(settings).values() if isinstance(own, Own)},
     }
 
 

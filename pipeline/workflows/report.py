@@ -3,6 +3,7 @@
 import logging
 import shutil
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from pipeline.data.dataset import Dataset
 from pipeline.reports.chart import MOST_DOTS, evenly
 from pipeline.reports.findings import Curve, Findings, Predictions
-from pipeline.reports.text import command
+from pipeline.reports.text import command, command_with_code
 from pipeline.tracking.read import Record
 from pipeline.tracking.store import Store
 from pipeline.workflows.conclude import Conclusion
@@ -54,10 +55,11 @@ def write_report(
 
 def _findings(plan: Plan, conclusion: Conclusion, provenance: Mapping[str, str]) -> Findings:
     data, store = plan.dataset, plan.store
+    again = partial(command_with_code, answer=conclusion.answer, store=store.folder)
     commands = {
-        command("reproduce", plan.name, store.folder): "retrains it and compares",
+        again("reproduce"): "retrains it and compares",
         command("ui", plan.name, store.folder): "browses its trials in MLflow",
-        f"{command('predict', plan.name, store.folder)} FILE -o OUT.csv": "predicts for new rows",
+        f"{again('predict')} FILE -o OUT.csv": "predicts for new rows",
     }
     return Findings(
         answer=conclusion.answer,
