@@ -1,7 +1,9 @@
 """Runs the examples of README.md and docs/, page by page, each page in a folder of its own.
 
 - A ```python block runs, and shares its names with the page's later blocks.
-- In a ```sh block, each `occam ...` and `make sweep|select|reproduce` line runs. `ui` does not.
+- In a ```sh block, each `occam ...` and `make sweep|select|reproduce` line runs, cut to a few
+  short trials, beside a `houses.csv` with a `price` and a `new-houses.csv`. Lines that serve, or
+  need a server, a cluster or a GPU, do not. An experiment only has its settings checked.
 - A block whose first line is a comment with a file's name, such as `# mine.py`, is saved there.
 - A block that follows the line `<!-- not run: WHY -->` is left out.
 """
@@ -13,6 +15,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from pipeline import api
@@ -23,18 +27,31 @@ from pipeline.workflows.plan import make_plan
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(<!-- not run: .*? -->\n+)?```(\w*)\n(.*?)^```", re.M | re.S)
+CALL = re.compile(r"(\$ )?((\S*/)?occam (?!ui)|make (sweep|select|reproduce)\b)")
+ELSEWHERE = re.compile(r"://|executor[=.](?!local)|device=cuda")
 FILE = re.compile(r"# ([\w/]+\.(?:py|yaml))\n")
 
 
 def commands(block):
     """The words after `occam` in each line that calls it."""
     for line in block.replace("\\\n", " ").splitlines():
+        if not CALL.match(line) or ELSEWHERE.search(line):
+            continue
         words = shlex.split(line.removeprefix("$ "), comments=True)
-        if words[:1] == ["make"] and {"sweep", "select", "reproduce"} & set(words[1:2]):
+        if words[0] == "make":
             arguments = [word.removeprefix("ARGS=") for word in words if word.startswith("ARGS=")]
             yield [words[1], *shlex.split(" ".join(arguments))]
-        elif words and Path(words[0]).name == "occam" and words[1:2] != ["ui"]:
+        else:
             yield words[1:]
+
+
+def write_houses():
+    rng = np.random.default_rng(0)
+    houses = pd.DataFrame({"id": range(60), "area": rng.uniform(30, 200, 60).round(1)})
+    houses["district"] = rng.choice(["north", "south", "centre"], 60)
+    houses.tail(5).to_csv("new-houses.csv", index=False)
+    houses["price"] = 3000 * houses["area"] + rng.normal(0, 20_000, 60).round(2)
+    houses.to_csv("houses.csv", index=False)
 
 
 def shrunk(settings, frames=None):
@@ -54,6 +71,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch, empty_database, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(api, "make_plan", shrunk)
+    monkeypatch.setattr("pipeline.workflows.experiment.run_experiment", lambda *_: ({}, ""))
+    write_houses()
     Path("mlruns").mkdir()
     shutil.copy(empty_database, "mlruns")
     names = {"__name__": "__main__"}

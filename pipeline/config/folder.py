@@ -85,7 +85,8 @@ class Folders:
         stem = name.removesuffix(".yaml").removesuffix(".yml")
         file = own / (f"{name}.yaml" if stem == name else name)
         if not file.exists() and name != "config":
-            near = suggestion(stem, [path.stem for path in own.glob("*.yaml")])
+            known = [path.stem for path in own.glob("*.yaml")]
+            near = suggestion(stem, known) if known else "Check --config-dir."
             raise InputError(f"There is no config file {file}. {near}")
         content: Any = OmegaConf.to_container(OmegaConf.load(file)) if file.exists() else {}
         if not isinstance(content, dict) or not isinstance(content.get("defaults", []), list):

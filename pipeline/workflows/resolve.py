@@ -8,6 +8,7 @@ from pipeline.core.regularizers import build_regularizer
 from pipeline.data.dataset import Dataset
 from pipeline.errors import InputError, suggestion
 from pipeline.search.space import grid_size
+from pipeline.settings.check import SYNONYMS
 from pipeline.settings.model import LinearModel, ModelSettings, NetworkModel, Tier, Tikhonov
 from pipeline.settings.space import DOMAINS, Choice, Interval, Space
 from pipeline.settings.study import MAX_TRIALS, Settings
@@ -103,7 +104,7 @@ def _space(settings: Settings, tier: Tier) -> Space:
                 f"{settings.regularizer.kind}, which uses {', '.join(keys)}. Leave it out."
             )
         if key not in keys:
-            near = suggestion(f"space.{key}", [f"space.{known}" for known in keys])
+            near = suggestion(SYNONYMS.get(key, f"space.{key}"), [f"space.{k}" for k in keys])
             raise InputError(f"space.{key} is not a setting. {near}")
     space = tier.space | given
     if "frequency" not in given and (settings.sampler.kind == "grid" or "frequency" not in space):
