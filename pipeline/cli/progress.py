@@ -1,10 +1,12 @@
 """Progress on stderr: one line that redraws on a terminal, and a line now and then elsewhere."""
 
+import math
+import shutil
 import sys
 import time
 
 from pipeline.api import Observer
-from pipeline.reports.text import settings_line
+from pipeline.reports.text import counted, number, settings_line
 from pipeline.workflows.plan import Plan
 from pipeline.workflows.waves import Progress
 
@@ -15,15 +17,16 @@ class Printer(Observer):
     def __init__(self) -> None:
         self._began = self._printed = time.monotonic()
         self._resumed: int | None = None
+        self._deadline = math.inf
 
     def planned(self, plan: Plan) -> None:
         data, folds = plan.dataset, len(plan.split.folds)
         how = f"{folds} folds" if data.validation == "kfold" else data.validation
-        print(
-            f"Study {plan.name}: {plan.trials} trials, {how}, {data.rows:,} rows", file=sys.stderr
-        )
+        trials = counted(plan.trials, "trial")
+        print(f"Study {plan.name}: {trials}, {how}, {data.rows:,} rows", file=sys.stderr)
         for note in data.notes:
             print(f"  {note}", file=sys.stderr)
+        self._deadline = self._began + (plan.settings.timeout or math.inf)
         self._began, self._resumed = time.monotonic(), None
 
     def progressed(self, progress: Progress) -> None:
@@ -34,16 +37,13 @@ class Printer(Observer):
         if not (last or now - self._printed > (0.1 if live else SECONDS_BETWEEN_LINES)):
             return
         self._printed = now
-        left = (
-            (now - self._began) / (progress.done - self._resumed) * (progress.total - progress.done)
-        )
-        line = f"{progress.done}/{progress.total} trials, {left:.0f} s left"
+        pace = (now - self._began) / (progress.done - self._resumed)
+        left = max(0, min(pace * (progress.total - progress.done), self._deadline - now))
+        wait = f"{left:.0f} s" if left < 120 else f"{left / 60:.0f} min"
+        line = f"{progress.done}/{progress.total} trials, {wait} left"
         if best := progress.best:
-            line += (
-                f"; best E_val {best.E_val:.4g} at {settings_line(best.trial.params, brief=True)}"
-            )
-        print(
-            f"\r{line}\x1b[K" if live else line,
-            end="" if live and not last else "\n",
-            file=sys.stderr,
-        )
+            where = settings_line(best.trial.params, brief=True)
+            line += f"; best E_val {number(best.E_val)} at {where}"
+        if live:  # a line that wraps cannot be redrawn
+            line = f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K"
+        print(line, end="" if live and not last else "\n", file=sys.stderr)

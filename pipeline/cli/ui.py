@@ -34,22 +34,20 @@ def run(argv: Sequence[str]) -> None:
         study = record(store, name)
         found = study.name, pages(study)
     title, paths = found
-    if store.is_server:  # it is its own UI
-        links = {name: f"{store.place}/{page}" for name, page in paths.items()}
+
+    def announce(server: str, ending: str = "", **more: int) -> None:
+        links = {name: f"{server}/{page}" for name, page in paths.items()}
         rows = table([[name.title(), link] for name, link in links.items()], "  ")
-        result = {"study": title, "url": next(iter(links.values())), **links}
-        arguments.emit(result, f"Study {title}\n{rows}", args.json)
+        result = {"study": title, "url": links["table"], **links, **more}
+        arguments.emit(result, f"{title}\n{rows}{ending}", args.json)
+        sys.stdout.flush()
+
+    if store.is_server:  # it is its own UI
+        announce(store.place)
         return
     with ui.listen(int(port)) as listener, suppress(KeyboardInterrupt):
         taken = listener.getsockname()[1]
         if int(port) not in (0, taken):
             print(f"Port {port} is not free, so this is on {taken}.", file=sys.stderr)
-        links = {name: f"http://{ui.HOST}:{taken}/{page}" for name, page in paths.items()}
-
-        def ready() -> None:
-            rows = table([[name.title(), link] for name, link in links.items()], "  ")
-            result = {"study": title, "port": taken, "url": links["table"], **links}
-            arguments.emit(result, f"{title}\n{rows}\nCtrl-C stops it.", args.json)
-            sys.stdout.flush()
-
-        ui.serve(store, listener, ready)
+        address = f"http://{ui.HOST}:{taken}"
+        ui.serve(store, listener, lambda: announce(address, "\nCtrl-C stops it.", port=taken))

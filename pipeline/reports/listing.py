@@ -29,7 +29,7 @@ def comparison_text(comparison: Mapping[str, Any]) -> str:
             *("best λ" if key == "lam" else key for key in params),
             *ERRORS,
             "delivered E_out",
-            "λ as good",
+            "near-best λ",
         ]
     ]
     for study in studies:

@@ -80,7 +80,7 @@ def description(answer: Mapping[str, Any], store: Path) -> str:
         f"Trial {best['trial']} of {answer['trials']} wins{shape and f' with {shape}'}: {errors}."
     )
     block = f"{settings_line(params)}\n{command_with_code('reproduce', answer, store)}"
-    return f"{lead} Its settings, and how to reproduce it:\n\n{indent(block, '    ')}"
+    return f"{lead} Its settings follow, with how to reproduce it.\n\n{indent(block, '    ')}"
 
 
 def answer_text(answer: Mapping[str, Any], store: Path, report: Path | None = None) -> str:

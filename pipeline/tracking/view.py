@@ -35,8 +35,8 @@ def save_view(record: Record, swept: Sequence[str], curves: bool) -> None:
         "orderByKey": "metrics.`E_val`",
         "orderByAsc": True,
         "selectedColumns": columns,
-        "columnOrder": [NAME_COLUMN, *map(_column_id, columns)],
-        "columnWidths": {NAME_COLUMN: 270} | {_column_id(column): 100 for column in columns},
+        "columnOrder": [NAME_COLUMN, *columns],
+        "columnWidths": {NAME_COLUMN: 270} | dict.fromkeys(columns, 95),
         "runsHiddenMode": "SHOW_ALL",
         "isAccordionReordered": True,
         "compareRunSections": [
@@ -64,18 +64,14 @@ def ensure_view(record: Record) -> None:
         save_view(record, sorted(run.data.params), bool(run.data.metrics.get("steps_run")))
 
 
-def describe(record: Record, text: str) -> None:
+def describe(record: Record, text: str, run_id: str) -> None:
     """Set the study's description, and keep whatever its readers have added."""
+    text = f"[Open the report.]({links(record, run_id)['report']}) {text}"
     tags = record.client.get_experiment(record.experiment.experiment_id).tags
     theirs = tags.get(fields.NOTE, "").replace(tags.get(DESCRIBED, ""), "").strip()
     if len(note := f"{text}\n\n{theirs}".strip()) <= fields.LONGEST:
         _tag(record, fields.NOTE, note)
         _tag(record, DESCRIBED, text)
-
-
-def _column_id(column: str) -> str:
-    group, _, key = column.partition(".")
-    return f"$$${group.removesuffix('s')}$$$-{key.strip('`')}"
 
 
 def _tag(record: Record, key: str, value: str) -> None:

@@ -17,7 +17,7 @@ from pipeline.tracking.store import FORMAT, load_mlflow
 
 SHORT = {"lam": "λ", "iterations": "steps"}
 STAR = "★ "  # before the name of the winner
-COLOUR, RED, SKY, GREY = "mlflow.runColor", "#D55E00", "#56B4E9", "#BBBBBB"  # so that it stands out
+COLOUR, RED, SKY, GREY = "mlflow.runColor", "#D55E00", "#9CD2F2", "#CCCCCC"  # so that it stands out
 
 
 def mark_latest(record: Record) -> None:

@@ -20,7 +20,6 @@ def publish(
 ) -> None:
     note = description(conclusion.answer, plan.store.folder)
     view.save_view(writer.record, plan.swept, curves=conclusion.answer["best"]["step"] > 0)
-    view.describe(writer.record, note)
     made_by = provenance()
     with TemporaryDirectory() as scratch:
         files, data = Path(scratch, "files"), Path(scratch, "occam")
@@ -29,7 +28,7 @@ def publish(
         for name, value in ("config", plan.config), ("answer", conclusion.answer):
             (files / f"{name}.json").write_text(json.dumps(value, indent=1))
         write_report(plan, conclusion, made_by, files)
-        writer.selection(
+        run_id = writer.selection(
             winner=conclusion.answer["best"]["trial"],
             trials=len(conclusion.fits),
             config=plan.config,
@@ -39,3 +38,4 @@ def publish(
             files=files,
             description=note,
         )
+    view.describe(writer.record, note, run_id)

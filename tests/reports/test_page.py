@@ -36,7 +36,9 @@ def test_a_network_gets_every_figure_and_the_answer_first(report, quick):
 
 
 def test_the_validation_curve_marks_the_minimum_and_the_one_se_choice(report, occam, tmp_path):
-    _, page = report(*POLYNOMIAL, "data.n=40", "space.order=12", "space.lam=0,0.001,0.03,0.3,0.4,30")
+    _, page = report(
+        *POLYNOMIAL, "data.n=40", "space.order=12", "space.lam=0,0.001,0.03,0.3,0.4,30"
+    )
     occam("export", "-o", tmp_path / "trials.csv")
     trials = pd.read_csv(tmp_path / "trials.csv")
     lowest = trials.loc[trials.E_val.idxmin()]
