@@ -28,6 +28,7 @@ def test_studies_lists_the_latest_first_without_reading_their_trials(occam, monk
     assert finished["E_val"] == done["best"]["E_val"]
     lines = occam.run("studies")[1].splitlines()
     assert [line.split()[:2] for line in lines[1:]] == [["cut", "unfinished"], ["done", "finished"]]
+    assert [study["study"] for study in occam("compare")["studies"]] == ["done"]
     for command in "compare", "report":
         code, _, err = occam.run(command, "cut")
         assert code == 2 and "has not finished" in err

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import islice
 
 from pipeline.cli import arguments
 
@@ -10,7 +11,7 @@ def run(argv: Sequence[str]) -> None:
     args = arguments.parser(
         "compare",
         "[STUDY ...] [store=DIR]",
-        "Set studies side by side, with the settings that differ. By default, the latest two.",
+        "Set studies side by side, with the settings that differ. The default is the last two.",
     ).parse_intermixed_args(argv)
     names, values = arguments.split_words(args.words, sys.maxsize)
 
@@ -20,6 +21,7 @@ def run(argv: Sequence[str]) -> None:
     from pipeline.workflows.browse import compare
 
     store = Store.at(values["store"])
-    chosen = names or [study.name for study in records(store)[:2]] or [record(store).name]
+    finished = (study.name for study in records(store) if study.find_selection())
+    chosen = names or list(islice(finished, 2)) or [record(store).name]
     result = compare([record(store, name) for name in chosen])
     arguments.emit(result, comparison_text(result), args.json)

@@ -20,9 +20,9 @@ LOG_ABOVE = 3.0  # the ratio of an axis's ends
 SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-def evenly(count: int, most: int) -> Array:
-    """At most `most` evenly spaced indices below `count`."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
+def sampled(count: int, most: int) -> Array:
+    """At most `most` indices below `count`, in order. Even steps would beat against a grid's."""
+    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
 
 
 class Axis:

@@ -26,7 +26,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Predictions:
-    """The delivered model on the test rows, or on an even sample of them. Classes are indices."""
+    """The delivered model on the test rows, or on a sample of them. Classes are indices."""
 
     classes: Sequence[str]
     actual: Array

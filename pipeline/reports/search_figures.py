@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.core.selection import candidates
 from pipeline.core.trial import Fit
-from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid, evenly
+from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid, sampled
 from pipeline.reports.findings import SIZES, Findings
 from pipeline.reports.importance import GROUPS, groups, importances
 from pipeline.reports.text import counted, number, settings_line, symbol
@@ -39,7 +39,7 @@ def _scatter(
     """Every trial's `error` against its `x`."""
     fits = found.measured
     chart = Chart(across, up or error_axis(found, [fit.metrics[error] for fit in fits], error))
-    sample = [fits[i] for i in evenly(len(fits), MOST_DOTS)]
+    sample = [fits[i] for i in sampled(len(fits), MOST_DOTS)]
     trials = "trials" if len(sample) == len(fits) else f"a sample of the {len(fits):,} trials"
     for look, label, these in (
         ("row", "ended early", [fit for fit in sample if fit.score.status != "complete"]),

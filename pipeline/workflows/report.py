@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.data.dataset import Dataset
-from pipeline.reports.chart import MOST_DOTS, evenly
+from pipeline.reports.chart import MOST_DOTS, sampled
 from pipeline.reports.findings import Curve, Findings, Predictions
 from pipeline.reports.text import command, command_with_code
 from pipeline.tracking.read import Record
@@ -84,7 +84,7 @@ def _curve(data: Dataset, model: Delivered) -> Curve | None:
         return None
     known = np.flatnonzero(np.isfinite(data.x[:, 0]))
     x = np.linspace(data.x[known, 0].min(), data.x[known, 0].max(), CURVE_POINTS)[:, None]
-    shown = known[evenly(len(known), MOST_DOTS)]
+    shown = known[sampled(len(known), MOST_DOTS)]
     truth = data.truth(x) if data.truth else None
     return Curve(
         columns[0].name, x[:, 0], model.outputs(x)[0], truth, data.x[shown, 0], data.y[shown]
@@ -93,7 +93,7 @@ def _curve(data: Dataset, model: Delivered) -> Curve | None:
 
 def _predictions(data: Dataset, model: Delivered) -> Predictions:
     classes = [str(label) for label in data.schema.classes]
-    shown = evenly(len(data.test_y), MOST_CLASSIFIED if classes else MOST_DOTS)
+    shown = sampled(len(data.test_y), MOST_CLASSIFIED if classes else MOST_DOTS)
     outputs = model.outputs(data.test_x[shown])
     predicted = outputs.argmax(axis=0) if classes else outputs[0]
     return Predictions(classes, data.test_y[shown], predicted, len(data.test_y))
