@@ -6,7 +6,12 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 SECRET = re.compile(r"(?<=://)\S+(?=@)|(?:(?<=password=)|(?<=token=)|(?<=secret=))[^&\s]+", re.I)
-SECRET_VARIABLES = ("MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_PASSWORD", "PGPASSWORD")
+SECRET_VARIABLES = (
+    "MLFLOW_TRACKING_TOKEN",
+    "MLFLOW_TRACKING_PASSWORD",
+    "PGPASSWORD",
+    "RAY_AUTH_TOKEN",
+)
 
 
 class OccamError(Exception):

@@ -86,7 +86,7 @@ class RayExecutor:
             on_term = signal.getsignal(signal.SIGTERM)
             try:
                 connect(None if address == "local" else address, cores)
-            except (OSError, ValueError, RuntimeError) as failure:
+            except Exception as failure:  # Ray raises kinds of its own, and built-in ones
                 where = f"at {address}" if address else "on this machine"
                 raise OccamError(
                     f"Cannot use Ray {where}: {root_cause(failure)}. Check executor.address, and "

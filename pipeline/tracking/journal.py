@@ -111,7 +111,7 @@ class Journal:
         if header := self.header():
             aside = self.folder / f"{SET_ASIDE}{Path(header['id']).name}"
             aside.mkdir(exist_ok=True)
-            for pattern in "wave-*", "optuna.log", f"{HEADER}.json", "recorded.json":
+            for pattern in "wave-*", "optuna.log", "*.html", f"{HEADER}.json", "recorded.json":
                 for path in self.folder.glob(pattern):
                     path.replace(aside / path.name)
 

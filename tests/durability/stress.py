@@ -44,7 +44,7 @@ def strike(store, moment, blow, chance):
             result(sweep)
             return False
         if blow == "kill -9 of a worker":
-            victims = [w for w in workers if _is_worker(w)]
+            victims = [w for w in workers if is_worker(w)]
             with suppress(psutil.NoSuchProcess):
                 victims and chance.choice(victims).kill()
             result(sweep)  # the sweep itself goes on
@@ -64,7 +64,7 @@ def _hear_interrupts():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def _is_worker(process):
+def is_worker(process):
     with suppress(psutil.Error):
         return "pipeline.executors.worker" in process.cmdline()
 

@@ -1,0 +1,177 @@
+"""Torn files, full and read-only disks, too little memory, and stores that move."""
+
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from wsgiref.util import setup_testing_defaults
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from pipeline.executors.memory import free_memory
+from pipeline.tracking.journal import Journal
+from pipeline.tracking.store import Store, load_mlflow
+from tests.durability.harness import RIDGE, contents, optuna_study, waves
+
+
+def tear(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def test_torn_files_are_made_good(finished, whole, caplog):
+    folder, sound = finished.store / "studies/study", waves(finished.store)["wave-0000000.npz"]
+    for name in "study.json", "recorded.json", "wave-0000004.npz", "optuna.log":
+        tear(folder / name)
+    (folder / "optuna.log.lock").touch()
+    (finished.store / "mlflow.db").write_bytes(b"")
+    assert "seed: was 0, now 1" in finished.run("sweep", *RIDGE, "seed=1")[2]
+    finished("sweep", *RIDGE)
+    assert "wave-0000004.npz was damaged" in caplog.text
+    assert contents(finished.store) == whole[1]
+    assert waves(finished.store)["wave-0000000.npz"] == sound
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, suppress_health_check=[*HealthCheck])
+@given(share=st.floats(0, 1, exclude_max=True), cut=st.booleans())
+def test_a_damaged_wave_never_gives_wrong_values(whole, tmp_path, share, cut):
+    content = bytearray((whole[0] / "studies/study/wave-0000000.npz").read_bytes())
+    (tmp_path / "wave-0000000.npz").write_bytes(content)
+    expected = repr([*Journal(tmp_path).fits()])
+    content[place := int(share * len(content))] ^= 0x10
+    (tmp_path / "wave-0000000.npz").write_bytes(content[:place] if cut else content)
+    assert repr([*Journal(tmp_path).recover()]) in ("[]", expected)
+
+
+def test_a_corrupt_database_is_rebuilt_once_moved_aside(occam, whole):
+    shutil.rmtree(occam.store)
+    shutil.copytree(whole[0], occam.store)
+    trained = waves(occam.store)
+    tear(occam.store / "mlflow.db")
+    for words in ["select"], ["sweep", *RIDGE]:
+        code, _, err = occam.run(*words)
+        assert (code, "Move that file aside" in err, "Traceback" in err) == (1, True, False)
+    (occam.store / "mlflow.db").rename(occam.store / "corrupt.db")
+    occam("sweep", *RIDGE)
+    assert (contents(occam.store), waves(occam.store)) == (whole[1], trained)
+
+
+@contextmanager
+def file_limit(size):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_files_that_cannot_grow_give_a_clear_error_and_resume(occam, whole, caplog):
+    """The limits stop, in turn, the header, a wave or MLflow, and MLflow's later writes."""
+    for size in 100, 4_000, 200_000:
+        with file_limit(size):
+            code, _, err = occam.run("sweep", *RIDGE)
+        assert (code, "the disk has room" in err) == (1, True), err
+        assert "Traceback" not in err + caplog.text
+    occam("sweep", *RIDGE)
+    assert contents(occam.store) == whole[1]
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """Sets the size or the mode of a disk of its own, on which the store lies."""
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    mount = ["mount", "-t", "tmpfs", "tmpfs", disk, "-o"]
+    if (
+        sys.platform != "linux"
+        or subprocess.run([*mount, "size=8m"], capture_output=True).returncode
+    ):
+        pytest.skip("mounting a small disk needs root")
+    yield disk, lambda options: subprocess.run([*mount, f"remount,{options}"], check=True)
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_disk_that_fills_or_turns_read_only(occam, whole, small_disk, caplog):
+    occam.store, remount = small_disk
+    for size in "200k", "1300k":
+        remount(f"size={size}")
+        code, _, err = occam.run("sweep", *RIDGE)
+        assert (code, "the disk has room" in err) == (1, True), err
+        assert "Traceback" not in err + caplog.text
+    remount("size=8m")
+    answer = occam("sweep", *RIDGE)
+    Store.at(occam.store).expect_writes(False)  # an open file would hold up the remount
+    remount("ro")
+    code, _, err = occam.run("sweep", *RIDGE, "trials=8")
+    assert (code, "Read-only file system" in err) == (1, True), err
+    assert occam("select") == answer
+    assert contents(occam.store) == whole[1]
+
+
+def test_a_store_without_write_permission(finished, whole):
+    subprocess.run(["chmod", "-R", "a-w", finished.store], check=True)
+    try:
+        if os.access(finished.store, os.W_OK):
+            pytest.skip("file permissions do not bind root")
+        code, _, err = finished.run("sweep", *RIDGE, "trials=8")
+        assert (code, "the store is writable" in err) == (1, True), err
+        assert contents(finished.store) == whole[1]
+    finally:
+        subprocess.run(["chmod", "-R", "u+w", finished.store], check=True)
+    assert finished("sweep", *RIDGE, "trials=8")["trials"] == 8
+
+
+def test_a_moved_store_opens_predicts_reproduces_and_extends(finished, whole, tmp_path):
+    (rows := tmp_path / "rows.csv").write_text("x\n0.5\n-0.25\n")
+    before = finished.run("predict", rows)
+    finished.store = finished.store.rename(tmp_path / "a b?c#d%20é")
+    assert finished.run("predict", rows) == before
+    assert before[0] == 0
+    assert finished("reproduce")["identical"]
+    assert contents(finished.store) == whole[1]
+    assert finished("sweep", *RIDGE, "trials=7")["trials"] == 7
+    plain = load_mlflow().MlflowClient(Store.at(finished.store).uri)
+    (run,) = plain.search_runs(["1"], "tags.`occam.kind` = 'selection'")
+    assert "model" in [file.path for file in plain.list_artifacts(run.info.run_id)]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a b?c#d%20é", "rows.csv"]
+
+
+def test_a_store_can_be_removed_and_made_again_in_one_process(finished, empty_database):
+    finished("select")
+    shutil.rmtree(finished.store)
+    finished.store.mkdir()
+    shutil.copy(empty_database, finished.store)
+    assert finished("sweep", *RIDGE, "trials=2")["trials"] == finished("select")["trials"] == 2
+
+
+def test_optuna_and_its_dashboard_open_the_study(finished):
+    from optuna_dashboard import wsgi
+
+    best, study = finished("select")["best"], optuna_study(finished.store)
+    assert (study.best_trial.number, study.best_value) == (best["trial"], best["E_val"])
+    assert study.best_params == best["params"]
+    request = {"PATH_INFO": "/api/studies/0"}
+    setup_testing_defaults(request)
+    page = json.loads(b"".join(wsgi(study._storage)(request, lambda *_: None)))
+    assert (page["name"], len(page["trials"])) == ("study", 6)
+
+
+def test_a_trial_too_large_for_memory_is_refused_before_anything_is_written(occam, monkeypatch):
+    monkeypatch.setattr("pipeline.workflows.plan.free_memory", lambda: 10**8)
+    code, _, err = occam.run("sweep", "space.width=2048", "space.depth=4")
+    assert (code, "Lower space.width or space.depth" in err) == (2, True), err
+    assert [path.name for path in occam.store.iterdir()] == ["mlflow.db"]
+
+
+def test_a_containers_limit_counts_as_the_free_memory(tmp_path):
+    Path(tmp_path, "memory.stat").write_text("anon 1000\nfile 3000\n")
+    Path(tmp_path, "memory.max").write_text("5000\n")
+    assert free_memory(tmp_path) == 4000
+    Path(tmp_path, "memory.max").write_text("max\n")
+    assert free_memory(tmp_path) > 10**6

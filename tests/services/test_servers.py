@@ -1,0 +1,200 @@
+"""A real MLflow server and a real PostgreSQL, which go down in the middle of a sweep."""
+
+import logging
+import select
+import socket
+import socketserver
+from contextlib import suppress
+from threading import Thread
+from urllib.parse import quote
+
+import optuna
+import pytest
+
+from pipeline import api
+from pipeline.errors import redact
+from pipeline.executors.local import LocalExecutor
+from pipeline.settings.services import DATABASES, checked_address
+from pipeline.tracking.store import Store
+from tests.durability.harness import RIDGE, contents, result, start, until, waves
+from tests.services.conftest import PASSWORD, free_port
+
+TOKEN = "t0ken-of-the-team"
+
+
+class Line(socketserver.ThreadingTCPServer):
+    """The network between a sweep and its server, which a test can cut."""
+
+    daemon_threads = True
+
+    def __init__(self, port):
+        super().__init__(("127.0.0.1", 0), None)
+        self.port, self.cut, self.lose_answer_to = port, False, None
+
+    def finish_request(self, near, _):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)) as far:
+            losing = False
+            while True:
+                source = select.select([near, far], [], [])[0][0]
+                data = source.recv(65_536)
+                if self.cut or not data or (losing and source is far):
+                    return
+                if self.lose_answer_to and self.lose_answer_to in data:
+                    losing, self.lose_answer_to = True, None
+                (far if source is near else near).sendall(data)
+
+
+@pytest.fixture
+def line(mlflow_port, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", TOKEN)
+    with Line(mlflow_port) as relay:
+        Thread(target=relay.serve_forever, args=(0.02,), daemon=True).start()
+        relay.uri = f"http://team:{quote(PASSWORD, safe='')}@127.0.0.1:{relay.server_address[1]}"
+        yield relay
+        relay.shutdown()
+
+
+class At(api.Observer):
+    """Acts when so many trials are done."""
+
+    def __init__(self, store, name, actions):
+        self._connected, self._actions = store / "studies" / name / "recorded.json", actions
+
+    def progressed(self, progress):
+        until(self._connected.exists)
+        self._actions.pop(progress.done, lambda: None)()
+
+
+def assert_no_secret(store, *texts):
+    held = [path.read_bytes() for path in store.rglob("*") if path.is_file()]
+    for secret in PASSWORD, quote(PASSWORD, safe=""), TOKEN:
+        assert not any(secret in text for text in texts)
+        assert not any(secret.encode() in content for content in held)
+
+
+def test_every_command_works_on_a_server(occam, whole, line, monkeypatch, tmp_path):
+    monkeypatch.undo()  # with its report, which must hold no secret either
+    occam.store, uri = tmp_path / "mine", f"tracking.uri={line.uri}"
+    line.lose_answer_to = b"runs/create"  # MLflow sends it again, and so makes two runs
+    answer = occam("sweep", *RIDGE, uri)
+    store = Store.at(occam.store, line.uri)
+    assert contents(store) == whole[1]
+    assert [path.name for path in occam.store.iterdir()] == ["studies"]
+    assert_no_secret(occam.store, str(api.load("study", store).record.selection()), repr(store))
+
+    occam.store = tmp_path / "a colleague's"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", line.uri)
+    assert occam("select", "study") == occam("sweep", *RIDGE) == answer
+    assert occam("reproduce", "study")["identical"]
+    assert "study" in [row["study"] for row in occam("studies")["studies"]]
+    assert occam("ui", "study")["url"].startswith(f"{store.place}/#/experiments/")
+    (rows := tmp_path / "rows.csv").write_text("x\n0.5\n")
+    assert occam("predict", "study", rows, "-o", tmp_path / "out.csv")["rows"] == 1
+    assert "seed: was 0, now 1" in occam.run("sweep", *RIDGE, "seed=1")[2]
+    assert not occam.store.exists()
+    assert occam("sweep", *RIDGE, "trials=7")["trials"] == 7
+    assert len(contents(occam.store)["trials"]) == 7
+
+
+def test_the_record_catches_up_when_the_server_comes_back(occam, whole, line, caplog, monkeypatch):
+    def mend():
+        until(lambda: "the record will catch up" in caplog.text)
+        line.cut = False
+
+    observer = At(occam.store, "back", {1: lambda: setattr(line, "cut", True), 5: mend})
+    words = [*RIDGE, "name=back", f"tracking.uri={line.uri}", f"store={occam.store}"]
+    api.sweep(settings=words, observer=observer)
+    assert contents(Store.at(occam.store, line.uri), "back") == whole[1]
+
+
+def test_a_server_that_stays_down_loses_nothing(occam, whole, line, caplog, tmp_path):
+    caplog.set_level(logging.INFO)
+    observer = At(occam.store, "down", {1: lambda: setattr(line, "cut", True)})
+    words = [*RIDGE, "name=down", f"tracking.uri={line.uri}"]
+    with pytest.raises(Exception, match="All 6 trials are safe") as failure:
+        api.sweep(settings=words, store=str(occam.store), observer=observer)
+    line.cut, trained, mine = False, waves(occam.store, "down"), occam.store
+    occam.store = tmp_path / "elsewhere"
+    code, _, err = occam.run("sweep", *words)
+    assert (code, "started from another store" in err) == (2, True)
+    occam.store = mine
+    occam("sweep", *words)
+    assert contents(Store.at(mine, line.uri), "down") == whole[1]
+    assert waves(mine, "down") == trained
+    assert_no_secret(mine, str(failure.value), caplog.text, err)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "tracking.uri=http://team:{secret}@127.0.0.1:{port}",
+        "tracking.uri=postgresql://team:{secret}@127.0.0.1:{port}/db",
+        "tracking.uri=postgresql://127.0.0.1:{port}/db?user=team&password={secret}",
+        "tracking.optuna=postgresql://team:{secret}@127.0.0.1:{port}/db",
+        "tracking.uri=postgresql://team:{raw}@127.0.0.1:{port}/db",
+        "tracking.url=postgresql://team:{raw}@127.0.0.1:{port}/db",
+        "tracking.uri=mlruns",
+    ],
+)
+def test_a_bad_address_is_refused_before_anything_is_made(
+    occam, setting, tmp_path, caplog, monkeypatch
+):
+    monkeypatch.delattr(LocalExecutor, "run")
+    occam.store = tmp_path / "new"
+    word = setting.format(secret=quote(PASSWORD, safe=""), raw=PASSWORD, port=free_port())
+    code, out, err = occam.run("sweep", *RIDGE, word)
+    assert code in (1, 2)
+    assert not occam.store.exists()
+    assert_no_secret(tmp_path, out, err, caplog.text, *occam.run("sweep", "--cfg", word)[1:])
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("at http://a:b@c@host/x failed", "at http://***@host/x failed"),
+        ("postgresql://host/db?password=abc&user=me", "postgresql://host/db?password=***&user=me"),
+        ("http://host:5000, or mail me@example.org", "http://host:5000, or mail me@example.org"),
+    ],
+)
+def test_redaction(text, shown):
+    assert redact(text) == shown
+
+
+def in_optuna(address, name):
+    storage = checked_address(address, "", DATABASES)
+    return [trial.value for trial in optuna.load_study(study_name=name, storage=storage).trials]
+
+
+def test_two_sweeps_share_an_empty_postgres(occam, whole, postgres, tmp_path):
+    uri, copy = postgres.database("shared"), postgres.database("shared_optuna")
+    words = [*RIDGE, f"tracking.uri={uri}", f"tracking.optuna={copy}"]
+    other = start(tmp_path / "other", "sweep", *words, "name=other")
+    mine = start(occam.store, "sweep", *words)
+    assert result(mine) | {"study": "other"} == result(other)
+    assert contents(Store.at(occam.store, uri)) == whole[1]
+    errors = [metrics["E_val"] for *_, metrics in whole[1]["trials"]]
+    assert in_optuna(copy, "study") == in_optuna(copy, "other") == errors
+    assert_no_secret(tmp_path)
+
+    occam.store = tmp_path / "third"
+    code, _, err = occam.run("sweep", *RIDGE, "seed=1", f"tracking.optuna={copy}")
+    assert (code, "already has another study" in err, occam.store.exists()) == (2, True, False)
+    code, _, err = occam.run("select", f"tracking.uri={uri.replace('p4ss', 'wrong')}")
+    assert (code, "authentication failed" in err, "wrong" in err) == (1, True, False)
+
+
+def test_a_postgres_that_crashes_loses_nothing(occam, whole, postgres, caplog):
+    uri, copy = postgres.database("crashing"), postgres.database("crashing_optuna")
+    words = [*RIDGE, f"tracking.uri={uri}", f"tracking.optuna={copy}"]
+    observer = At(occam.store, "study", {3: postgres.crash})
+    try:
+        with pytest.raises(Exception, match="All 6 trials are safe") as failure:
+            api.sweep(settings=words, store=str(occam.store), observer=observer)
+    finally:
+        postgres.start()
+    trained = waves(occam.store)
+    occam("sweep", *words)
+    assert (contents(Store.at(occam.store, uri)), waves(occam.store)) == (whole[1], trained)
+    assert in_optuna(copy, "study") == [metrics["E_val"] for *_, metrics in whole[1]["trials"]]
+    assert_no_secret(occam.store, str(failure.value), caplog.text)
+    assert "Traceback" not in caplog.text
