@@ -6,7 +6,8 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -28,24 +29,31 @@ QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, it holds on Linux too
 
 
-def connect(address: str | None, cores: int) -> None:
+@contextmanager
+def private() -> Iterator[None]:
+    """Nodes started within this listen on loopback, and call no other machine."""
+    # Even with the dashboard and usage statistics off, Ray starts the dashboard's process, which
+    # asks the clouds' metadata services where it is. No setting prevents that.
+    with (
+        patch.dict(os.environ, QUIET | LOOPBACK),
+        patch("ray._private.node.Node.start_api_server"),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+    ):
+        yield
+
+
+def _connect(address: str | None, cores: int) -> None:
     """Join the cluster at `address`, or start one that only this machine can reach."""
     os.environ.update(QUIET)
-    options = {"logging_level": logging.ERROR, "log_to_driver": False}
     if address:
         _knock(address)
-    with patch.dict(os.environ, {} if address else LOOPBACK):
-        import ray
+    import ray
 
-        if address:
-            ray.init(address, **options)
-            return
-        # Even with the dashboard and usage statistics off, Ray starts the dashboard's process,
-        # which asks the clouds' metadata services where it is. No setting prevents that.
-        with (
-            patch("ray._private.node.Node.start_api_server"),
-            patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # if already imported
-        ):
+    options = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if address:
+        ray.init(address, **options)
+    else:
+        with private():
             ray.init("local", num_cpus=cores, include_dashboard=False, **options)
 
 
@@ -85,7 +93,7 @@ class RayExecutor:
         if self._ours:
             on_term = signal.getsignal(signal.SIGTERM)
             try:
-                connect(None if address == "local" else address, cores)
+                _connect(None if address == "local" else address, cores)
             except Exception as failure:  # Ray raises kinds of its own, and built-in ones
                 where = f"at {address}" if address else "on this machine"
                 raise OccamError(

@@ -23,7 +23,7 @@ RIDGE = [
     *("name=study", "model=legendre", "sampler=tpe", "trials=6", "sampler.wave=2"),
     *("sampler.startup=2", "space.lam=tag(log,interval(0.01,1e4))", "workers=1", "lam_path=false"),
 ]
-PATIENCE = 300  # only a hang takes this long
+PATIENCE = 120  # only a hang takes this long
 
 
 def start(store, *words, **options):

@@ -23,33 +23,32 @@ from tests.services.conftest import end, free_port
 
 pytest.importorskip("ray")
 
-# `ray start --head` would ask the clouds' metadata services where it is.
-HEAD = """
-import ray, sys, time
-from pipeline.executors.ray import connect
-connect(None, 1)
-print(ray.get_runtime_context().gcs_address, flush=True)
-sys.stdin.readline()
-while sum(node["Alive"] for node in ray.nodes()) < 2:
-    time.sleep(0.1)
-print("joined", flush=True)
-sys.stdin.readline()
+CLUSTER = """
+import os, sys
+from ray.cluster_utils import Cluster
+from pipeline.executors.ray import private
+
+with private():
+    cluster, size = Cluster(), {"num_cpus": 1, "object_store_memory": 10**8}
+    cluster.add_node(include_dashboard=False, **size)
+    os.environ["PYTHONPATH"] = sys.argv[1]
+    second = cluster.add_node(**size)
+    print(cluster.address, flush=True)
+    sys.stdin.readline()
+    second.kill_all_processes(check_alive=False, allow_graceful=False)
+    sys.stdin.readline()
 """
-# A node holds on to its first stack for as long as this file is there.
+# The second node's workers load this, and so hang on to their stack until the node is killed.
 HOLD = """
-import pathlib, time
-from pipeline.executors import worker
+import pathlib, sys, time
 
-real = worker.fit_stack
+def hang(stack, split):
+    pathlib.Path(__file__).with_name("holding").touch()
+    time.sleep(600)
 
-def fit_stack(stack, split):
-    hold = pathlib.Path({hold!r})
-    if hold.exists():
-        hold.with_name("holding").touch()
-        time.sleep(600)
-    return real(stack, split)
-
-worker.fit_stack = fit_stack
+if any("default_worker" in word for word in sys.orig_argv):
+    from pipeline.executors import worker
+    worker.fit_stack = hang
 """
 
 
@@ -66,25 +65,19 @@ def env():
 
 def test_a_lost_node_costs_only_its_stacks(occam, env, tmp_path):
     expected = occam("sweep", *NETWORK), contents(occam.store)
-    (tmp_path / "hold").touch()
-    (tmp_path / "sitecustomize.py").write_text(HOLD.format(hold=str(tmp_path / "hold")))
+    (tmp_path / "sitecustomize.py").write_text(HOLD)
     env |= LOOPBACK
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    started = [head := subprocess.Popen([sys.executable, "-c", HEAD], env=env, **pipes)]
+    cluster = subprocess.Popen([sys.executable, "-c", CLUSTER, tmp_path], env=env, **pipes)
+    started = [cluster]
     try:
-        address = head.stdout.readline().strip()
+        address = cluster.stdout.readline().strip()
         assert address.startswith("127.0.0.1:")
-        join = [sys.executable, "-m", "ray.scripts.scripts", "start", f"--address={address}"]
-        join += ["--num-cpus=1", "--object-store-memory=100000000", "--block"]
-        slow = env | {"PYTHONPATH": str(tmp_path)}
-        started.append(node := subprocess.Popen(join, env=slow, stdout=subprocess.DEVNULL))
-        print(file=head.stdin, flush=True)
-        assert head.stdout.readline() == "joined\n"
         words = [*NETWORK, "executor=ray", f"executor.address={address}"]
         started.append(sweep := start(tmp_path / "ray", "sweep", *words, env=env))
         until(lambda: (tmp_path / "holding").exists() or sweep.poll() is not None)
         assert sweep.poll() is None, "the second node was never given a stack"
-        end(node)
+        print(file=cluster.stdin, flush=True)
         assert (result(sweep), contents(tmp_path / "ray")) == expected
     finally:
         for process in started:
