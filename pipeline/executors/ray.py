@@ -7,7 +7,7 @@ import socket
 import sys
 import threading
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -89,8 +89,8 @@ class RayExecutor:
         if find_spec("ray") is None:
             raise InputError("executor=ray needs Ray: pip install 'occam-sweep[ray]'.")
         address = address or os.environ.get("RAY_ADDRESS")
-        self._ours = "ray" not in sys.modules or not sys.modules["ray"].is_initialized()
-        if self._ours:
+        self._opened = ExitStack()
+        if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
             on_term = signal.getsignal(signal.SIGTERM)
             try:
                 _connect(None if address == "local" else address, cores)
@@ -102,6 +102,9 @@ class RayExecutor:
                 ) from None
             if on_term is not None and threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, on_term)  # Ray has put in its own
+            # Ray reports a lost node on stdout, which is for the answer.
+            self._opened.enter_context(redirect_stdout(sys.stderr))
+            self._opened.callback(sys.modules["ray"].shutdown)
         self._ray: Any = sys.modules["ray"]
         self._task = self._ray.remote(num_cpus=1, max_retries=RETRIES)(_fit)
         self._sent: tuple[ReferenceType[Split], Any] | None = None
@@ -121,8 +124,9 @@ class RayExecutor:
                     raise result
                 yield result
         except ray.exceptions.RayError as failure:
+            cause = root_cause(getattr(failure, "cause", None) or failure)
             raise OccamError(
-                f"Ray could not train a stack: {root_cause(failure)}. Check that every node has "
+                f"Ray could not train a stack: {cause}. Check that every node has "
                 "Occam and enough memory, and run the same command to carry on."
             ) from None
         finally:
@@ -131,9 +135,7 @@ class RayExecutor:
 
     def close(self) -> None:
         self._sent = None
-        if self._ours:
-            self._ray.shutdown()
-        self._ours = False
+        self._opened.close()
 
 
 def _needs(stack: Stack, split: Split, nodes: Sequence[dict[str, float]]) -> dict[str, int]:

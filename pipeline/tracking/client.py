@@ -60,6 +60,8 @@ def guarded(store: "Store") -> Iterator[None]:
 def _mend(store: "Store", cause: str) -> str:
     if "psycopg" in cause and "module" in cause:
         return "Install the driver: pip install 'occam-sweep[postgres]'."
+    if "database schema" in cause:
+        return "Another version of MLflow wrote it: use the newer of the two."
     if store.remote:
         return "Check that it is running, and its address and credentials."
     if "malformed" in cause or "not a database" in cause:

@@ -68,6 +68,7 @@ def create(path: Path, exists: Callable[[], bool]) -> None:
                 os.fsync(file.fileno())
             draft.replace(path)
         finally:
+            _disconnect(draft)
             draft.unlink(missing_ok=True)
 
 
