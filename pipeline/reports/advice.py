@@ -91,7 +91,9 @@ def _search_steps(found: Findings) -> Iterator[Step]:
         yield "A tuned linear model has a clearly lower E_val.", "" if linear else "model=linear"
     if (diverged := count - len(found.measured)) > count / 10:
         yield f"{counted(diverged, 'trial')} diverged. Lower the top of space.lr.", ""
-    if found.swept and found.config["sampler"]["kind"] != "grid":
+    if count < found.config["trials"]:
+        yield "The timeout ended the search. Run the same command again to carry on.", ""
+    elif found.swept and found.config["sampler"]["kind"] != "grid":
         lowest = answer["rules"]["min"]
         early = candidates(fit.score for fit in found.fits[: count * 3 // 4])
         if all(score.E_val > lowest["E_val"] + lowest["E_val_se"] for score in early):

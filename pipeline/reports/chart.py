@@ -83,9 +83,9 @@ class Axis:
 
 
 def _tick_text(value: float) -> str:
-    if value == 0 or 1e-3 <= abs(value) < 1e6:
-        return format(value, ",.8g" if abs(value) >= 1e4 else ".8g").replace("-", "−")
-    digits, power = f"{value:.5e}".split("e")
+    digits, power = f"{value:.11e}".split("e")
+    if -3 <= int(power) < 6 or float(digits) != round(float(digits), 2):
+        return format(value, ",.12g" if abs(value) >= 1e4 else ".12g").replace("-", "−")
     factor = "" if float(digits) == 1 else f"{float(digits):g}×".replace("-", "−")
     return f"{factor}10{str(int(power)).translate(SUPERSCRIPT)}"
 

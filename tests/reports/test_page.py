@@ -85,6 +85,11 @@ def test_diverged_trials_are_counted_and_explained(report, quick):
     assert {"fit", "residuals"} <= set(page.figures)
 
 
+def test_a_search_that_timed_out_says_so(report):
+    answer, page = report("timeout=0.01", "space.width=8", "space.depth=1")
+    assert answer["trials"] < 32 and "The timeout ended the search" in page.parts["advice"]
+
+
 def test_own_model_with_keys_of_its_own(report, tmp_path):
     (tmp_path / "net.py").write_text(OWN)
     _, page = report(
