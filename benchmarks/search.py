@@ -22,18 +22,19 @@ VARIANTS = {
     "TPE, pruning (default)": [],
     "TPE, pruning, waves of 32": ["sampler.wave=32"],
 }
-AFTER = (32, 128)
 
 
 def follow(overrides):
-    """Processor seconds, E_val and the delivered model's E_out, after each count of trials."""
+    """Processor seconds, E_val and true E_out, after a quarter of the trials and after all."""
     plan, fits, found = make_plan(compose(overrides)), [], []
     start = time.process_time()
     for wave in waves(plan, InProcess()):
         fits += wave
-        if len(fits) in AFTER:
+        if len(fits) in (plan.trials // 4, plan.trials):
             best = winner(fits, "min").metrics
-            found.append((time.process_time() - start, best["E_val"], best["final/E_out"]))
+            found.append(
+                (len(fits), time.process_time() - start, best["E_val"], best["final/E_out"])
+            )
     return found
 
 
@@ -42,13 +43,15 @@ def main():
     header("Search", "Trials", "Processor time", "E_val", "True E_out", "Against the first row")
     first = None
     for name, overrides in VARIANTS.items():
-        jobs = [[*extra, *overrides, f"seed={seed}", f"trials={AFTER[-1]}"] for seed in seeds]
+        jobs = [[*extra, *overrides, f"seed={seed}"] for seed in seeds]
         found = np.array(each_core(follow, jobs)).transpose(1, 2, 0)
-        first = found[0, 2] if first is None else first
-        for trials, (seconds, E_val, E_out) in zip(AFTER, found, strict=True):
+        first = found[0, 3] if first is None else first
+        for trials, seconds, E_val, E_out in found:
             change = 100 * np.log(E_out / first)
             against = f"{change.mean():+.1f}% ± {change.std(ddof=1) / len(change) ** 0.5:.1f}"
-            row(name, trials, f"{seconds.mean():.1f} s", E_val.mean(), E_out.mean(), against)
+            row(
+                name, int(trials[0]), f"{seconds.mean():.1f} s", E_val.mean(), E_out.mean(), against
+            )
 
 
 if __name__ == "__main__":
