@@ -12,7 +12,7 @@ from pipeline.core.regularizers import Regularizer
 from pipeline.core.split import Array
 
 STAGED = 500_000  # input values gathered ahead, so that gathering costs few calls
-MOST_STEPS = 256  # whose rates are worked out at once
+MOST_STEPS = 256  # in one call of `advance`
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,9 @@ class Engine:
             passes.inputs[...] = self._x[0]
 
         half_slope, step = problem.regularizer.half_slope, problem.optimizer.step
-        for first in range(start, end, MOST_STEPS if batches.full else self._ahead):
-            steps = min(end - first, MOST_STEPS if batches.full else self._ahead)
+        at_once = end - start if batches.full else self._ahead
+        for first in range(start, end, at_once):
+            steps = min(end - first, at_once)
             rates = self._rates(members, group, first, steps)
             if not batches.full:
                 self._stage(members, group, steps)

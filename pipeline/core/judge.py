@@ -1,5 +1,6 @@
 """The errors of a stack's trials, at checkpoints and at their stopping points."""
 
+import time
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -42,6 +43,7 @@ class Judge:
         exact = split.test_weight is not None
         self._test_sample = [rows if exact else _sample(rows) for rows in self._test]
         self._limit = DIVERGED * (1 + float(np.mean(self._train[0].y ** 2)))
+        self.final_seconds = 0.0  # about what `metrics` will take, going by the last checkpoint
 
     def _outputs(self, weights: Array, rows: list[Rows]) -> Array:
         """[trials, folds, outputs, rows] in the target's unit, from [trials, folds, weights]."""
@@ -57,7 +59,7 @@ class Judge:
 
     def checkpoint(self, histories: list[History], weights: Array) -> None:
         """Measure trials whose [trials, folds, weights] have reached their next checkpoint."""
-        split = self._split
+        split, start = self._split, time.perf_counter()
         train, val = self._losses(weights, self._train_sample), self._losses(weights, self._val)
         test = np.stack(self._losses(weights, self._test_sample), axis=1)
         E_in = np.stack([fold.mean(axis=1) for fold in train], axis=1).mean(axis=1)
@@ -73,6 +75,9 @@ class Judge:
             history.E_in.append(float(E_in[i]))
             history.E_out.append(losses.out_of_sample(test[i], split))
             history.block_losses.append(losses.block_sums(own, blocks, split.blocks))
+        seen = len(self._train_sample[0]) + len(self._val[0]) + len(self._test_sample[0])
+        share = (len(self._train[0]) + len(self._test[0])) / seen
+        self.final_seconds = (time.perf_counter() - start) * share / len(histories)
 
     def metrics(self, weights: Array) -> dict[str, float]:
         """One trial's errors other than E_val, on all rows, from its [folds, weights]."""

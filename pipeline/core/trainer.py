@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.core.architecture import Architecture
 from pipeline.core.backend import Backend
 from pipeline.core.batches import Batches, Shuffle, TargetScale
-from pipeline.core.engine import Engine, Members, Problem
+from pipeline.core.engine import MOST_STEPS, Engine, Members, Problem
 from pipeline.core.judge import History, Judge
 from pipeline.core.optimizers import build_optimizer
 from pipeline.core.regularizers import build_regularizer
@@ -58,18 +58,17 @@ def train(
         groups = np.array_split(active, -(-len(active) // most))
         sizes = {len(group) for group in groups}
         engines = {size: engines.get(size) or Engine(problem, size) for size in sizes}
-        for group in groups:
-            if _expired(stack, histories):
+        for group, start in product(groups, range(step, until, MOST_STEPS)):
+            if _expired(stack, histories, judge):
+                for i in live:
+                    histories[i].watch.status = "timed_out"
                 break
-            engines[len(group)].advance(members, group, step, until)
+            engines[len(group)].advance(members, group, start, min(start + MOST_STEPS, until))
         else:
             step = until
             due = [i for i in live if histories[i].watch.due == step]
             _flush(members, _numbers(due, per_trial))
             judge.checkpoint([histories[i] for i in due], weights[due])
-            continue
-        for i in live:
-            histories[i].watch.status = "timed_out"
     return [_fit(history, stack, problem, judge, target) for history in histories]
 
 
@@ -102,10 +101,19 @@ def _members(stack: Stack, problem: Problem, folds: int, copies: int) -> Members
     )
 
 
-def _expired(stack: Stack, histories: list[History]) -> bool:
-    """Whether time is up, with at least one checkpoint to show for it."""
-    late = stack.deadline is not None and time.time() > stack.deadline
-    return late and any(history.watch.curve for history in histories)
+def _expired(stack: Stack, histories: list[History], judge: Judge) -> bool:
+    """Whether only time for the final errors is left, with a checkpoint to show if need be."""
+    if (
+        stack.deadline is None
+        or time.time() + judge.final_seconds * len(histories) < stack.deadline
+    ):
+        return False
+    return _has_rival(stack) or any(history.watch.curve for history in histories)
+
+
+def _has_rival(stack: Stack) -> bool:
+    """Whether an earlier trial has finished, so that one cut short is of no use."""
+    return stack.deadline is not None and stack.keep_below < np.inf
 
 
 def _flush(members: Members, numbers: Array) -> None:
@@ -119,7 +127,8 @@ def _fit(
     history: History, stack: Stack, problem: Problem, judge: Judge, target: TargetScale
 ) -> Fit:
     watch, regularizer = history.watch, problem.regularizer
-    if watch.status == "diverged" or not watch.curve:
+    useless = watch.status == "timed_out" and _has_rival(stack)
+    if watch.status == "diverged" or useless or not watch.curve:
         return Fit(Score(watch.trial, watch.status or "diverged"))
     score, params = watch.score(history.E_val_se), watch.trial.params
     metrics = {"E_val": score.E_val} | judge.metrics(history.weights)

@@ -42,6 +42,8 @@ def conclude(
 
     pool = {score.trial.number for score in candidates(fit.score for fit in fits)}
     rivals = (fit for fit in recorded() if fit.score.trial.number in pool)
+    if len(fits) < plan.trials:  # the timeout has left no time to train the λ path
+        deadline = 0.0
     path = evidence.lam_path(plan, executor, best, recorded(), deadline)
     metrics = headline(best) | evidence.comparisons(plan, rivals, linear)
     metrics["corrected/raw"] = winner(fits, "min").score.E_val
