@@ -54,9 +54,13 @@ def _checked(words: Sequence[str], where: Mapping[str, Any]) -> list[tuple[str, 
                 overrides.append(f"name='{settings.name}'")
             plan = make_plan(settings)
             if (store := plan.store) not in taken:
-                taken[store] = {r.name: r.identity for r in records(store)} if store.exists() else {}
+                taken[store] = (
+                    {r.name: r.identity for r in records(store)} if store.exists() else {}
+                )
             if taken[store].get(plan.name, plan.identity) != plan.identity:
-                raise InputError(f"Study {plan.name} exists with other settings. Give another name.")
+                raise InputError(
+                    f"Study {plan.name} exists with other settings. Give another name."
+                )
         except InputError as failure:
             which = f"With {redact(' '.join(these))}: " if these else ""
             raise InputError(f"{which}{failure} No study was run.") from None
