@@ -79,13 +79,13 @@ class Bootstrap:
             errors[won] = (self._left[won] * losses[step[won]]).sum(axis=1)
         return errors
 
+    def indistinguishable(self, block_losses: Array) -> Array:
+        """Which of [models, blocks] do as well as the best in at least 2.5% of the resamples.
 
-def indistinguishable(block_losses: Array, block_rows: Array) -> Array:
-    """Which of [models, blocks] are within two paired standard errors of the best."""
-    gaps = block_losses - block_losses[block_losses.sum(axis=1).argmin()]
-    total = gaps.sum(axis=1)
-    residuals = gaps - total[:, None] * block_rows / block_rows.sum()
-    return total <= 2 * np.sqrt((residuals**2).sum(axis=1))
+        A t-test would not do: gaps that a few rows dominate never pass it, however large.
+        """
+        gaps = block_losses - block_losses[block_losses.sum(axis=1).argmin()]
+        return (self._drawn @ gaps.T <= 0).mean(axis=0) >= 0.025
 
 
 def widened(lam: float, dimension: Dimension) -> Dimension | None:

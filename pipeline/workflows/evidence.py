@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.core.baselines import constant
 from pipeline.core.models import build_model
-from pipeline.core.selection import Bootstrap, Estimate, candidates, choose, indistinguishable
+from pipeline.core.selection import Bootstrap, Estimate, candidates, choose
 from pipeline.core.trial import Fit, Recipe, Trial
 from pipeline.executors import Executor
 from pipeline.settings.model import L2, LinearModel
@@ -102,7 +102,8 @@ def lam_range(plan: Plan, path: Sequence[Fit]) -> dict[str, float]:
         for blocks in (fit.block_losses for fit in path)
         if blocks is not None
     ]
-    close = indistinguishable(np.array(at_stop), plan.split.block_rows())
+    bootstrap = Bootstrap(plan.split.block_rows(), plan.settings.seed)
+    close = bootstrap.indistinguishable(np.array(at_stop))
     lams = np.array([_lam(fit) for fit in path])[close]
     return {"lam_range/low": float(lams.min()), "lam_range/high": float(lams.max())}
 

@@ -10,7 +10,7 @@ from pipeline.errors import InputError, suggestion
 from pipeline.search.space import grid_size
 from pipeline.settings.check import SYNONYMS
 from pipeline.settings.model import LinearModel, ModelSettings, NetworkModel, Tier, Tikhonov
-from pipeline.settings.space import DOMAINS, Choice, Interval, Space
+from pipeline.settings.space import DOMAINS, Choice, Interval, Space, ends
 from pipeline.settings.study import MAX_TRIALS, Settings
 from pipeline.tracking.provenance import has_bfloat16
 from pipeline.workflows import own
@@ -34,7 +34,7 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
     if settings.sampler.kind == "grid":
         trials = _grid(space)
     validation = replace(settings.validation, kind=dataset.validation)  # type: ignore[arg-type]
-    device = "cuda" if _use_gpu(settings) else "cpu"
+    device = "cuda" if _use_gpu(settings, space) else "cpu"
     return replace(settings, space=space, trials=trials, validation=validation, device=device)  # type: ignore[arg-type]
 
 
@@ -129,11 +129,13 @@ def _grid(space: Space) -> int:
     return size
 
 
-def _use_gpu(settings: Settings) -> bool:
-    """`auto` takes a GPU for anything that trains by gradient descent."""
+def _use_gpu(settings: Settings, space: Space) -> bool:
+    """`auto` takes a GPU for large stacks: narrow, scattered trials would wait on launches."""
     if settings.device == "cpu" or is_closed_form(settings.model):
         return False
-    if settings.device == "auto" and not shutil.which("nvidia-smi"):  # spares importing torch
+    wide = "width" in space and ends(space["width"])[1] >= 128
+    helps = wide or settings.sampler.kind == "grid"
+    if settings.device == "auto" and not (helps and shutil.which("nvidia-smi")):
         return False
     import torch
 

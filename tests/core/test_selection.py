@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 from pipeline.core import losses
-from pipeline.core.selection import Bootstrap, choose, indistinguishable, widened
+from pipeline.core.selection import Bootstrap, choose, widened
 from pipeline.core.stopping import checkpoints, pruning_bars
 from pipeline.core.trial import Score, Trial
 from pipeline.settings.search import Pruner, Stopping
@@ -35,7 +35,9 @@ def test_only_models_that_are_clearly_worse_on_the_same_rows_are_told_apart():
     shared = 10 * rng.exponential(size=200)
     noise = rng.normal(size=200)
     models = np.array([shared, shared + noise - noise.mean() + 0.05, shared + noise + 0.5])
-    assert indistinguishable(models, np.ones(200)).tolist() == [True, True, False]
+    lopsided = shared + 0.1 + 500 * (np.arange(200) == 0)  # worse on every row, most of all on one
+    close = Bootstrap(np.ones(200), 0).indistinguishable(np.vstack([models, lopsided]))
+    assert close.tolist() == [True, True, False, False]
 
 
 @pytest.mark.parametrize("rows", [20, 100])
