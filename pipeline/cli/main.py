@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib
+import logging
 import os
 import signal
 import sys
@@ -56,6 +57,10 @@ def run(argv: Sequence[str]) -> int:
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _interrupt)
+    notices = logging.getLogger("pipeline")
+    notices.addHandler(logging.StreamHandler())
+    notices.setLevel(logging.INFO)
+    notices.propagate = False
     # The cores are for the workers, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # The libraries make a million objects as they load, and all of them last. Looking among them

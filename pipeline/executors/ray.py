@@ -4,10 +4,11 @@ import logging
 import os
 import signal
 import socket
+import subprocess
 import sys
 import threading
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -15,6 +16,7 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 from weakref import ReferenceType, ref
 
+import psutil
 from threadpoolctl import threadpool_limits
 
 from pipeline import __version__
@@ -67,6 +69,26 @@ def _knock(address: str) -> None:
     socket.create_connection((parts.hostname, parts.port), timeout=5).close()
 
 
+def _children() -> list[psutil.Process]:
+    return psutil.Process().children(recursive=True)
+
+
+@contextmanager
+def _watch(cluster: Iterable[psutil.Process]) -> Iterator[None]:
+    """Ray's agents outlive a killed driver, so a shell ends them when the driver's pipe closes."""
+    agents = []
+    for process in cluster:
+        with suppress(psutil.Error):
+            if "agent" in " ".join(process.cmdline()).lower():
+                agents.append(str(process.pid))
+    command = ["sh", "-c", 'read -r _; kill -9 "$@" 2>/dev/null', "sh", *agents]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as shell:
+        try:
+            yield
+        finally:
+            shell.kill()
+
+
 @cache
 def _one_thread() -> None:
     threadpool_limits(1)
@@ -89,11 +111,12 @@ class RayExecutor:
         if find_spec("ray") is None:
             raise InputError("executor=ray needs Ray: pip install 'occam-sweep[ray]'.")
         address = address or os.environ.get("RAY_ADDRESS")
+        address = None if address == "local" else address
         self._opened = ExitStack()
         if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
-            on_term = signal.getsignal(signal.SIGTERM)
+            on_term, earlier = signal.getsignal(signal.SIGTERM), set(_children())
             try:
-                _connect(None if address == "local" else address, cores)
+                _connect(address, cores)
             except Exception as failure:  # Ray raises kinds of its own, and built-in ones
                 where = f"at {address}" if address else "on this machine"
                 raise OccamError(
@@ -105,6 +128,8 @@ class RayExecutor:
             # Ray reports a lost node on stdout, which is for the answer.
             self._opened.enter_context(redirect_stdout(sys.stderr))
             self._opened.callback(sys.modules["ray"].shutdown)
+            if not address:
+                self._opened.enter_context(_watch(set(_children()) - earlier))
         self._ray: Any = sys.modules["ray"]
         self._task = self._ray.remote(num_cpus=1, max_retries=RETRIES)(_fit)
         self._sent: tuple[ReferenceType[Split], Any] | None = None

@@ -41,15 +41,14 @@ class Name:
     @property
     def _here(self) -> str:
         """Names this MLflow among those that the journal was copied to, wherever the store is."""
-        store = self.store
-        return "store" if store.place == str(store.folder / "mlflow.db") else store.place
+        return self.store.place if self.store.shared else "store"
 
     def claim(self) -> Record | None:
         """Refuse the name if another study has it, and return this study's record, if any."""
         store, journal = self.store, self.journal
         if header := journal.header():
             check_format(header["format"], self.text)
-        elif not store.remote and not (store.artifacts / slug(self.text)).exists():
+        elif not store.shared and not (store.artifacts / slug(self.text)).exists():
             return None  # all but surely free, so training need not wait for MLflow to load
         recorded = journal.read("recorded")
         only_here = recorded.keys() <= {self._here}
@@ -114,7 +113,7 @@ class Name:
         if record.identity != self.identity:
             raise self._refusal(fields.tagged(tags, fields.SETTINGS), [])
         writer = tags.get(fields.WRITER)
-        if self.store.remote and writer and writer != self.journal.header().get("id"):
+        if self.store.shared and writer and writer != self.journal.header().get("id"):
             raise InputError(
                 f"Study {self.text} was started from another store, and may be running there. "
                 "Resume it there, delete it in MLflow, or give another name."

@@ -143,6 +143,8 @@ def record(store: Store, name: str | None = None) -> Record:
     every, where = records(store), store.place if store.remote else store.database.parent
     if not every:
         raise InputError(f"There is no study in {where}. Run `occam sweep` first.")
+    if store.shared:  # a colleague's study is not the one meant, where we have our own
+        every.sort(key=lambda study: not store.study_folder(study.name).exists())
     found = next((study for study in every if name in (None, study.name)), None)
     if found is None:
         near = suggestion(str(name), [study.name for study in every])

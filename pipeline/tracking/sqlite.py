@@ -39,11 +39,25 @@ class Tuning(CreateEnginePlugin):
             elif connection.execute("PRAGMA journal_mode").fetchone() == ("wal",):
                 connection.execute("PRAGMA synchronous = NORMAL")  # still safe in a power cut
 
+        def connect(_: object, __: object, args: list[str], options: dict[str, Any]) -> None:
+            args[0], options["uri"] = _address(path), True
+
         event.listen(engine, "connect", tune)
+        event.listen(engine, "do_connect", connect)
+
+
+def _address(path: Path) -> str:
+    """A file that was left in WAL mode opens on a read-only disk only if SQLite is told so."""
+    if os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists():
+        return path.as_uri()
+    with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=20)) as connection:
+        connection.execute("PRAGMA schema_version")
+        return path.as_uri()
+    return f"{path.as_uri()}?immutable=1"
 
 
 def open_client(path: Path) -> Any:
-    with closing(sqlite3.connect(path, timeout=20)) as connection:
+    with closing(sqlite3.connect(_address(path), timeout=20, uri=True)) as connection:
         connection.execute("PRAGMA schema_version")  # MLflow would retry a failure for minutes
     plugins.register("occam", __name__, Tuning.__name__)
     # MLflow keeps a URI's connections open, even to a file that has since been replaced.
@@ -78,8 +92,8 @@ def hurry(path: Path) -> None:
         disk for disk in psutil.disk_partitions(all=True) if path.is_relative_to(disk.mountpoint)
     ]
     disks.sort(key=lambda disk: len(disk.mountpoint))
-    if disks and disks[-1].fstype in LOCAL_DISKS:
-        _set_journal(path, "WAL", patience=2)
+    local = disks and disks[-1].fstype in LOCAL_DISKS
+    _set_journal(path, "WAL" if local else "DELETE", patience=2)
 
 
 def settle(path: Path) -> None:

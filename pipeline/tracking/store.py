@@ -84,6 +84,11 @@ class Store:
         return f"{scheme(self.remote)}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
     @property
+    def shared(self) -> bool:
+        """Whether other folders, with journals and locks of their own, may use the same MLflow."""
+        return bool(self.remote) or self.database != self.folder / "mlflow.db"
+
+    @property
     def is_server(self) -> bool:
         return scheme(self.uri) in SERVERS
 

@@ -33,7 +33,7 @@ class Writer:
         self.record = name.take(again)
         name.store.expect_writes(True)
         self._client, self._id = self.record.client, self.record.experiment.experiment_id
-        self._shared = bool(name.store.remote)
+        self._shared = name.store.shared
         mark_latest(self.record)
         self._found: dict[int, list[Any]] = defaultdict(list)
         for run in self._search(fields.KIND, "trial", load_mlflow().entities.ViewType.ALL):

@@ -18,6 +18,7 @@ from pipeline.workflows.plan import Plan
 SECONDS_TO_STOP = 3.0
 SECONDS_FOR_LAST_TRIES = 5.0
 BACKLOG = 64  # trials that a sweep with a timeout may be ahead of its record
+LONG_WAIT = 256
 log = logging.getLogger(__name__)
 
 Step = Callable[[], object]
@@ -61,6 +62,8 @@ class Recorder:
 
     def finish(self, publish: Callable[[Writer, float], None] | None) -> None:
         """Complete every record. `publish` also gets the seconds that recording has taken."""
+        if (waiting := len(self._fits) - self._copied) > LONG_WAIT:
+            log.info("Training is done. Recording the last %d trials in MLflow.", waiting)
         self._background.end()
         self.check()
         began = time.thread_time() - self._background.seconds

@@ -36,6 +36,7 @@ def sweep(plan: Plan, listen: Listener, started: float) -> Answer:
         unfinished = record and record.experiment.tags.get(fields.WRITER)
         if record and selection and selection.trials >= max(plan.trials, had) and not unfinished:
             write.mark_latest(record)
+            name.store.expect_writes(False)
             if len(known) == had:
                 Recorder(plan, name, known).mend_optuna()
             return select(record)

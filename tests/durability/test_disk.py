@@ -4,9 +4,10 @@ import json
 import os
 import resource
 import shutil
+import sqlite3
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from wsgiref.util import setup_testing_defaults
 
@@ -107,6 +108,8 @@ def test_a_disk_that_fills_or_turns_read_only(occam, whole, small_disk, caplog):
     remount("size=8m")
     answer = occam("sweep", *RIDGE)
     Store.at(occam.store).expect_writes(False)  # an open file would hold up the remount
+    with closing(sqlite3.connect(occam.store / "mlflow.db")) as database:
+        database.execute("PRAGMA journal_mode = WAL")  # as a UI that outlasts the sweep leaves it
     remount("ro")
     code, _, err = occam.run("sweep", *RIDGE, "trials=8")
     assert (code, "Read-only file system" in err) == (1, True), err

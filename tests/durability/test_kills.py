@@ -3,17 +3,18 @@
 import random
 import shutil
 import signal
-import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+import requests
 
 from pipeline import api
 from pipeline.executors.local import ATTEMPTS
 from pipeline.tracking.read import record
 from pipeline.tracking.store import Store
 from tests.durability import stress
-from tests.durability.harness import NETWORK, RIDGE, contents, result, start, until, waves
+from tests.durability.harness import NETWORK, PATIENCE, RIDGE, contents, result, start, until, waves
 
 
 def test_a_study_killed_in_every_way_ends_the_same(occam, tmp_path):
@@ -60,19 +61,32 @@ def test_two_studies_share_an_empty_store_and_a_second_start_is_refused(occam, w
     assert contents(occam.store) == contents(occam.store, "other") == whole[1]
 
 
-def test_an_open_reader_and_a_sweep_do_not_disturb_each_other(occam, whole):
-    """The UI is such a reader: another connection, which stays open across the sweep."""
-    reader, counts = sqlite3.connect(occam.store / "mlflow.db"), []
+def test_the_ui_and_a_sweep_do_not_disturb_each_other(finished, whole):
+    ui, counts = start(finished.store, "ui", "port=0"), []
 
-    class Browser(api.Observer):
-        def progressed(self, progress):
-            counts.append(reader.execute("SELECT count(*) FROM runs").fetchone()[0])
+    def browse():
+        search = f"http://127.0.0.1:{port}/api/2.0/mlflow/runs/search"
+        with requests.Session() as session:
+            session.trust_env = False  # no proxy
+            page = session.post(search, json={"experiment_ids": ["1", "2"]}, timeout=PATIENCE)
+        page.raise_for_status()
+        counts.append(len(page.json()["runs"]))
 
-    api.sweep(settings=RIDGE, store=str(occam.store), observer=Browser())
-    assert reader.execute("SELECT count(*) FROM runs").fetchone() == (7,)
+    try:
+        port = int(next(line for line in ui.stdout if '"port"' in line).split()[1].rstrip(","))
+        browse()
+        with ThreadPoolExecutor(1) as thread:
+            words = [*RIDGE, "name=other", f"store={finished.store}"]
+            sweep = thread.submit(api.sweep, settings=words)
+            until(lambda: browse() or sweep.done())
+        sweep.result()
+        browse()
+    finally:
+        ui.kill()
+        ui.communicate()
+    assert (counts[0], counts[-1]) == (7, 14)
     assert counts == sorted(counts)
-    assert contents(occam.store) == whole[1]
-    reader.close()
+    assert contents(finished.store, "other") == whole[1]
 
 
 def test_ctrl_c_does_not_wait_for_a_long_backlog(occam):

@@ -119,6 +119,9 @@ def test_a_server_that_stays_down_loses_nothing(occam, whole, line, caplog, tmp_
     assert (code, "started from another store" in err) == (2, True)
     occam.store = mine
     occam("sweep", *words)
+    occam.store = tmp_path / "elsewhere"
+    occam("sweep", *words, "name=theirs", "trials=1")
+    assert api.load(store=mine, uri=line.uri).name == "down"  # the latest of our own
     assert contents(Store.at(mine, line.uri), "down") == whole[1]
     assert waves(mine, "down") == trained
     assert_no_secret(mine, str(failure.value), caplog.text, err)
