@@ -27,7 +27,7 @@ class Tuning(CreateEnginePlugin):
     """SQLAlchemy's hook into the engine that MLflow makes from our URI."""
 
     def update_url(self, url: URL) -> URL:
-        return url.difference_update_query(["inode"])
+        return url.difference_update_query(["state"])
 
     def engine_created(self, engine: Engine) -> None:
         path = Path(str(engine.url.database))
@@ -60,8 +60,9 @@ def open_client(path: Path) -> Any:
     with closing(sqlite3.connect(_address(path), timeout=20, uri=True)) as connection:
         connection.execute("PRAGMA schema_version")  # MLflow would retry a failure for minutes
     plugins.register("occam", __name__, Tuning.__name__)
-    # MLflow keeps a URI's connections open, even to a file that has since been replaced.
-    uri = f"sqlite:///{quote(path.as_posix(), safe='/:')}?plugin=occam&inode={path.stat().st_ino}"
+    # MLflow keeps a URI's connections open, though the file is replaced or made writable.
+    state = f"{path.stat().st_ino}-{os.access(path, os.W_OK)}"
+    uri = f"sqlite:///{quote(path.as_posix(), safe='/:')}?plugin=occam&state={state}"
     return load_mlflow().MlflowClient(uri, uri)
 
 
