@@ -72,8 +72,10 @@ def file_limit(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
-def test_files_that_cannot_grow_give_a_clear_error_and_resume(occam, whole, caplog):
+def test_files_that_cannot_grow_give_a_clear_error_and_resume(occam, whole, caplog, monkeypatch):
     """The limits stop, in turn, the header, a wave or MLflow, and MLflow's later writes."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # a cut .pyc would outlast this test
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     for size in 100, 4_000, 200_000:
         with file_limit(size):
             code, _, err = occam.run("sweep", *RIDGE)

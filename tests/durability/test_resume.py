@@ -178,3 +178,17 @@ def test_a_newer_format_is_refused_by_name(finished):
         assert (code, "Study study is stored in format 99" in err) == (2, True)
     (finished.store / "studies/study/study.json").write_text(json.dumps({"format": 98}))
     assert "format 98" in finished.run("sweep", *RIDGE)[2]
+
+
+def test_a_fault_on_the_recording_thread_stops_the_sweep_and_loses_no_wave(
+    occam, whole, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr("pipeline.tracking.write.Writer.trial", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            occam("sweep", *RIDGE)
+    trained = waves(occam.store)
+    occam("sweep", *RIDGE)
+    assert trained
+    assert trained.items() <= waves(occam.store).items()
+    assert contents(occam.store) == whole[1]

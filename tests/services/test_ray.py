@@ -8,7 +8,11 @@ import tempfile
 import psutil
 import pytest
 
-from pipeline.executors.ray import LOOPBACK
+from pipeline.config.compose import compose
+from pipeline.core.trial import Stack, Trial
+from pipeline.errors import OccamError
+from pipeline.executors.ray import LOOPBACK, _needs
+from pipeline.workflows.plan import make_plan
 from tests.durability.harness import (
     NETWORK,
     alive,
@@ -106,3 +110,14 @@ def test_a_wrong_address_fails_before_anything_is_made(occam):
     assert (code, "Check executor.address" in err) == (1, True)
     assert not (occam.store / "studies").exists()
     assert "add executor=ray" in occam.run("sweep", "executor.address=127.0.0.1:1")[2]
+
+
+def test_memory_is_weighed_against_the_nodes_and_not_the_driver(monkeypatch):
+    monkeypatch.setattr("pipeline.workflows.plan.free_memory", lambda: 10**6)
+    plan = make_plan(compose(["executor=ray", "space.width=2048", "space.depth=4"]))
+    params = {"depth": 4, "width": 2048, "lam": 1.0, "iterations": 1, "lr": 0.1, "frequency": 1.0}
+    stack = Stack(plan.recipe, (Trial(0, params),))
+    head, small, large = {"memory": 1e12}, {"CPU": 1, "memory": 1e8}, {"CPU": 1, "memory": 1e11}
+    assert _needs(stack, plan.split, [head, small, large])["memory"] > 3 * 2048**2 * 4
+    with pytest.raises(OccamError, match=r"largest node has 0\.1 GB"):
+        _needs(stack, plan.split, [head, small])
