@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from threading import Timer
 from typing import NoReturn
 
 from pipeline import __version__
@@ -52,11 +53,12 @@ def run(argv: Sequence[str]) -> int:
         return 1
     except KeyboardInterrupt as interrupt:
         print("\noccam: interrupted. Run the same command to carry on.", file=sys.stderr)
-        return 128 + (signal.SIGTERM if signal.SIGTERM in interrupt.args else signal.SIGINT)
+        return 128 + _signal(interrupt)
 
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _interrupt)
+    sys.unraisablehook = _interrupt_again
     notices = logging.getLogger("pipeline")
     notices.addHandler(logging.StreamHandler())
     notices.setLevel(logging.INFO)
@@ -75,6 +77,18 @@ def main() -> NoReturn:
 
 def _interrupt(number: int, _: object) -> NoReturn:
     raise KeyboardInterrupt(number)
+
+
+def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops an interrupt that arrives while a finalizer is running."""
+    if isinstance(lost.exc_value, KeyboardInterrupt):
+        Timer(0.01, os.kill, (os.getpid(), _signal(lost.exc_value))).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
+def _signal(interrupt: KeyboardInterrupt) -> int:
+    return signal.SIGTERM if signal.SIGTERM in interrupt.args else signal.SIGINT
 
 
 def _parser() -> argparse.ArgumentParser:

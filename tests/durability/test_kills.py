@@ -3,6 +3,8 @@
 import random
 import shutil
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -105,3 +107,26 @@ def test_ctrl_c_does_not_wait_for_a_long_backlog(occam):
     runs = study.client.search_runs([study.experiment.experiment_id])
     assert len(runs) < 500
     assert {run.info.status for run in runs} <= {"FINISHED"}
+
+
+IN_A_FINALIZER = """
+import signal, sys, time
+from pipeline.cli import main, select
+
+class Doomed:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+def command(argv):
+    Doomed()
+    for _ in range(600):
+        time.sleep(0.1)
+
+select.run, sys.argv = command, ["occam", "select"]
+main.main()
+"""
+
+
+def test_a_signal_that_lands_in_a_finalizer_is_not_lost():
+    ended = subprocess.run([sys.executable, "-c", IN_A_FINALIZER], capture_output=True, text=True)
+    assert (ended.returncode, "Traceback" in ended.stderr) == (128 + signal.SIGTERM, False)
