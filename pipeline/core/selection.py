@@ -11,6 +11,7 @@ from pipeline.settings.space import DOMAINS, Choice, Dimension, Interval, Params
 from pipeline.settings.study import Rule
 
 RESAMPLES = 1000
+FEWEST_BLOCKS = 6  # fewer all favour one of two equal models more than 2.5% of the time
 EDGE = 0.05  # the share of an interval, at each end, that counts as its edge
 
 
@@ -58,6 +59,7 @@ class Bootstrap:
 
     def __init__(self, block_rows: Array, seed: int) -> None:
         present = block_rows > 0
+        self._can_tell = bool(present.sum() >= FEWEST_BLOCKS)
         rng = np.random.default_rng([seed, RESAMPLES])
         drawn = rng.multinomial(present.sum(), present / present.sum(), RESAMPLES)
         left = (drawn == 0) & present
@@ -79,13 +81,20 @@ class Bootstrap:
             errors[won] = (self._left[won] * losses[step[won]]).sum(axis=1)
         return errors
 
+    def gain(self, ours: Array, theirs: Array) -> Estimate:
+        """How much lower our held-out errors are. From too few blocks, it may always be 0."""
+        gain = Estimate.of(theirs - ours)
+        if self._can_tell:
+            return gain
+        return replace(gain, low=min(gain.low, 0.0), high=max(gain.high, 0.0))
+
     def indistinguishable(self, block_losses: Array) -> Array:
         """Which of [models, blocks] do as well as the best in at least 2.5% of the resamples.
 
         A t-test would not do: gaps that a few rows dominate never pass it, however large.
         """
         gaps = block_losses - block_losses[block_losses.sum(axis=1).argmin()]
-        return (self._drawn @ gaps.T <= 0).mean(axis=0) >= 0.025
+        return ((self._drawn @ gaps.T <= 0).mean(axis=0) >= 0.025) | (not self._can_tell)
 
 
 def widened(lam: float, dimension: Dimension) -> Dimension | None:

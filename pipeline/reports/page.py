@@ -31,6 +31,8 @@ def render(found: Findings) -> str:
         "number": text.number,
         "counted": text.counted,
         "span": text.span,
+        "spread": text.spread,
+        "lam_verdict": text.lam_verdict,
         "symbol": text.symbol,
         "settings": text.settings_line,
         "ordered": text.ordered,

@@ -70,6 +70,24 @@ def span(ends: Sequence[float]) -> str:
     return f"{number(ends[0])} to {number(ends[1])}"
 
 
+def lam_verdict(answer: Mapping[str, Any]) -> str:
+    """What retraining the winner along λ showed, which may be that the search missed the best."""
+    low, high = answer["lam_range"]
+    if not low <= answer["best"]["params"]["lam"] <= high:
+        better = f"from {span([low, high])}" if low < high else number(low)
+        return f"With the same other settings, λ {better} validates clearly better."
+    if low < high:
+        return f"Validation cannot tell λ from {span([low, high])} apart."
+    return "Every other λ tried is clearly worse."
+
+
+def spread(ends: Sequence[float] | None) -> str:
+    """What goes beside E_out."""
+    if ends is None:
+        return "the test rows give no interval"
+    return "exact" if ends[0] == ends[1] else f"95%: {span(ends)}"
+
+
 def description(answer: Mapping[str, Any], store: Path) -> str:
     """Markdown for MLflow. Users' words are in an indented block, where they stay text."""
     best, params = answer["best"], answer["best"]["params"]
@@ -101,9 +119,8 @@ def answer_text(answer: Mapping[str, Any], store: Path, report: Path | None = No
         + "   ".join(f"{key} {number(best[key])}" for key in ERRORS)
         + f"   ({answer['loss']})",
     ]
-    if lams := answer["lam_range"]:
-        close = f"Validation cannot tell λ from {span(lams)} apart."
-        lines.append(f"  {close if lams[0] < lams[1] else 'Every other λ tried is clearly worse.'}")
+    if answer["lam_range"]:
+        lines.append(f"  {lam_verdict(answer)}")
     if (simple := answer["rules"]["one_se"])["trial"] != best["trial"]:
         lines.append(
             f"  The one-standard-error rule picks trial {simple['trial']}: "
@@ -114,15 +131,14 @@ def answer_text(answer: Mapping[str, Any], store: Path, report: Path | None = No
             f"  λ is at the edge of its range. Widen it with {shlex.quote(answer['widen'])}"
         )
 
-    low, high = final["E_out_interval"]
-    spread = "exact" if low == high else f"95%: {span([low, high])}"
+    kept = answer["delivered_trial"] == best["trial"]
     rows = [
         ["", "E_val", "E_out", ""],
         [
-            "Delivered model",
+            "Delivered model" if kept else "This trial's model",
             f"{number(final['E_val_corrected'])} corrected",
             final["E_out"],
-            spread,
+            spread(final["E_out_interval"]),
         ],
     ]
     for name, found in answer["baselines"].items():
@@ -131,6 +147,12 @@ def answer_text(answer: Mapping[str, Any], store: Path, report: Path | None = No
     if "error_rate_out" in final:
         auc = f", with AUC {final['auc_out']:.3f}" if "auc_out" in final else ""
         lines.append(f"It misclassifies {final['error_rate_out']:.1%} of the test rows{auc}.")
+
+    if not kept:
+        lines.append(
+            f"`predict` still uses the sweep's own winner, trial {answer['delivered_trial']}. "
+            "Give the sweep itself the rule that you want delivered."
+        )
 
     if report:
         lines += ["", f"Report: {nearby(report)}"]

@@ -7,17 +7,18 @@ from typing import Any
 from pipeline.core.selection import choose, widened
 from pipeline.core.trial import Fit
 from pipeline.errors import OccamError
+from pipeline.settings.data import SyntheticData
 from pipeline.settings.own import Own
 from pipeline.settings.study import Rule, Settings
 
-Answer = dict[str, Any]  # JSON values; docs/errors.md lists the keys
+Answer = dict[str, Any]  # JSON values
 
 
 def winner(fits: Sequence[Fit], rule: Rule) -> Fit:
     if not any(fit.metrics for fit in fits):
         raise OccamError(
             f"All {len(fits)} trials diverged: their errors overflowed. Lower space.lr or, with "
-            "model.optimizer=sgd, space.lam; or scale the inputs with model.scaling=standard."
+            "model.optimizer=sgd, space.lam; or scale the inputs with model.scaling=robust."
         )
     chosen = choose((fit.score for fit in fits), rule)
     return next(fit for fit in fits if fit.score is chosen)
@@ -40,15 +41,17 @@ def answer(
     """`evidence` is the selection run's metrics."""
     best, lowest = winner(fits, rule), winner(fits, "min")
     final: dict[str, Any] = _group(best.metrics, "final")
-    final["E_out_interval"] = [final.pop("E_out_low"), final.pop("E_out_high")]
+    low, high = final.pop("E_out_low"), final.pop("E_out_high")
+    # Only a known target makes E_out exact. Test rows of one group, say, give no interval.
+    known = low < high or (low == high and isinstance(settings.data, SyntheticData))
+    final["E_out_interval"] = [low, high] if known else None
     # The optimism is that of the minimum; a rule that chooses less greedily has no more.
     corrected = _group(evidence, "corrected")
     offset = best.score.E_val - corrected["raw"]
     final["E_val_corrected"] = corrected["mean"] + offset
     final["E_val_corrected_interval"] = [corrected[end] + offset for end in ("low", "high")]
-    lams = (
-        _group(evidence, "lam_range") if best.score.trial.number == evidence["best/trial"] else {}
-    )
+    delivered = int(evidence["best/trial"])
+    lams = _group(evidence, "lam_range") if best.score.trial.number == delivered else {}
     lam = best.score.trial.params.get("lam")
     wider = None if lam is None else widened(float(lam), settings.space["lam"])
     return {
@@ -59,9 +62,10 @@ def answer(
         "rule": rule,
         "best": describe(best),
         "final": final,
+        "delivered_trial": delivered,  # the sweep's own winner, whose model the store keeps
         "rules": {"min": describe(lowest), "one_se": describe(winner(fits, "one_se"))},
         "baselines": {
-            name: _baseline(found)
+            name: _baseline(found, offset)
             for name in ("constant", "linear")
             if (found := _group(evidence, name))
         },
@@ -85,8 +89,8 @@ def _group(metrics: Mapping[str, float], name: str) -> dict[str, float]:
     return {key.removeprefix(f"{name}/"): metrics[key] for key in keys}
 
 
-def _baseline(found: Mapping[str, float]) -> dict[str, Any]:
-    verdict = (
-        "better" if found["gain_low"] > 0 else "worse" if found["gain_high"] < 0 else "unclear"
-    )
+def _baseline(found: Mapping[str, float], offset: float) -> dict[str, Any]:
+    """The gain is that of the lowest E_val, of which a trial `offset` above it keeps less."""
+    better, worse = found["gain_low"] > offset, found["gain_high"] < 0
+    verdict = "better" if better else "worse" if worse else "unclear"
     return {"E_val": found["E_val"], "E_out": found["E_out"], "ours_is": verdict}

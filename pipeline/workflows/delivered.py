@@ -14,6 +14,7 @@ from pipeline.core.models import build_model
 from pipeline.core.split import Array
 from pipeline.core.trial import Recipe, Weights
 from pipeline.data.dataset import Encoder, Schema
+from pipeline.errors import InputError
 from pipeline.settings.check import check, plain
 from pipeline.settings.space import Params
 from pipeline.tracking.store import FORMAT, check_format
@@ -42,7 +43,8 @@ class Delivered:
         for start in range(0, len(matrix), ROWS_AT_ONCE):
             rows = matrix[start : start + ROWS_AT_ONCE]
             inputs = [encoder.transform(rows, dtype) for encoder in self.encoders]
-            parts.append(ensemble(model.predict(self.params, self.weights, inputs)))
+            with np.errstate(all="ignore"):  # `predict` names a row that overflows
+                parts.append(ensemble(model.predict(self.params, self.weights, inputs)))
         return np.concatenate(parts, axis=1)
 
     def predict(self, data: Any, params: Any = None) -> pd.DataFrame:
@@ -54,10 +56,16 @@ class Delivered:
 
         frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
         outputs, classes = self.outputs(self.schema.matrix(frame)), self.schema.classes
+        values = np.exp(outputs) if classes else outputs
+        if len(lost := np.flatnonzero(~np.isfinite(values).all(axis=0))):
+            raise InputError(
+                f"The model gives no finite prediction for data row {lost[0] + 1}, which may lie "
+                "far outside the rows that it learnt from. Correct or empty its extreme cells."
+            )
         if not classes:
             return pd.DataFrame({"prediction": outputs[0]}, index=frame.index)
         columns = {"prediction": np.array(classes)[outputs.argmax(axis=0)]}
-        columns |= {f"probability_{c}": p for c, p in zip(classes, np.exp(outputs), strict=True)}
+        columns |= {f"probability_{c}": p for c, p in zip(classes, values, strict=True)}
         return pd.DataFrame(columns, index=frame.index)
 
     def save(self, folder: Path) -> None:

@@ -52,8 +52,7 @@ def comparisons(plan: Plan, fits: Iterable[Fit], linear: Sequence[Fit]) -> dict[
             continue
         chosen = choose((fit.score for fit in rivals), "min")
         best = next(fit for fit in rivals if fit.score is chosen)
-        theirs = held_out(rivals)
-        gain = Estimate.of(theirs - ours)
+        gain = bootstrap.gain(ours, held_out(rivals))
         found |= {
             f"{name}/E_val": best.score.E_val,
             f"{name}/E_out": best.metrics["final/E_out"],

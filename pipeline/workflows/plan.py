@@ -114,7 +114,8 @@ def make_plan(settings: Settings, frames: Frames | None = None) -> Plan:
     if name is not None and not (name.strip() and name.isprintable() and len(name) <= LONGEST_NAME):
         raise InputError(f"name must be 1 to {LONGEST_NAME} printable characters; got {name!r}.")
     dataset = load(settings.data, settings.validation, settings.seed, frames)
-    if settings.model.kind == "custom":
+    weighs_columns = (settings.model.kind, settings.regularizer.kind) == ("linear", "tikhonov")
+    if settings.model.kind == "custom" or weighs_columns:
         dataset = dataset.in_table_order()
     settings = resolve(_with_absolute_paths(settings), dataset)
     model, closed = settings.model, is_closed_form(settings.model)

@@ -118,10 +118,14 @@ def _moved(config: Mapping[str, Any]) -> bool:
     return any(path and not Path(path).exists() for path in map(config["data"].get, PATHS))
 
 
+def _finite(metrics: Mapping[str, float]) -> dict[str, float]:
+    """NaN equals nothing, and MLflow keeps infinity as the largest float."""
+    return {key: value for key, value in metrics.items() if abs(value) < 1e308}
+
+
 def _trial_mismatches(recorded: Sequence[Fit], fits: Sequence[Fit]) -> list[str]:
     def facts(fit: Fit) -> dict[str, object]:
-        finite = {key: value for key, value in fit.metrics.items() if abs(value) < 1e308}
-        return {"status": fit.score.status, "step": fit.score.step, **finite}
+        return {"status": fit.score.status, "step": fit.score.step, **_finite(fit.metrics)}
 
     return [
         f"trial {old.score.trial.number}: {'; '.join(changes[:3])}"
@@ -134,7 +138,7 @@ def _selection_mismatches(selection: Selection, metrics: Mapping[str, float]) ->
     """The driver computes these with as many threads as it has, which may move the last bits."""
     return [
         f"selection: {key}: was {was}, now {now}"
-        for key, now in metrics.items()
+        for key, now in _finite(metrics).items()
         if not math.isclose(
             was := selection.metrics.get(key, math.nan), now, rel_tol=1e-9, abs_tol=1e-12
         )
@@ -168,7 +172,7 @@ def _tampering(record: Record, selection: Selection, fits: Sequence[Fit], plan: 
     if len(fits) != selection.trials:
         found.append(f"the study had {selection.trials} trials, and the record has {len(fits)}")
     best = winner(fits, plan.settings.rule)
-    stated = headline(best).items()
+    stated = _finite(headline(best)).items()
     if selection.winner != best.score.trial.number or stated - selection.metrics.items():
         found.append("the selection run does not agree with the recorded trials")
     return found

@@ -1,5 +1,6 @@
 """Settling every `auto` from the data, and refusing pairings that cannot work."""
 
+import logging
 import shutil
 from dataclasses import replace
 
@@ -14,6 +15,15 @@ from pipeline.settings.space import DOMAINS, Choice, Interval, Space, ends
 from pipeline.settings.study import MAX_TRIALS, Settings
 from pipeline.tracking.provenance import has_bfloat16
 from pipeline.workflows import own
+
+# Keys that only one kind of their group reads.
+READ_BY = {
+    "validation": {"folds": "kfold", "share": "holdout"},
+    "sampler": {"startup": "tpe", "multivariate": "tpe"},
+    "pruner": {"keep": "quantile", "warmup": "quantile"},
+    "stopping": {"patience": "early"},
+}
+log = logging.getLogger(__name__)
 
 
 def resolve(settings: Settings, dataset: Dataset) -> Settings:
@@ -33,9 +43,23 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
     trials = (tier.trials or 128) if settings.trials == "auto" else settings.trials
     if settings.sampler.kind == "grid":
         trials = _grid(space)
+        if settings.trials not in ("auto", trials):
+            log.warning("trials has no effect: sampler=grid runs all its %d points.", trials)
     validation = replace(settings.validation, kind=dataset.validation)  # type: ignore[arg-type]
     device = "cuda" if _use_gpu(settings, space) else "cpu"
-    return replace(settings, space=space, trials=trials, validation=validation, device=device)  # type: ignore[arg-type]
+    settings = replace(settings, space=space, trials=trials, validation=validation, device=device)  # type: ignore[arg-type]
+    _point_out_idle_keys(settings)
+    return settings
+
+
+def _point_out_idle_keys(settings: Settings) -> None:
+    """Not refused: with validation=auto, or under -m, one set of keys serves several kinds."""
+    for name, readers in READ_BY.items():
+        group = getattr(settings, name)
+        for key, reader in readers.items():
+            if group.kind != reader and getattr(group, key) != getattr(type(group), key):
+                said = f"{name}.{key} has no effect with {name}={group.kind}"
+                log.warning("%s. It needs %s=%s.", said, name, reader)
 
 
 def _tier(model: ModelSettings, rows: int) -> Tier:

@@ -1,0 +1,123 @@
+"""The answer claims no more than the rows and the record show."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline.config.compose import compose
+from pipeline.reports.text import lam_verdict
+from pipeline.tracking.read import record
+from pipeline.tracking.store import Store
+from pipeline.workflows.plan import make_plan
+
+PATH = ["model=legendre", "space.order=12", "sampler=grid", "space.lam=0.001,0.01,0.1,0.3,1"]
+
+
+@pytest.fixture
+def rows():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 4)), columns=[*"abcy"])
+    frame.loc[0, ["a", "b", "c"]] = 2.0, -2.0, 0.0
+    return frame
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(frame, test=None):
+        words = ["data=table", "data.target=y", "workers=1"]
+        for key, part in ("path", frame), ("test_path", test):
+            if part is not None:
+                part.to_csv(tmp_path / f"{key}.csv", index=False)
+                words.append(f"data.{key}={tmp_path / key}.csv")
+        return words
+
+    return save
+
+
+def test_one_group_gives_no_verdict_and_no_interval(occam, rows, saved):
+    study = [*saved(rows.assign(site=np.arange(60) % 5)), "model=linear", "trials=8"]
+    study += ["validation=holdout", "validation.group=site"]
+    result = occam("sweep", *study)
+    assert [found["ours_is"] for found in result["baselines"].values()] == ["unclear"] * 2
+    assert result["lam_range"] == [1e-4, 1e4]
+    assert result["final"]["E_out_interval"] is None
+    text = occam.run("select")[1]
+    assert "the test rows give no interval" in text
+    assert "exact" not in text.partition("Next:")[0]
+
+
+def test_tikhonov_weighs_a_tables_columns_in_their_order(occam, rows, saved, tmp_path):
+    rows["y"] += rows.a + rows.b + rows.c
+    study = [*saved(rows, rows[:9] + 0.1), "model=linear", "model.scaling=none", "sampler=grid"]
+    occam("sweep", *study, "space.lam=1", "regularizer=tikhonov", "regularizer.gamma=[0,900,1,30]")
+    occam("predict", tmp_path / "path.csv", "-o", tmp_path / "out.csv")
+    z = np.column_stack([np.ones(60), rows[["a", "b", "c"]]])
+    w = np.linalg.solve(z.T @ z + np.diag([0, 900, 1, 30]), z.T @ rows.y)
+    assert pd.read_csv(tmp_path / "out.csv").prediction.tolist() == pytest.approx(z @ w)
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_test_rows_that_overflow_change_no_choice_and_reproduce(
+    occam, quick, rows, saved, classes, tmp_path
+):
+    rows["y"] = np.where(rows.a > 0, "up", "down") if classes else rows.a + rows.y
+    study = [*quick, "model=plain_mlp", "trials=2", "lam_path=false"]
+    test = rows[50:].copy()
+    before = occam("sweep", *study, *saved(rows[:50], test))
+    test.loc[50:53, ["a", "b", "c"]] = 1e100 * np.sign(test.loc[50:53, ["a", "b", "c"]])
+    after = occam("sweep", *study, *saved(rows[:50], test))
+    assert after["final"]["E_val_corrected"] == before["final"]["E_val_corrected"]
+    assert after["final"]["E_out"] is None or after["final"]["E_out"] > 1e30
+    assert occam("reproduce")["identical"]
+    code, _, err = occam.run("predict", tmp_path / "test_path.csv")
+    assert (code, "no finite prediction for data row" in err) == (2, True)
+
+
+def test_select_by_another_rule_says_which_model_predicts(occam):
+    won = occam("sweep", *PATH)["best"]["trial"]
+    simple = occam("select", "rule=one_se")
+    assert simple["delivered_trial"] == won != simple["best"]["trial"]
+    text = occam.run("select", "rule=one_se")[1]
+    assert f"`predict` still uses the sweep's own winner, trial {won}." in text
+    assert "Delivered model" not in text
+
+
+def test_select_says_that_runs_were_deleted(occam, caplog):
+    occam("sweep", *PATH)
+    study = record(Store.at(occam.store))
+    first, *rest = study.runs("trial")
+    study.client.delete_run(first.info.run_id)
+    assert occam("select")["trials"] == 4
+    assert "had 5 trials, and MLflow now has 4" in caplog.text
+    for run in rest:
+        study.client.delete_run(run.info.run_id)
+    code, _, err = occam.run("select")
+    assert (code, "MLflow now has 0. Restore the deleted runs" in err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("ends", "said"),
+    [
+        ([0.1, 1.0], "Validation cannot tell λ from 0.1 to 1 apart."),
+        ([1.0, 1.0], "Every other λ tried is clearly worse."),
+        ([0.1, 0.1], "With the same other settings, λ 0.1 validates clearly better."),
+        ([2.0, 5.0], "With the same other settings, λ from 2 to 5 validates clearly better."),
+    ],
+)
+def test_a_winner_that_another_lam_beats_is_not_called_the_best(ends, said):
+    assert lam_verdict({"lam_range": ends, "best": {"params": {"lam": 1.0}}}) == said
+
+
+@pytest.mark.parametrize(
+    ("words", "idle"),
+    [
+        ("validation=holdout validation.folds=3", ["validation.folds"]),
+        ("validation.share=0.3", ["validation.share"]),
+        ("sampler=qmc sampler.startup=3 pruner=none", ["sampler.startup"]),
+        ("stopping=none stopping.patience=3", ["stopping.patience"]),
+        ("sampler=grid space.order=3 space.lam=1,2 trials=9", ["trials"]),
+        ("validation.folds=3 pruner=none stopping=none sampler=random", []),
+    ],
+)
+def test_a_setting_without_effect_is_pointed_out(caplog, words, idle):
+    make_plan(compose(["model=legendre", *words.split()]))
+    assert [said.partition(" has no effect")[0] for said in caplog.messages] == idle
