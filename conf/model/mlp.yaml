@@ -1,7 +1,7 @@
 # The same network as plain_mlp, in its most accurate recipe.
 kind: mlp
 activation: silu # or relu
-embedding: 4 # learnt sin(ωx + φ) features for each numeric input; space.frequency scales ω
+embedding: auto # learnt sin(ωx + φ) for each numeric input: 4, or fewer past 64 such inputs
 gates: true # a learnt, penalised factor on each input
 zero_start: true # start the output layer and the embedding's weights at 0
 copies: auto # networks on each fold, which predict as their mean; from by_size

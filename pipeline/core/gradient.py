@@ -30,7 +30,7 @@ class GradientModel:
             order = int(params["order"]) if "order" in params else None
             return Network(features, outputs, order=order)
         depth, width = int(params["depth"]), int(params["width"])
-        style = model.activation, model.embedding, numeric, model.gates, model.zero_start
+        style = model.activation, int(model.embedding), numeric, model.gates, model.zero_start
         return Network(features, outputs, depth, width, *style)
 
     def _for(self, params: Params, split: Split) -> tuple[Network, int]:

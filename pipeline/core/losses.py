@@ -9,7 +9,8 @@ import numpy as np
 
 from pipeline.core.split import Array, Split
 
-Z_95 = 1.959963984540054
+# Student's 97.5% quantile as a series in 1 / freedom, which spares importing scipy.
+STUDENT_95 = (1.95996, 2.37227, 2.82250, 2.55585, 1.58953)
 
 
 def log_probabilities(logits: Array) -> Array:
@@ -66,7 +67,7 @@ def interval(losses: Array, blocks: Array) -> tuple[float, float]:
         return mean, mean
     excess = float(((residuals**2 / squares) ** 2).sum()) - 1 / n
     freedom = min(n - 1.0, 2 / max(excess, 1e-12))
-    quantile = Z_95 + (Z_95**3 + Z_95) / (4 * freedom) + 2.82 / freedom**2  # Cornish-Fisher
+    quantile = sum(term / freedom**power for power, term in enumerate(STUDENT_95))
     factor = float(np.exp(quantile * np.sqrt(squares * n / (n - 1)) / len(losses) / mean))
     return mean / factor, mean * factor
 

@@ -42,7 +42,7 @@ class BaseModel(Checked):
 class NetworkModel(BaseModel):
     kind: Literal["mlp", "plain_mlp"] = "plain_mlp"
     activation: Literal["relu", "silu"] = "relu"
-    embedding: Annotated[int, Ge(0), Le(64)] = 0
+    embedding: Annotated[int, Ge(0), Le(64)] | Auto = 0
     gates: bool = False
     zero_start: bool = False
 

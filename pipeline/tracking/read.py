@@ -1,6 +1,7 @@
 """Studies as MLflow has them."""
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -155,7 +156,11 @@ def record(store: Store, name: str | None = None) -> Record:
 
 def _fit(run: Any) -> Fit:
     tags = run.data.tags
-    metrics = {k: v for k, v in run.data.metrics.items() if not k.startswith("curve/")}
+    metrics = {
+        key: math.inf if value == sys.float_info.max else value  # as MLflow stores infinity
+        for key, value in run.data.metrics.items()
+        if not key.startswith("curve/")
+    }
     extra = {key: metrics.pop(key, 0.0) for key in BOOKKEEPING}
     status = tags[fields.STATUS]
     trial = Trial(

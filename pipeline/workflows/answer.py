@@ -48,8 +48,12 @@ def answer(
     # The optimism is that of the minimum; a rule that chooses less greedily has no more.
     corrected = _group(evidence, "corrected")
     offset = best.score.E_val - corrected["raw"]
-    final["E_val_corrected"] = corrected["mean"] + offset
-    final["E_val_corrected_interval"] = [corrected[end] + offset for end in ("low", "high")]
+    mean, *ends = (
+        max(0.0, corrected[key] + offset - corrected["ensemble_gain"])
+        for key in ("mean", "low", "high")
+    )
+    final["E_val_corrected"] = mean
+    final["E_val_corrected_interval"] = ends if ends[0] < ends[1] else None
     delivered = int(evidence["best/trial"])
     lams = _group(evidence, "lam_range") if best.score.trial.number == delivered else {}
     lam = best.score.trial.params.get("lam")

@@ -39,6 +39,7 @@ def conclude(
         (again,) = train(executor, plan.recipe, [trial], plan.split, keep_below=float("inf"))
         weights = again.weights
     assert weights is not None
+    model = Delivered(plan.recipe, trial.params, plan.dataset.schema, plan.encoders, weights)
 
     pool = {score.trial.number for score in candidates(fit.score for fit in fits)}
     rivals = (fit for fit in recorded() if fit.score.trial.number in pool)
@@ -47,8 +48,8 @@ def conclude(
     path = evidence.lam_path(plan, executor, best, recorded(), deadline)
     metrics = headline(best) | evidence.comparisons(plan, rivals, linear)
     metrics["corrected/raw"] = winner(fits, "min").score.E_val
+    metrics["corrected/ensemble_gain"] = evidence.ensemble_gain(plan, model, best.score.E_val)
     metrics |= evidence.lam_range(plan, path)
     result = answer(settings, fits, metrics, settings.rule)
     metrics["final/E_val_corrected"] = result["final"]["E_val_corrected"]
-    model = Delivered(plan.recipe, trial.params, plan.dataset.schema, plan.encoders, weights)
     return Conclusion(result, metrics, model, fits, [light(fit) for fit in path])

@@ -36,15 +36,18 @@ class Delivered:
     encoders: list[Encoder]  # one for each member
     weights: Weights
 
+    def members(self, matrix: Array) -> Array:
+        """[members, outputs, rows] from `schema.matrix`: values, or logits."""
+        dtype = self.weights["weights"].dtype.name
+        inputs = [encoder.transform(matrix, dtype) for encoder in self.encoders]
+        return build_model(self.recipe).predict(self.params, self.weights, inputs)
+
     def outputs(self, matrix: Array) -> Array:
         """[outputs, rows] from `schema.matrix`: values, or log probabilities."""
-        model, dtype = build_model(self.recipe), self.weights["weights"].dtype.name
         parts = [np.zeros((len(self.schema.classes) or 1, 0))]
         for start in range(0, len(matrix), ROWS_AT_ONCE):
-            rows = matrix[start : start + ROWS_AT_ONCE]
-            inputs = [encoder.transform(rows, dtype) for encoder in self.encoders]
             with np.errstate(all="ignore"):  # `predict` names a row that overflows
-                parts.append(ensemble(model.predict(self.params, self.weights, inputs)))
+                parts.append(ensemble(self.members(matrix[start : start + ROWS_AT_ONCE])))
         return np.concatenate(parts, axis=1)
 
     def predict(self, data: Any, params: Any = None) -> pd.DataFrame:

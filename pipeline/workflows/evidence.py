@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.core.baselines import constant
+from pipeline.core.losses import ensemble, row_losses
 from pipeline.core.models import build_model
 from pipeline.core.selection import Bootstrap, Estimate, candidates, choose
 from pipeline.core.trial import Fit, Recipe, Trial
@@ -13,10 +14,13 @@ from pipeline.executors import Executor
 from pipeline.settings.model import L2, LinearModel
 from pipeline.settings.search import Stopping
 from pipeline.settings.space import Choice, Dimension, ends, is_swept
+from pipeline.workflows.delivered import Delivered
 from pipeline.workflows.plan import Plan
 from pipeline.workflows.waves import train
 
 PATH_SECONDS = 4.0  # of one core, beyond the fewest points
+GAIN_ROWS = 2000
+MOST_GAIN = 0.25  # of E_val
 FEWEST_POINTS, MOST_POINTS = 4, 24
 
 
@@ -60,6 +64,21 @@ def comparisons(plan: Plan, fits: Iterable[Fit], linear: Sequence[Fit]) -> dict[
             f"{name}/gain_high": gain.high,
         }
     return found
+
+
+def ensemble_gain(plan: Plan, model: Delivered, E_val: float) -> float:
+    """How much lower the delivered ensemble's error is than its members', whom E_val scores.
+
+    The gain comes from the members' disagreement, so D_t ∪ D_v shows it though they trained there.
+    Time-ordered members differ in what they have seen, not by chance, and are credited with none.
+    """
+    data = plan.dataset
+    if len(model.encoders) == 1 or plan.settings.validation.time:
+        return 0.0
+    rows = slice(None, None, -(-data.rows // GAIN_ROWS))
+    members, y = model.members(data.x[rows]), data.y[rows]
+    gain = row_losses(members, y).mean() - row_losses(ensemble(members), y).mean()
+    return float(np.clip(gain, 0, MOST_GAIN * E_val))
 
 
 def lam_path(

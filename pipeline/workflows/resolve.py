@@ -25,6 +25,8 @@ READ_BY = {
 }
 log = logging.getLogger(__name__)
 
+MOST_WAVES = 256  # in an embedding; more would dominate the cost on a wide table
+
 
 def resolve(settings: Settings, dataset: Dataset) -> Settings:
     tier = _tier(settings.model, dataset.rows)
@@ -84,6 +86,10 @@ def _model(settings: Settings, dataset: Dataset, tier: Tier) -> ModelSettings:
         model = replace(model, scaling="none" if dataset.synthetic else "standard")
     if model.batch_size == "auto":
         model = replace(model, batch_size=tier.batch_size or "full")
+    if isinstance(model, NetworkModel) and model.embedding == "auto":
+        columns = [c for c in dataset.schema.columns if c.kind not in ("categorical", "boolean")]
+        numeric = sum(len(column.slots) for column in columns)
+        model = replace(model, embedding=numeric and min(4, MOST_WAVES // numeric))
     if model.copies == "auto":
         model = replace(model, copies=tier.copies or 1)
     if is_closed_form(model):
