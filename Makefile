@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export MLFLOW_DISABLE_TELEMETRY := true
 export RAY_USAGE_STATS_ENABLED := 0
 
-.PHONY: experiments sweep select reproduce ui test lint stress bench lock
+.PHONY: experiments sweep select reproduce ui test lint stress bench bench-accuracy lock
 
 sweep select reproduce ui: $(VENV)/.installed
 	@$(BIN)/occam $@ $(ARGS)
@@ -30,6 +30,9 @@ stress: $(VENV)/.installed
 
 bench: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+bench-accuracy: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
 # Pins the newest versions that pyproject.toml allows, and the torch already in the lock.
 lock:

@@ -26,7 +26,7 @@ by_size: # defaults from this many rows on; later entries amend earlier ones
   - rows: 150
     trials: 32
     batch_size: 64
-    copies: 3
+    copies: 4
     space:
       depth: 1,2
       width: 16,32,64
@@ -35,7 +35,6 @@ by_size: # defaults from this many rows on; later entries amend earlier ones
       frequency: tag(log,interval(0.3,30))
   - rows: 1500
     batch_size: 128
-    copies: 4
     space:
       depth: 1,2,3
       lam: tag(log,interval(1e-3,30))

@@ -26,7 +26,10 @@ def has_target(series: pd.Series, missing: tuple[str, ...]) -> Array:
 
 
 def is_classification(series: pd.Series, task: str) -> bool:
-    """Text and two-valued targets are classes; other numbers only if the column's name says so."""
+    """Text and two-valued targets are classes; so are a few whole numbers that look like codes.
+
+    Codes 0, 1, 2, ... occur about equally often, where counts tail off and ratings bunch.
+    """
     kind = kind_of(series, ())
     if kind == "date" and task == "auto":
         raise InputError(f"The target {series.name!r} holds dates. Turn them into numbers first.")
@@ -34,11 +37,12 @@ def is_classification(series: pd.Series, task: str) -> bool:
         return task != "regression"
     if kind != "numeric" or isinstance(series.dtype, pd.CategoricalDtype):
         return True
-    values = np.unique(cells.numbers(series))
+    values, counts = np.unique(cells.numbers(series), return_counts=True)
     key, codes = name_key(series.name), np.array_equal(values, np.arange(len(values)))
     named = _CLASS_NAME.fullmatch(key) or (key == "target" and codes and len(values) <= 10)
     few = len(values) <= min(30, len(series) / 5) and (values == np.round(values)).all()
-    return len(values) == 2 or bool(named and few)
+    even = codes and len(values) <= 10 and 2 * counts.min() > counts.max()
+    return len(values) == 2 or bool((named or even) and few)
 
 
 def find_classes(series: pd.Series) -> tuple[Label, ...]:

@@ -49,6 +49,8 @@ def train(
 ) -> Generator[Fit, None, None]:
     """The trials' fits, in the order that they finish."""
     stacks = [Stack(recipe, part, keep_below, deadline) for part in group(recipe, trials, split)]
+    if deadline is not None:  # the quickest first, so that as many as can be are finished
+        stacks.reverse()
     with closing(executor.run(stacks, split)) as results:
         for fits in results:
             yield from fits

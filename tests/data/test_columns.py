@@ -74,6 +74,8 @@ def test_every_choice_can_be_overridden(from_frame):
     ("values", "asked", "task", "classes"),
     [
         (range(3, 9), "auto", "regression", ()),
+        (range(3), "auto", "multiclass", (0, 1, 2)),
+        ([0, 0, 0, 1, 1, 2], "auto", "regression", ()),
         (range(3, 6), "multiclass", "multiclass", (3, 4, 5)),
         ([1.0, -1.0], "auto", "binary", (-1, 1)),
         ([0, 1], "regression", "regression", ()),
