@@ -1,6 +1,6 @@
 """Test error and whole-process time at default settings, beside three peers on the same splits.
 
-    make bench-accuracy [ARGS='concrete yacht --splits 3 --keep results.json']
+    make bench-accuracy [ARGS='concrete yacht --splits 5 --keep results.json']
 
 `equal` is a short sweep, for the time that it takes to match the Optuna + torch loop's error.
 """
@@ -69,19 +69,25 @@ def report(results, sets, methods):
             rate = "" if np.isnan(wrong) else f" ({wrong:.1%})"
             cells.append(f"{error:{',.0f' if error > 999 else '#.3g'}}{rate}, {seconds:.0f} s")
         row(name + " †" * (name in TUNED_ON), *cells)
-    groups = {"all": sets, "held out": [name for name in sets if name in HELD_OUT]}
-    groups["regression"] = [name for name in sets if np.isnan(means.wrong[methods[0], name])]
-    ours = means.loc[methods[0]]
-    for column, group in [*(("error", g) for g in groups), ("seconds", "all")]:
-        ratios = [(ours[column] / means.loc[m][column])[groups[group]] for m in methods]
-        row(f"{column} ratio, {group}", *(float(np.exp(np.log(r).mean())) for r in ratios))
+    rated = [name for name in sets if name != "penguins"]  # a ratio of near zeros means nothing
+    labelled = [name for name in rated if not np.isnan(means.wrong[methods[0], name])]
+    for label, column, group in [
+        ("RMSE", "error", [name for name in rated if name not in labelled]),
+        ("log loss", "error", labelled),
+        ("error rate", "wrong", labelled),
+        ("RMSE or log loss, all", "error", rated),
+        ("RMSE or log loss, held out", "error", [name for name in rated if name in HELD_OUT]),
+        ("time", "seconds", sets),
+    ]:
+        ratios = [(means[column][methods[0]] / means[column][m])[group] for m in methods]
+        row(f"**Ratio: {label}**", *(f"{np.exp(np.log(ratio).mean()):.2f}" for ratio in ratios))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=[*TUNED_ON, *HELD_OUT])
     parser.add_argument("--methods", nargs="+", default=list(NAMES), choices=NAMES)
-    parser.add_argument("--splits", type=int, default=3, help="california always has one")
+    parser.add_argument("--splits", type=int, default=2, help="california always has one")
     parser.add_argument("--keep", type=Path, help="a file of results to carry on from")
     args = parser.parse_args()
     results = json.loads(args.keep.read_text()) if args.keep and args.keep.exists() else []

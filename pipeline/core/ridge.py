@@ -33,7 +33,8 @@ class Ridge:
             along = self._basis.mT @ y[..., None]
             y = y - (self._basis @ along)[..., 0]
             self._through_y, self._through_rest = solve @ along, solve @ shared
-        self._u, self._s, self._vt = _svd(rest, size)
+        self._spent = (s > 0).sum(axis=-1)  # directions that the free columns have taken
+        self._u, self._s, self._vt = _wide_svd(rest, self._spent) or _svd(rest, size)
         self._y = y
         self._c = (y[..., None, :] @ self._u)[..., 0, :]
 
@@ -72,7 +73,8 @@ class Ridge:
         slack = inverse @ (u**2).mT
         outside = self._y - (u @ self._c[..., None])[..., 0]
         room = (1 - (u**2).sum(axis=-1) - (self._basis**2).sum(axis=-1))[..., None, :]
-        alone = room < 64 * EPS
+        spanned = self._spent + (self._s > 0).sum(axis=-1) == u.shape[-2]
+        alone = (room < 64 * EPS) | spanned[..., None, None]
         above = np.where(alone, residual, outside[..., None, :] + lam[..., None] * residual)
         return above * _reciprocal(np.where(alone, slack, room + lam[..., None] * slack))
 
@@ -116,6 +118,18 @@ def _svd(a: Array, size: Array | None = None) -> tuple[Array, Array, Array]:
     real = s > 4 * EPS * np.sqrt(a.shape[-2] * a.shape[-1]) * floor
     u *= real[..., None, :]
     return u, s * real, vt
+
+
+def _wide_svd(a: Array, lost: Array) -> tuple[Array, Array, Array] | None:
+    """The SVD from AAᵀ, 4× quicker, if A is wide, of known rank and far from any lower rank."""
+    if a.ndim > 2 or a.shape[1] < 2 * len(a) or lost >= len(a):
+        return None
+    squares, u = np.linalg.eigh(a @ a.T)
+    squares, u = squares[lost:], u[:, lost:]
+    if not squares[0] > 1e-4 * squares[-1]:
+        return None
+    s = np.sqrt(squares)
+    return u, s, (u / s).T @ a
 
 
 def _jacobi_svd(a: Array) -> tuple[Array, Array, Array]:

@@ -109,7 +109,7 @@ class RayExecutor:
 
     def __init__(self, address: str | None, cores: int) -> None:
         if find_spec("ray") is None:
-            raise InputError("executor=ray needs Ray: pip install 'occam-sweep[ray]'.")
+            raise InputError("executor=ray needs Ray. In Occam's checkout: pip install '.[ray]'.")
         address = address or os.environ.get("RAY_ADDRESS")
         address = None if address == "local" else address
         self._opened = ExitStack()

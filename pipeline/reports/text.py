@@ -1,6 +1,9 @@
 """Answers as a few lines of text."""
 
+import os
 import shlex
+import shutil
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from textwrap import indent
@@ -166,7 +169,15 @@ def answer_text(answer: Mapping[str, Any], store: Path, report: Path | None = No
         ],
         [f"{command_with_code('predict', answer, store)} FILE -o OUT.csv", ""],
     ]
-    return "\n".join([*lines, "", "Next:", *(f"  {c}  {why}".rstrip() for c, why in steps)])
+    return "\n".join([*lines, "", "Next:", *(f"  {_bin()}{c}  {why}".rstrip() for c, why in steps)])
+
+
+def _bin() -> str:
+    """What must go before `occam` where it is not on the PATH, as after `make sweep`."""
+    folder = Path(sys.executable).parent
+    if shutil.which("occam") or not (folder / "occam").exists():
+        return ""
+    return shlex.quote(f"{nearby(folder)}{os.sep}")
 
 
 def reproduction_text(result: Mapping[str, Any]) -> str:

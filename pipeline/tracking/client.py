@@ -59,7 +59,7 @@ def guarded(store: "Store") -> Iterator[None]:
 
 def _mend(store: "Store", cause: str) -> str:
     if "psycopg" in cause and "module" in cause:
-        return "Install the driver: pip install 'occam-sweep[postgres]'."
+        return "Install the driver. In Occam's checkout: pip install '.[postgres]'."
     if "database schema" in cause:
         return "Another version of MLflow wrote it: use the newer of the two."
     if store.remote:
