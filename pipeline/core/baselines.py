@@ -9,7 +9,7 @@ from pipeline.core.trial import Fit, Score, Trial
 
 def constant(split: Split) -> Fit:
     """Each fold predicts its training rows' mean, or their class shares with half a row added."""
-    folds = split.folds or (split.refit,)
+    folds = split.scored
 
     def outputs(y: Array, rows: int) -> Array:
         if split.classes:

@@ -48,7 +48,7 @@ class ClosedForm:
         return 5 * 8 * len(x) * features(x[:1], params).shape[1]
 
     def fit(self, stack: Stack, split: Split) -> list[Fit]:
-        folds = split.folds or (split.refit,)
+        folds = split.scored
         paths = [self._solve(stack, fold, loo=not split.folds) for fold in folds]
         refit = [self._solve(stack, split.whole)] if split.folds and split.whole else paths
         fits = []

@@ -36,11 +36,10 @@ class OwnModel:
         model = self.settings
         given = {key: params[key] for key in own.keywords(model, params) if key in params}
         make = partial(own.function(model), features, outputs, **given)
-        dtype = "float64" if model.precision == "float64" else "float32"
         shown = "".join(f", {key}={value!r}" for key, value in given.items())
         call = f"inputs={features}, outputs={outputs}{shown}"
         with own.blamed(f"{model.key}={model.named} failed with {call}"):
-            yield OwnModule(make, features, outputs, dtype, model.vmap)
+            yield OwnModule(make, features, outputs, model.dtype, model.vmap)
 
     def _sizes(self, params: Params, split: Split) -> tuple[int, int, int]:
         """A member's weights, its activations for each row, and the rows in its batch."""
@@ -86,7 +85,7 @@ class OwnModel:
                 )
 
     def fit(self, stack: Stack, split: Split) -> list[Fit]:
-        dtype = "float64" if self.settings.precision == "float64" else "float32"
+        dtype = self.settings.dtype
         device, fits = self.recipe.device, []
         on: Backend = NumpyBackend(dtype) if device == "cpu" else TorchBackend(dtype, device)
         on.cache = max(on.cache, TOGETHER)

@@ -64,7 +64,7 @@ class GradientModel:
     def fit(self, stack: Stack, split: Split) -> list[Fit]:
         net, rows = self._for(stack.trials[0].params, split)
         precision, device = self.recipe.model.precision, self.recipe.device
-        dtype = "float64" if precision == "float64" else "float32"
+        dtype = self.recipe.model.dtype
         exact: Backend = NumpyBackend(dtype) if device == "cpu" else TorchBackend(dtype, device)
         fast, parts = exact, [stack]
         if precision == "mixed" and _worth_reducing(net, rows):

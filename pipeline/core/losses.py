@@ -93,7 +93,7 @@ def class_metrics(logits: Array, y: Array, suffix: str) -> dict[str, float]:
 
 def test_metrics(members: Array, delivered: Array, split: Split) -> dict[str, float]:
     """The members' mean E_out, and under `final/` that of the model the trial would deliver."""
-    y = (split.folds[0] if split.folds else split.refit).test.y
+    y = split.scored[0].test.y
     losses = row_losses(delivered, y)
     final = {"E_out": out_of_sample(losses, split)}
     exact = split.test_weight is not None

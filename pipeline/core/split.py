@@ -60,11 +60,16 @@ class Split:
         return self.whole
 
     @property
+    def scored(self) -> tuple[Fold, ...]:
+        """What validation runs on: the folds or, under closed-form leave-one-out, `whole`."""
+        return self.folds or (self.refit,)
+
+    @property
     def outputs(self) -> int:
         """One value for regression, or a logit for each class."""
         return self.classes or 1
 
     def block_rows(self) -> Array:
         """How many validation rows each block has, over all folds."""
-        blocks = [fold.val_block for fold in self.folds or (self.refit,)]
+        blocks = [fold.val_block for fold in self.scored]
         return np.bincount(np.concatenate(blocks), minlength=self.blocks)

@@ -84,9 +84,8 @@ def _members(stack: Stack, problem: Problem, folds: int, copies: int) -> Members
         return np.array([float(trial.params[key]) for trial, _, _ in every])
 
     rngs = [member_rng(stack.recipe.seed, trial.number, f, copy) for trial, f, copy in every]
-    dtype = "float64" if stack.recipe.model.precision == "float64" else "float32"
     starts = [problem.net.initial(rng, one[0].params) for one, rng in zip(every, rngs, strict=True)]
-    weights = np.array(starts, dtype)
+    weights = np.array(starts, stack.recipe.model.dtype)
     fold = np.array([f for _, f, _ in every])
     return Members(
         state=[weights, *(np.zeros_like(weights) for _ in range(problem.optimizer.moments))],

@@ -37,6 +37,11 @@ class BaseModel(Checked):
     copies: Annotated[int, Ge(1), Le(64)] | Auto = 1
     by_size: tuple[Tier, ...] = ()
 
+    @property
+    def dtype(self) -> str:
+        """Of the data and the weights. Under `mixed` only products are reduced."""
+        return "float64" if self.precision == "float64" else "float32"
+
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkModel(BaseModel):

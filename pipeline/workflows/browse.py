@@ -15,7 +15,7 @@ from pipeline.tracking import fields, view
 from pipeline.tracking.read import Record, records
 from pipeline.tracking.store import FORMAT, Store
 from pipeline.workflows.plan import decisive
-from pipeline.workflows.predict import FORMULA
+from pipeline.workflows.predict import as_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -127,10 +127,5 @@ def export(record: Record, destination: Path) -> int:
         mixed = [name for name in frame if frame[name].dtype == object]  # as in `none,0.5`
         frame.astype(dict.fromkeys(mixed, "str")).to_parquet(destination, index=False)
     else:
-        frame.rename(columns=_as_text).map(_as_text).to_csv(destination, index=False)
+        frame.rename(columns=as_text).map(as_text).to_csv(destination, index=False)
     return len(frame)
-
-
-def _as_text(cell: Any) -> Any:
-    """Marks text that a spreadsheet would run as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell

@@ -121,7 +121,7 @@ def make_plan(settings: Settings, frames: Frames | None = None) -> Plan:
     model, closed = settings.model, is_closed_form(settings.model)
     split, encoders = dataset.split(
         cast(Scaling, model.scaling),
-        "float64" if model.precision == "float64" else "float32",
+        model.dtype,
         folds=not (closed and dataset.validation == "loo"),
         whole=closed,
     )

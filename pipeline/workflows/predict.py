@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pipeline.core.own import named_again
 from pipeline.data.dataset import read_rows
@@ -13,6 +14,11 @@ from pipeline.tracking.read import Record
 from pipeline.workflows.delivered import Delivered
 
 FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*$)")
+
+
+def as_text(cell: Any) -> Any:
+    """Marks text that a spreadsheet would run as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
 
 def delivered(record: Record, codes: Mapping[str, Code] | None = None) -> Delivered:
@@ -32,8 +38,7 @@ def predict_file(
         raise InputError(f"The folder {destination.parent} does not exist. Create it, or mend -o.")
     model = delivered(record, codes)
     predictions = model.predict(read_rows(source, model.schema))
-    # A label that a spreadsheet would run as a formula is marked as text.
-    risky = {c: f"'{c}" for c in model.schema.classes if isinstance(c, str) and FORMULA.match(c)}
+    risky = {c: marked for c in model.schema.classes if (marked := as_text(c)) != c}
     if risky:
         predictions["prediction"] = predictions["prediction"].replace(risky)
     return len(predictions), predictions.to_csv(destination, index=False)
