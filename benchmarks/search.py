@@ -11,9 +11,9 @@ import numpy as np
 from benchmarks.harness import each_core, header, row
 from benchmarks.untracked import InProcess
 from pipeline.config.compose import compose
-from pipeline.workflows.answer import winner
-from pipeline.workflows.plan import make_plan
-from pipeline.workflows.waves import waves
+from pipeline.study.answer import winner
+from pipeline.study.plan import make_plan
+from pipeline.study.waves import waves
 
 VARIANTS = {
     "random, no pruning": ["sampler=random", "pruner=none"],

@@ -4,10 +4,10 @@ from contextlib import closing
 
 from pipeline.config.compose import compose
 from pipeline.core.models import fit_stack
-from pipeline.workflows.conclude import Conclusion, conclude
-from pipeline.workflows.evidence import linear_baseline
-from pipeline.workflows.plan import make_plan
-from pipeline.workflows.waves import waves
+from pipeline.study.conclude import Conclusion, conclude
+from pipeline.study.evidence import linear_baseline
+from pipeline.study.plan import make_plan
+from pipeline.study.waves import waves
 
 
 class InProcess:

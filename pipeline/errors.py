@@ -1,4 +1,4 @@
-"""Failures that users can mend. The command line prints them without a traceback."""
+"""Failures that users can fix. The command line prints them without a traceback."""
 
 import os
 import re
@@ -15,7 +15,7 @@ SECRET_VARIABLES = (
 
 
 class OccamError(Exception):
-    """Work could not finish. The message names the cause and the mend."""
+    """Work could not finish. The message names the cause and the fix."""
 
     exit_code = 1
 

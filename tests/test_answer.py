@@ -6,9 +6,9 @@ import pytest
 
 from pipeline.config.compose import compose
 from pipeline.reports.text import lam_verdict
+from pipeline.study.plan import make_plan
 from pipeline.tracking.read import record
 from pipeline.tracking.store import Store
-from pipeline.workflows.plan import make_plan
 
 PATH = ["model=legendre", "space.order=12", "sampler=grid", "space.lam=0.001,0.01,0.1,0.3,1"]
 

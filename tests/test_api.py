@@ -16,12 +16,12 @@ import pipeline
 from pipeline.api import inputs
 from pipeline.config.compose import compose
 from pipeline.core.models import fit_stack, is_closed_form
-from pipeline.core.trial import Stack, Trial
 from pipeline.errors import InputError, OccamError
 from pipeline.search.space import at_share
-from pipeline.workflows.delivered import Delivered
-from pipeline.workflows.export import as_module
-from pipeline.workflows.plan import make_plan
+from pipeline.study.delivered import Delivered
+from pipeline.study.export import as_module
+from pipeline.study.plan import make_plan
+from pipeline.trial import Stack, Trial
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(90, 3)) * [1, 10, 0.1]

@@ -18,7 +18,7 @@ def test_studies_lists_the_latest_first_without_reading_their_trials(occam, monk
     assert occam("studies") == {"studies": []}
     done = occam("sweep", *RIDGE, "name=done")
     with monkeypatch.context() as patch:
-        patch.setattr("pipeline.workflows.sweep.publish", interrupt)
+        patch.setattr("pipeline.study.sweep.publish", interrupt)
         assert occam.run("sweep", *RIDGE, "name=cut", "seed=1")[0] == 130
     monkeypatch.setattr(Record, "fits", None)
     cut, finished = occam("studies")["studies"]

@@ -11,11 +11,11 @@ from pipeline.cli.main import run
 from pipeline.config.compose import compose
 from pipeline.config.folder import packaged
 from pipeline.core.models import fit_stack
-from pipeline.core.trial import Stack, Trial
 from pipeline.errors import InputError
 from pipeline.search.study import Search
 from pipeline.settings.space import Choice, Interval
-from pipeline.workflows.plan import make_plan
+from pipeline.study.plan import make_plan
+from pipeline.trial import Stack, Trial
 
 REFUSED = {
     "trails=3": "trails is not a setting. Did you mean trials?",
@@ -85,7 +85,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("words", REFUSED)
-def test_a_refusal_names_the_mend_and_writes_nothing(words, tmp_path, monkeypatch, capsys):
+def test_a_refusal_names_the_fix_and_writes_nothing(words, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert run(["sweep", *shlex.split(words)]) == 2
     assert REFUSED[words] in capsys.readouterr().err

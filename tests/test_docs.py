@@ -22,7 +22,7 @@ import pytest
 from pipeline import api
 from pipeline.cli.main import run
 from pipeline.settings.space import Choice
-from pipeline.workflows.plan import make_plan
+from pipeline.study.plan import make_plan
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -71,7 +71,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, empty_database, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(api, "make_plan", shrunk)
-    monkeypatch.setattr("pipeline.workflows.experiment.run_experiment", lambda *_: ({}, ""))
+    monkeypatch.setattr("pipeline.study.experiment.run_experiment", lambda *_: ({}, ""))
     write_houses()
     Path("mlruns").mkdir()
     shutil.copy(empty_database, "mlruns")

@@ -11,11 +11,11 @@ import pytest
 from sklearn import linear_model, pipeline, preprocessing
 
 from pipeline.config.compose import compose
+from pipeline.study import reproduce
+from pipeline.study.plan import make_plan
 from pipeline.tracking import provenance
 from pipeline.tracking.read import record
 from pipeline.tracking.store import Store, load_mlflow
-from pipeline.workflows import reproduce
-from pipeline.workflows.plan import make_plan
 
 
 def recorded(occam, name=None):

@@ -14,9 +14,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import pipeline
+from pipeline.study.browse import pages
 from pipeline.tracking.read import record
 from pipeline.tracking.store import Store
-from pipeline.workflows.browse import pages
 
 QUIET_BROWSER = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -119,7 +119,7 @@ def test_the_links_land_on_the_table_the_charts_and_the_report(study):
 
 
 def test_an_unfinished_study_has_a_view_too(occam, monkeypatch):
-    monkeypatch.setattr("pipeline.workflows.sweep.publish", lambda *args: None)
+    monkeypatch.setattr("pipeline.study.sweep.publish", lambda *args: None)
     occam("sweep", "model=legendre", "trials=2", "workers=1")
     assert list(pages(record(Store.at(occam.store)))) == ["table", "charts"]
     view = json.loads(occam.client().get_experiment("1").tags["mlflow.sharedViewState.occam"])

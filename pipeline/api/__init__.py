@@ -8,23 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.api import inputs
-from pipeline.api.manners import undisturbed
+from pipeline.api.isolation import isolated
 from pipeline.api.study import Observer, Study
 from pipeline.config.code import Named, load_all
 from pipeline.config.compose import compose
 from pipeline.errors import InputError
 from pipeline.settings.check import flatten
-from pipeline.settings.own import CODE_KEYS
+from pipeline.settings.code import CODE_KEYS
 from pipeline.settings.study import Rule
+from pipeline.study import sweep as sweeping
+from pipeline.study.plan import make_plan
 from pipeline.tracking import read
 from pipeline.tracking.store import Store
-from pipeline.workflows import sweep as sweeping
-from pipeline.workflows.plan import make_plan
 
 __all__ = ["Observer", "Study", "load", "sweep"]
 
 
-@undisturbed()
+@isolated()
 def sweep(
     data: Any = None,
     target: Any = None,
@@ -59,7 +59,7 @@ def sweep(
     return Study(read.record(plan.store, plan.name), plan.store, codes, answer=answer)
 
 
-@undisturbed()
+@isolated()
 def load(
     name: str | None = None,
     store: str | Path | Store = "mlruns",

@@ -7,19 +7,19 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from pipeline.api import inputs
-from pipeline.api.manners import undisturbed
+from pipeline.api.isolation import isolated
 from pipeline.errors import InputError
 from pipeline.reports.text import answer_text
-from pipeline.settings.own import Code
+from pipeline.settings.code import Code
 from pipeline.settings.space import Params
 from pipeline.settings.study import Rule
+from pipeline.study import predict, reproduce, select
+from pipeline.study.answer import Answer
+from pipeline.study.delivered import Delivered
+from pipeline.study.plan import Plan
+from pipeline.study.waves import Progress
 from pipeline.tracking.read import Record
 from pipeline.tracking.store import Store
-from pipeline.workflows import predict, reproduce, select
-from pipeline.workflows.answer import Answer
-from pipeline.workflows.delivered import Delivered
-from pipeline.workflows.plan import Plan
-from pipeline.workflows.waves import Progress
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +54,7 @@ class Study:
         return answer_text(self.answer, self.store.folder)
 
     @property
-    @undisturbed()
+    @isolated()
     def answer(self) -> Answer:
         """All that `occam sweep --json` prints."""
         self._answer = self._answer or select.select(self.record, self._rule)
@@ -76,15 +76,15 @@ class Study:
         return self.answer["final"]
 
     @cached_property
-    @undisturbed()
+    @isolated()
     def trials(self) -> pd.DataFrame:
         """One row for each trial."""
-        from pipeline.workflows.browse import trials_frame
+        from pipeline.study.browse import trials_frame
 
         return trials_frame(self.record)
 
     @cached_property
-    @undisturbed()
+    @isolated()
     def _model(self) -> Delivered:
         model = predict.delivered(self.record, self._codes)
         if model.params != self.params:
@@ -100,7 +100,7 @@ class Study:
 
     def module(self) -> torch.nn.Module:
         """The delivered model in eval mode, from `encode(rows)` to values or log probabilities."""
-        from pipeline.workflows.export import as_module
+        from pipeline.study.export import as_module
 
         return as_module(self._model)
 
@@ -120,7 +120,7 @@ class Study:
 
         return torch.tensor(self._model.schema.matrix(inputs.frame(rows))).contiguous()
 
-    @undisturbed()
+    @isolated()
     def reproduce(
         self,
         data: Any = None,

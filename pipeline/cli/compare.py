@@ -16,9 +16,9 @@ def run(argv: Sequence[str]) -> None:
     names, values = arguments.split_words(args.words, sys.maxsize)
 
     from pipeline.reports.listing import comparison_text
+    from pipeline.study.browse import compare
     from pipeline.tracking.read import record, records
     from pipeline.tracking.store import Store
-    from pipeline.workflows.browse import compare
 
     store = Store.at(values["store"])
     finished = (study.name for study in records(store) if study.find_selection())

@@ -35,7 +35,7 @@ def run(argv: Sequence[str]) -> None:
 
     settings = compose_experiment(name, args.words)
 
-    from pipeline.workflows.experiment import run_experiment
+    from pipeline.study.experiment import run_experiment
 
     print(f"Running {name}: {about[name]}", file=sys.stderr)
     arguments.emit(*run_experiment(name, settings, args.words), args.json)

@@ -17,9 +17,9 @@ def run(argv: Sequence[str]) -> None:
     names, values = arguments.split_words(args.words, 1)
 
     from pipeline.reports.text import counted
+    from pipeline.study.browse import export
     from pipeline.tracking.read import record
     from pipeline.tracking.store import Store
-    from pipeline.workflows.browse import export
 
     study = record(Store.at(values["store"]), names[0] if names else None)
     trials = export(study, args.output)

@@ -49,7 +49,7 @@ def run(argv: Sequence[str]) -> int:
         return 1
     except OSError as failure:
         said = redact(str(failure))
-        print(f"occam: {said}. Mend that, and run the same command again.", file=sys.stderr)
+        print(f"occam: {said}. Fix that, and run the same command again.", file=sys.stderr)
         return 1
     except KeyboardInterrupt as interrupt:
         print("\noccam: interrupted. Run the same command to carry on.", file=sys.stderr)

@@ -11,9 +11,9 @@ from pipeline import api
 from pipeline.cli.progress import Printer
 from pipeline.config.compose import compose, expand
 from pipeline.errors import InputError, OccamError, redact
+from pipeline.study.browse import compare
+from pipeline.study.plan import make_plan
 from pipeline.tracking.read import records
-from pipeline.workflows.browse import compare
-from pipeline.workflows.plan import make_plan
 
 MOST_STUDIES = 1000
 

@@ -22,9 +22,9 @@ def run(argv: Sequence[str]) -> None:
         raise InputError("--json takes stdout, so give -o OUT.csv for the predictions.")
 
     from pipeline.config.code import load_all
+    from pipeline.study.predict import predict_file
     from pipeline.tracking.read import record
     from pipeline.tracking.store import Store
-    from pipeline.workflows.predict import predict_file
 
     study = record(Store.at(values["store"]), names[0] if len(names) == 2 else None)
     codes = load_all({"model": values.get("model.build")})

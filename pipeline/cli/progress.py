@@ -7,8 +7,8 @@ import time
 
 from pipeline.api import Observer
 from pipeline.reports.text import counted, number, settings_line
-from pipeline.workflows.plan import Plan
-from pipeline.workflows.waves import Progress
+from pipeline.study.plan import Plan
+from pipeline.study.waves import Progress
 
 SECONDS_BETWEEN_LINES = 3.0
 

@@ -16,10 +16,10 @@ def run(argv: Sequence[str]) -> None:
     args = parser.parse_intermixed_args(argv)
     names, values = arguments.split_words(args.words, 1)
 
+    from pipeline.study.browse import check_destination
+    from pipeline.study.report import fetch_report, report_path
     from pipeline.tracking.read import record
     from pipeline.tracking.store import Store
-    from pipeline.workflows.browse import check_destination
-    from pipeline.workflows.report import fetch_report, report_path
 
     if args.output:
         check_destination(args.output, (".html", ".htm"))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.cli import arguments
-from pipeline.settings.own import CODE_KEYS
+from pipeline.settings.code import CODE_KEYS
 
 KEYS = ("workers", "data.path", "data.val_path", "data.test_path")
 

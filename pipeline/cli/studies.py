@@ -12,8 +12,8 @@ def run(argv: Sequence[str]) -> None:
     _, values = arguments.split_words(args.words, 0)
 
     from pipeline.reports.listing import studies_text
+    from pipeline.study.browse import studies
     from pipeline.tracking.store import Store
-    from pipeline.workflows.browse import studies
 
     store = Store.at(values["store"])
     found = studies(store)

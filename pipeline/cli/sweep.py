@@ -53,7 +53,7 @@ def run(argv: Sequence[str]) -> int:
     from pipeline import api
     from pipeline.cli.progress import Printer
     from pipeline.reports.text import answer_text
-    from pipeline.workflows.report import report_path
+    from pipeline.study.report import report_path
 
     study = api.sweep(settings=args.words, **where, observer=Printer(), started=started)
     report = report_path(study.store, study.name)

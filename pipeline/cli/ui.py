@@ -22,11 +22,11 @@ def run(argv: Sequence[str]) -> None:
         raise InputError(f"port must be a number up to 65535, or 0 for any; got {port!r}.")
 
     from pipeline.reports.text import table
+    from pipeline.study.browse import pages
     from pipeline.tracking import ui
     from pipeline.tracking.experiment import experiment_pages
     from pipeline.tracking.read import record
     from pipeline.tracking.store import Store
-    from pipeline.workflows.browse import pages
 
     store = Store.at(values["store"])
     name = names[0] if names else None

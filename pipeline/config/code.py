@@ -13,9 +13,9 @@ from types import ModuleType
 from typing import Any
 
 from pipeline.config.digest import Digest
-from pipeline.core.own import blamed
+from pipeline.custom import blamed
 from pipeline.errors import InputError, suggestion
-from pipeline.settings.own import CODE_KEYS, Code, Own
+from pipeline.settings.code import CODE_KEYS, Code, Custom
 from pipeline.settings.study import Settings
 
 Named = str | Callable[..., Any]  # FILE.py:NAME, MODULE:NAME or the function itself
@@ -32,10 +32,12 @@ def with_code(settings: Settings, functions: Mapping[str, Named]) -> Settings:
     """Load what freshly composed settings name, unless `functions` has it under the group."""
     loaded: dict[str, Any] = {}
     for group in CODE_KEYS:
-        if isinstance(own := getattr(settings, group), Own):
-            if not own.named:
-                raise InputError(f"{group}=custom needs your code. Add {own.key}=FILE.py:FUNCTION.")
-            loaded[group] = replace(own, source=load(group, functions.get(group, own.named)))
+        if isinstance(custom := getattr(settings, group), Custom):
+            if not custom.named:
+                raise InputError(
+                    f"{group}=custom needs your code. Add {custom.key}=FILE.py:FUNCTION."
+                )
+            loaded[group] = replace(custom, source=load(group, functions.get(group, custom.named)))
     return replace(settings, **loaded)
 
 
@@ -93,12 +95,12 @@ def _by_value(function: Any, modules: set[str]) -> bytes:
             return super().reducer_override(value)
 
     names = modules - cloudpickle.list_registry_pickle_by_value() - {"__main__"}
-    own = [sys.modules[name] for name in names if name in sys.modules]
+    by_value = [sys.modules[name] for name in names if name in sys.modules]
     try:
-        for module in own:
+        for module in by_value:
             cloudpickle.register_pickle_by_value(module)
         Pickler(pickled := BytesIO()).dump(function)
         return pickled.getvalue()
     finally:
-        for module in own:
+        for module in by_value:
             cloudpickle.unregister_pickle_by_value(module)

@@ -15,7 +15,7 @@ from pipeline.config import grammar
 from pipeline.config.folder import Folders
 from pipeline.errors import InputError
 from pipeline.settings.check import check, flatten
-from pipeline.settings.own import CODE_KEYS
+from pipeline.settings.code import CODE_KEYS
 from pipeline.settings.space import DOMAINS
 from pipeline.settings.study import Settings
 

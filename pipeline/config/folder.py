@@ -117,10 +117,10 @@ class Folders:
 
     def check(self, group: str, option: str) -> None:
         if option not in (options := self.options(group)):
-            mend = suggestion(option, options)
+            fix = suggestion(option, options)
             if group == "data" and Path(option).suffix:
-                mend = f"For a file, write data=table data.path={option} data.target=COLUMN."
-            raise InputError(f"{group} cannot be {option!r}. {mend}")
+                fix = f"For a file, write data=table data.path={option} data.target=COLUMN."
+            raise InputError(f"{group} cannot be {option!r}. {fix}")
 
 
 def _load(folders: list[Path], name: str, overrides: list[str]) -> DictConfig:

@@ -22,8 +22,8 @@ def parse(override: str) -> Override:
         # The parser's own words help only where a function of the grammar refused its arguments.
         reason = str(failure).splitlines()[0]
         reason = reason if "evaluating" in reason else "check its brackets and quotes"
-        mend = FORMS if override.startswith("space.") else "Write settings as key=value."
-        raise InputError(f"Cannot read {override!r}: {reason}. {mend}") from None
+        fix = FORMS if override.startswith("space.") else "Write settings as key=value."
+        raise InputError(f"Cannot read {override!r}: {reason}. {fix}") from None
 
 
 def dimension(name: str, given: Any) -> Dimension:

@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from pipeline.core.backend import Backend, Op, Tensor
-from pipeline.core.split import Array
 from pipeline.settings.space import Params
+from pipeline.split import Array
 
 
 @dataclass

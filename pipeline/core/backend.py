@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from pipeline.core.split import Array
+from pipeline.split import Array
 
 Tensor = Any  # a numpy array or a torch tensor
 Op = Callable[[], object]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pipeline.core import losses
-from pipeline.core.split import Array, Split
-from pipeline.core.trial import Fit, Score, Trial
+from pipeline.split import Array, Split
+from pipeline.trial import Fit, Score, Trial
 
 
 def constant(split: Split) -> Fit:

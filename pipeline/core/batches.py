@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.core.architecture import Architecture
 from pipeline.core.backend import Backend
-from pipeline.core.split import Array, Split
+from pipeline.split import Array, Split
 
 
 @dataclass(frozen=True)

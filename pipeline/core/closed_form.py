@@ -8,9 +8,9 @@ import numpy as np
 from pipeline.core import losses
 from pipeline.core.regularizers import build_regularizer
 from pipeline.core.ridge import Ridge
-from pipeline.core.split import Array, Fold, Split
-from pipeline.core.trial import Fit, Recipe, Score, Stack, Weights
 from pipeline.settings.space import Params
+from pipeline.split import Array, Fold, Split
+from pipeline.trial import Fit, Recipe, Score, Stack, Weights
 
 
 def features(x: Array, params: Params) -> Array:

@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from pipeline.core import own
+from pipeline import custom
 from pipeline.core.backend import Backend, NumpyBackend, TorchBackend
 from pipeline.core.forward import Forward
 from pipeline.core.module import OwnModule, seeded
-from pipeline.core.split import Array, Split
 from pipeline.core.trainer import member_bytes, train
-from pipeline.core.trial import Fit, Recipe, Stack, Weights
 from pipeline.settings.model import CustomModel
 from pipeline.settings.space import Params
+from pipeline.split import Array, Split
+from pipeline.trial import Fit, Recipe, Stack, Weights
 
 TOGETHER = 2**27  # the bytes of members that step together
 STEP_SECONDS = 1.2e-4  # torch's own overhead for one member
@@ -34,11 +34,11 @@ class OwnModel:
     def _net(self, params: Params, features: int, outputs: int) -> Iterator[OwnModule]:
         """The trial's architecture. What fails while it is in use is blamed on the user's code."""
         model = self.settings
-        given = {key: params[key] for key in own.keywords(model, params) if key in params}
-        make = partial(own.function(model), features, outputs, **given)
+        given = {key: params[key] for key in custom.keywords(model, params) if key in params}
+        make = partial(custom.function(model), features, outputs, **given)
         shown = "".join(f", {key}={value!r}" for key, value in given.items())
         call = f"inputs={features}, outputs={outputs}{shown}"
-        with own.blamed(f"{model.key}={model.named} failed with {call}"):
+        with custom.blamed(f"{model.key}={model.named} failed with {call}"):
             yield OwnModule(make, features, outputs, model.dtype, model.vmap)
 
     def _sizes(self, params: Params, split: Split) -> tuple[int, int, int]:

@@ -9,7 +9,7 @@ from pipeline.core.backend import Backend, Tensor
 from pipeline.core.batches import Batches, Shuffle
 from pipeline.core.optimizers import Optimizer, schedule
 from pipeline.core.regularizers import Regularizer
-from pipeline.core.split import Array
+from pipeline.split import Array
 
 STAGED = 500_000  # input values gathered ahead, so that gathering costs few calls
 MOST_STEPS = 256  # in one call of `advance`

@@ -8,9 +8,9 @@ from pipeline.core.custom import OwnModel
 from pipeline.core.gradient import GradientModel
 from pipeline.core.models import build_model
 from pipeline.core.network import Network
-from pipeline.core.split import Array
-from pipeline.core.trial import Recipe, Weights
 from pipeline.settings.space import Params
+from pipeline.split import Array
+from pipeline.trial import Recipe, Weights
 
 
 class Legendre(nn.Module):

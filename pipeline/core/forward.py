@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.core.architecture import Architecture, Pass
 from pipeline.core.backend import Backend, Tensor
 from pipeline.core.losses import ensemble
-from pipeline.core.split import Array
+from pipeline.split import Array
 
 TILE = 512  # rows at a time
 

@@ -8,11 +8,11 @@ import numpy as np
 from pipeline.core.backend import Backend, NumpyBackend, TorchBackend
 from pipeline.core.forward import Forward
 from pipeline.core.network import Network
-from pipeline.core.split import Array, Split
 from pipeline.core.trainer import member_bytes, train
-from pipeline.core.trial import Fit, Recipe, Stack, Weights
 from pipeline.settings.model import NetworkModel
 from pipeline.settings.space import Params
+from pipeline.split import Array, Split
+from pipeline.trial import Fit, Recipe, Stack, Weights
 
 # Below this many multiplications in a layer, converting to bfloat16 costs more than it saves.
 WORTH_REDUCING = 96 * 96 * 100

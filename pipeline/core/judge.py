@@ -10,8 +10,8 @@ from pipeline.core.architecture import Architecture
 from pipeline.core.backend import Backend
 from pipeline.core.batches import TargetScale
 from pipeline.core.forward import Forward
-from pipeline.core.split import Array, Rows, Split
 from pipeline.core.stopping import Watch
+from pipeline.split import Array, Rows, Split
 
 CURVE_ROWS = 512  # the curves of E_in and E_out use an even sample of at most this many rows
 DIVERGED = 1e9  # times the loss of predicting zero

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.core.split import Array, Split
+from pipeline.split import Array, Split
 
 # Student's 97.5% quantile as a series in 1 / freedom, which spares importing scipy.
 STUDENT_95 = (1.95996, 2.37227, 2.82250, 2.55585, 1.58953)

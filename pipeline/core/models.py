@@ -6,9 +6,9 @@ import numpy as np
 
 from pipeline.core.closed_form import ClosedForm
 from pipeline.core.gradient import GradientModel
-from pipeline.core.split import Split
-from pipeline.core.trial import Fit, Model, Recipe, Stack, Trial
 from pipeline.settings.model import CustomModel, LinearModel, ModelSettings
+from pipeline.split import Split
+from pipeline.trial import Fit, Model, Recipe, Stack, Trial
 
 
 def is_closed_form(model: ModelSettings) -> bool:

@@ -22,8 +22,8 @@ from pipeline.core.architecture import Pass
 from pipeline.core.backend import Backend, Tensor
 from pipeline.core.module_steps import Member, Steps, fresh, tensors_of
 from pipeline.core.regularizers import FREE
-from pipeline.core.split import Array
 from pipeline.settings.space import Params
+from pipeline.split import Array
 
 # vmap saves calls and adds copies. On a CPU it wins below this many activations in a member.
 WORTH_STACKING = 20_000

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import nn
 
-from pipeline.core.split import Array
+from pipeline.split import Array
 
 if TYPE_CHECKING:
     from pipeline.core.module import OwnModule

@@ -14,8 +14,8 @@ from pipeline.core import layers
 from pipeline.core.architecture import Pass
 from pipeline.core.backend import Backend, Op, Tensor, assign
 from pipeline.core.regularizers import FREE
-from pipeline.core.split import Array
 from pipeline.settings.space import Params
+from pipeline.split import Array
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from pipeline.core.backend import Backend, Tensor
-from pipeline.core.split import Array
 from pipeline.settings.model import BaseModel
+from pipeline.split import Array
 
 WARMUP = 0.05  # the share of a cosine schedule over which the rate rises
 

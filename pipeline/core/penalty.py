@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from pipeline.core import own
+from pipeline import custom
 from pipeline.core.regularizers import WeightDecay
 from pipeline.settings.model import CustomRegularizer
 
@@ -29,8 +29,8 @@ class OwnPenalty(WeightDecay):
         # to its place among its neighbours.
         padded = torch.nn.functional.pad(given, (0, -given.shape[1] % 64), value=1).detach()
         keys = {key: torch.as_tensor(value, dtype=given.dtype) for key, value in swept.items()}
-        with own.blamed(f"{chosen.key}={chosen.named} failed"), torch.set_grad_enabled(slope):
-            result = own.function(chosen)(padded.requires_grad_(slope), **keys)
+        with custom.blamed(f"{chosen.key}={chosen.named} failed"), torch.set_grad_enabled(slope):
+            result = custom.function(chosen)(padded.requires_grad_(slope), **keys)
             if not isinstance(result, torch.Tensor) or result.shape != padded.shape:
                 raise TypeError("it must return each weight's own penalty, in a tensor like w")
             if slope:  # where there is none, as for √|w| at 0, a weight feels no pull

@@ -5,9 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from pipeline.core.split import Array
 from pipeline.errors import InputError
 from pipeline.settings import model as settings
+from pipeline.split import Array
 
 FREE = -1  # the degree of an entry that no regularizer touches
 

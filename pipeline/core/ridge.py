@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.core.split import Array
+from pipeline.split import Array
 
 EPS = float(np.finfo(float).eps)
 WELL_CONDITIONED = 1e-6  # the least ratio of singular values at which the quick SVD is trusted

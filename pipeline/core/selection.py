@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.core.split import Array
-from pipeline.core.trial import Score
 from pipeline.settings.space import DOMAINS, Choice, Dimension, Interval, Params, ends
 from pipeline.settings.study import Rule
+from pipeline.split import Array
+from pipeline.trial import Score
 
 RESAMPLES = 1000
 FEWEST_BLOCKS = 6  # fewer all favour one of two equal models more than 2.5% of the time

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.core.trial import Score, Status, Trial
 from pipeline.settings.search import Pruner, Stopping
+from pipeline.trial import Score, Status, Trial
 
 
 def checkpoints(budget: int, count: int) -> list[int]:

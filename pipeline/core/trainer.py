@@ -12,9 +12,9 @@ from pipeline.core.engine import MOST_STEPS, Engine, Members, Problem
 from pipeline.core.judge import History, Judge
 from pipeline.core.optimizers import build_optimizer
 from pipeline.core.regularizers import build_regularizer
-from pipeline.core.split import Array, Split
 from pipeline.core.stopping import Watch
-from pipeline.core.trial import Fit, Score, Stack
+from pipeline.split import Array, Split
+from pipeline.trial import Fit, Score, Stack
 
 NEGLIGIBLE = 1e-24
 

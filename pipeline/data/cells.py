@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from pipeline.core.split import Array
 from pipeline.errors import InputError
+from pipeline.split import Array
 
 MISSING = frozenset(
     {"", "?", "na", "n/a", "n.a", "nan", "-nan", "nat", "null", "<na>", "\\n", "#n/a", "#na"}

@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pipeline.core.split import Array
 from pipeline.data import cells, dates
 from pipeline.data.cells import GLANCE
 from pipeline.data.encoder import MIN_LEVEL_ROWS
 from pipeline.data.schema import Column, Kind, name_key
+from pipeline.split import Array
 
 MAX_LEVELS = 100
 ROW_NUMBER = "row number"

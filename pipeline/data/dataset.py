@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.core.split import Array, Fold, Rows, Scaling, Split
 from pipeline.data import splits, synthetic
 from pipeline.data.encoder import Encoder
 from pipeline.data.sample import Sample, fingerprint
 from pipeline.data.schema import Schema
 from pipeline.errors import InputError
 from pipeline.settings.data import BundledData, DataSettings, TableData, Validation
+from pipeline.split import Array, Fold, Rows, Scaling, Split
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pipeline.core.split import Array
 from pipeline.data.cells import NO_NUMBER, categories, per_row, unreadable
 from pipeline.errors import InputError
+from pipeline.split import Array
 
 PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
 SERIALS = (30_000, 55_000)  # a spreadsheet's numbers for the years 1982 to 2050

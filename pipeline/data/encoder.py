@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.core.split import Array, Scaling
 from pipeline.data.schema import Schema
+from pipeline.split import Array, Scaling
 
 MIN_LEVEL_ROWS = 2  # a category with fewer training rows counts as "other"
 CLIP = 3.0

@@ -7,11 +7,11 @@ import re
 import numpy as np
 import pandas as pd
 
-from pipeline.core.split import Array, Task
 from pipeline.data import cells
 from pipeline.data.columns import kind_of
 from pipeline.data.schema import Label, name_key
 from pipeline.errors import InputError
+from pipeline.split import Array, Task
 
 MAX_CLASSES = 200
 

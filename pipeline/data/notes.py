@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pipeline.core.split import Array, Task
 from pipeline.data.columns import is_named_id
 from pipeline.data.schema import Column, Schema
+from pipeline.split import Array, Task
 
 LEAK_ROWS = 5000
 SHOWN = 12

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pipeline.core.split import Array
 from pipeline.data import cells, columns, copies, dates, labels
 from pipeline.data.sample import fingerprint
 from pipeline.data.schema import Column, Kind, Schema, locate, position_of, select
 from pipeline.data.splits import Units
 from pipeline.errors import InputError
 from pipeline.settings.data import Names, TableData, Validation
+from pipeline.split import Array
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.core.split import Array, Task
 from pipeline.data.schema import Schema
 from pipeline.data.splits import Units
+from pipeline.split import Array, Task
 
 
 @dataclass(frozen=True, kw_only=True)

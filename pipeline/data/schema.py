@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from pipeline.core.split import Array
 from pipeline.errors import InputError, suggestion
+from pipeline.split import Array
 
 if TYPE_CHECKING:
     import pandas as pd

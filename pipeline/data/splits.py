@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.core.split import MAX_BLOCKS, Array
 from pipeline.errors import InputError
 from pipeline.settings.data import Validation
+from pipeline.split import MAX_BLOCKS, Array
 
 HOLDOUT_ABOVE = 50_000
 MAX_LOO_FOLDS = 256
@@ -97,10 +97,10 @@ def check_enough(units: Units, kind: str, validation: Validation) -> None:
         what = (
             "groups" if validation.group else "distinct times" if units.ordered else "distinct rows"
         )
-        mend = "Lower validation.folds or add rows." if kind == "kfold" else "Add rows."
+        fix = "Lower validation.folds or add rows." if kind == "kfold" else "Add rows."
         raise InputError(
             f"Too few rows: validation={kind} needs at least {needed} {what} besides the test "
-            f"rows, and there are {units.count}. {mend}"
+            f"rows, and there are {units.count}. {fix}"
         )
 
 

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from pipeline.core import own
-from pipeline.core.split import Array
+from pipeline import custom
 from pipeline.data import targets
 from pipeline.data.sample import Sample, fingerprint
 from pipeline.data.schema import Column, Schema
 from pipeline.data.splits import Units, stream
 from pipeline.errors import InputError
 from pipeline.settings.data import CustomData, LegendreData, SyntheticData, XorData
+from pipeline.split import Array
 
 
 def draw(data: SyntheticData, seed: int) -> Sample:
@@ -25,7 +25,7 @@ def draw(data: SyntheticData, seed: int) -> Sample:
         x = nodes[np.arange(data.n) % 4]
     elif isinstance(data, CustomData):
         names = ["x"] if data.inputs == 1 else [f"x{i + 1}" for i in range(data.inputs)]
-        truth, (nodes, weights) = partial(_own_target, data), _cubature(data.inputs)
+        truth, (nodes, weights) = partial(_custom_target, data), _cubature(data.inputs)
         x = stream(seed, "x").uniform(-1, 1, (data.n, data.inputs))
         data = replace(data, function=None)  # its digest counts, not the place of its file
     else:
@@ -55,9 +55,9 @@ def draw(data: SyntheticData, seed: int) -> Sample:
     )
 
 
-def _own_target(data: CustomData, x: Array) -> Array:
-    with own.blamed(f"{data.key}={data.named} failed"):
-        y = np.asarray(own.function(data)(x.copy()), dtype=float)
+def _custom_target(data: CustomData, x: Array) -> Array:
+    with custom.blamed(f"{data.key}={data.named} failed"):
+        y = np.asarray(custom.function(data)(x.copy()), dtype=float)
     if y.shape not in ((len(x),), (len(x), 1)) or not np.isfinite(y).all():
         found = f"shape {list(y.shape)}" if np.isfinite(y).all() else "NaN or infinity"
         raise InputError(

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from pipeline.core.split import Array
 from pipeline.data import copies, labels, sources
 from pipeline.data.notes import describe
 from pipeline.data.reader import Reader
@@ -17,6 +16,7 @@ from pipeline.data.schema import Schema
 from pipeline.data.splits import Units, stream
 from pipeline.errors import InputError
 from pipeline.settings.data import BundledData, TableData, Validation
+from pipeline.split import Array
 
 MIN_ROWS = 10
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.polynomial.legendre import leggauss, legvander
 
-from pipeline.core.split import Array
+from pipeline.split import Array
 
 XOR_CORNERS = ((0.0, 0.0), (0.0, 1.0), (1.0, 0.0), (1.0, 1.0))
 

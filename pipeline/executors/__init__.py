@@ -3,8 +3,8 @@
 from collections.abc import Generator, Sequence
 from typing import Protocol
 
-from pipeline.core.split import Split
-from pipeline.core.trial import Fit, Stack
+from pipeline.split import Split
+from pipeline.trial import Fit, Stack
 
 
 class Executor(Protocol):

@@ -15,9 +15,9 @@ from queue import LifoQueue
 from threading import Lock
 from weakref import ReferenceType, ref
 
-from pipeline.core.split import Split
-from pipeline.core.trial import Fit, Stack
 from pipeline.errors import OccamError
+from pipeline.split import Split
+from pipeline.trial import Fit, Stack
 
 ATTEMPTS = 3
 ONE_THREAD = dict.fromkeys(

@@ -21,10 +21,10 @@ from threadpoolctl import threadpool_limits
 
 from pipeline import __version__
 from pipeline.core.models import build_model
-from pipeline.core.split import Split
-from pipeline.core.trial import Fit, Stack
 from pipeline.errors import InputError, OccamError, root_cause
 from pipeline.executors.worker import answer
+from pipeline.split import Split
+from pipeline.trial import Fit, Stack
 
 RETRIES = 5
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}

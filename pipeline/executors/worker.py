@@ -8,9 +8,9 @@ from queue import SimpleQueue
 from threading import Thread
 
 from pipeline.core.models import fit_stack
-from pipeline.core.split import Split
-from pipeline.core.trial import Fit, Stack
 from pipeline.errors import OccamError
+from pipeline.split import Split
+from pipeline.trial import Fit, Stack
 
 
 def _listen(inbox: SimpleQueue[Split | Stack]) -> None:

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from numpy.polynomial.legendre import legvander
 
 from pipeline.core.ridge import Ridge
-from pipeline.core.split import Array
 from pipeline.data import targets
 from pipeline.experiments.drawing import X, legend_below
 from pipeline.experiments.monte_carlo import Batch, Estimate, collect, mean
@@ -18,6 +17,7 @@ from pipeline.experiments.polynomials import resized
 from pipeline.experiments.result import Result, Row, Table
 from pipeline.reports import style
 from pipeline.settings.experiments import BiasVariance
+from pipeline.split import Array
 
 # (bias, variance) by (model, λ), for two points without noise.
 PUBLISHED = {("constant", 0): (0.50, 0.25), ("line", 0): (0.21, 1.69), ("line", 0.1): (0.23, 0.33)}

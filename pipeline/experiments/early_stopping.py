@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from pipeline.core.split import Array, Rows, Split
-from pipeline.core.trial import Fit, Recipe, Stack, Trial
 from pipeline.data import targets
 from pipeline.experiments import networks
 from pipeline.experiments.drawing import X, point, scene
@@ -18,6 +16,8 @@ from pipeline.reports import style
 from pipeline.settings.experiments import EarlyStopping
 from pipeline.settings.model import L2
 from pipeline.settings.search import Stopping
+from pipeline.split import Array, Rows, Split
+from pipeline.trial import Fit, Recipe, Stack, Trial
 
 CHECKPOINTS = 150
 STOPS = ("validation", "best", "last")

@@ -7,8 +7,6 @@ from contextlib import closing
 import numpy as np
 
 from pipeline.core.models import build_model
-from pipeline.core.split import Array, Fold, Rows, Split
-from pipeline.core.trial import Fit, Recipe, Stack
 from pipeline.data import targets
 from pipeline.errors import OccamError
 from pipeline.executors.local import LocalExecutor
@@ -16,6 +14,8 @@ from pipeline.experiments.monte_carlo import Batch
 from pipeline.settings.experiments import SineNetwork
 from pipeline.settings.model import NetworkModel
 from pipeline.settings.space import Params
+from pipeline.split import Array, Fold, Rows, Split
+from pipeline.trial import Fit, Recipe, Stack
 
 PLAIN = NetworkModel(kind="plain_mlp", scaling="none", batch_size="full", precision="float32")
 

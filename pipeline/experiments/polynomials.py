@@ -8,9 +8,9 @@ from numpy.polynomial.legendre import legvander
 from numpy.typing import ArrayLike
 
 from pipeline.core.ridge import Ridge
-from pipeline.core.split import Array
 from pipeline.data import targets
 from pipeline.experiments.monte_carlo import Batch
+from pipeline.split import Array
 
 ALL = slice(None)
 

@@ -9,7 +9,6 @@ from numpy.polynomial.legendre import legvander
 from scipy.special import ndtr
 from scipy.stats import rankdata
 
-from pipeline.core.split import Array
 from pipeline.data import targets
 from pipeline.experiments.drawing import (
     E_IN,
@@ -25,6 +24,7 @@ from pipeline.experiments.polynomials import Problems
 from pipeline.experiments.result import Result, Table
 from pipeline.reports import style
 from pipeline.settings.experiments import Proxies
+from pipeline.split import Array
 
 PROXIES = ("E_in", "E_aug", "E_val", "E_out")  # the last is the oracle
 NODES = 1024  # a classifier's error jumps, so quadrature needs many

@@ -7,8 +7,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pipeline.core.regularizers import Tikhonov, WeightDecay
-from pipeline.core.split import Array
-from pipeline.core.trial import Recipe, Stack, Trial
 from pipeline.experiments import networks
 from pipeline.experiments.drawing import E_OUT, band, hypotheses, legend_below, point
 from pipeline.experiments.monte_carlo import Batch, Estimate, average, mean
@@ -18,6 +16,8 @@ from pipeline.reports import style
 from pipeline.settings.experiments import Regularizers
 from pipeline.settings.model import L2, RegularizerSettings, WeightElimination
 from pipeline.settings.search import Stopping
+from pipeline.split import Array
+from pipeline.trial import Recipe, Stack, Trial
 
 LAMS = np.geomspace(1e-4, 1e5, 91)
 PENALTIES = {

@@ -8,8 +8,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pipeline.core.models import group
-from pipeline.core.split import Array, Rows
-from pipeline.core.trial import Fit, Recipe, Stack, Trial
 from pipeline.data import targets
 from pipeline.experiments import networks
 from pipeline.experiments.drawing import legend_below
@@ -20,6 +18,8 @@ from pipeline.settings.experiments import Xor
 from pipeline.settings.model import L2
 from pipeline.settings.search import Stopping
 from pipeline.settings.space import Params
+from pipeline.split import Array, Rows
+from pipeline.trial import Fit, Recipe, Stack, Trial
 
 # By (depth, width): an independent computation in torch, from 30 and from 100 starts.
 REFERENCE = {(4, 100): 1.0, (1, 2): 0.21}

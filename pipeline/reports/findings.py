@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pipeline.core.split import Array
-from pipeline.core.trial import Fit
 from pipeline.settings.space import Space, is_swept
+from pipeline.split import Array
+from pipeline.trial import Fit
 
 SIZES = ("depth", "width", "order")  # the keys that set a model's size
 

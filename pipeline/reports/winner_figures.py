@@ -6,10 +6,10 @@ import numpy as np
 
 from pipeline.core.judge import CURVE_ROWS
 from pipeline.core.selection import choose
-from pipeline.core.trial import Fit
 from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid
 from pipeline.reports.findings import Curve, Findings, Predictions
 from pipeline.reports.text import ERRORS, counted, number, symbol
+from pipeline.trial import Fit
 
 MOST_CLASSES = 12
 

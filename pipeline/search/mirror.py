@@ -17,10 +17,10 @@ from optuna.storages.journal import (
 )
 from optuna.trial import TrialState
 
-from pipeline.core.trial import Fit
 from pipeline.errors import InputError, OccamError, StoreError, root_cause
 from pipeline.search.space import distribution, quiet
 from pipeline.settings.space import Space
+from pipeline.trial import Fit
 
 OWNER = "occam"
 STATES = {
@@ -93,12 +93,12 @@ class Mirror:
         except OccamError:
             raise
         except Exception as failure:  # each database driver raises its own
-            place, mend = str(self._where), "the disk has room and that the store is writable"
+            place, fix = str(self._where), "the disk has room and that the store is writable"
             if isinstance(self._where, str):
                 place = place.partition("?")[0]
-                mend = "it is running, tracking.optuna is right and its driver is installed"
+                fix = "it is running, tracking.optuna is right and its driver is installed"
             raise StoreError(
-                f"Cannot use Optuna at {place}: {root_cause(failure)}. Check that {mend}."
+                f"Cannot use Optuna at {place}: {root_cause(failure)}. Check that {fix}."
             ) from None
 
 

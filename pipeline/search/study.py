@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import optuna
 
-from pipeline.core.trial import Score
 from pipeline.search.space import at_share, distribution, grid_point, quiet
 from pipeline.settings.search import Sampler
 from pipeline.settings.space import Params, Space, is_swept
+from pipeline.trial import Score
 
 
 class Search:

@@ -7,7 +7,7 @@ from annotated_types import Ge, Le
 
 from pipeline.errors import InputError
 from pipeline.settings.base import Checked, Count, NonNegative, Share
-from pipeline.settings.own import Own
+from pipeline.settings.code import Custom
 
 MAX_ROWS = 10_000_000
 
@@ -44,7 +44,7 @@ class XorData(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CustomData(Own):
+class CustomData(Custom):
     """The user's own f on [−1, 1]^inputs, plus normal noise."""
 
     group: ClassVar[str] = "data"

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from annotated_types import Ge, Le
 
 from pipeline.settings.base import Checked, Count, NonNegative, Share
-from pipeline.settings.own import Own
+from pipeline.settings.code import Custom
 from pipeline.settings.space import Space
 
 Auto = Literal["auto"]
@@ -59,7 +59,7 @@ class LinearModel(BaseModel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CustomModel(BaseModel, Own):
+class CustomModel(BaseModel, Custom):
     group: ClassVar[str] = "model"
     kind: Literal["custom"] = "custom"
     build: str | None = None
@@ -91,7 +91,7 @@ class WeightElimination(BaseRegularizer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CustomRegularizer(BaseRegularizer, Own):
+class CustomRegularizer(BaseRegularizer, Custom):
     group: ClassVar[str] = "regularizer"
     kind: Literal["custom"] = "custom"
     penalty: str | None = None

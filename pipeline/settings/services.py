@@ -36,7 +36,7 @@ def checked_address(address: str, key: str, schemes: tuple[str, ...]) -> str:
     """The address as the libraries take it. A message never repeats it, as it may not parse."""
     if "://" not in address or scheme(address) not in schemes:
         known = ", ".join(f"{name}://" for name in schemes if name != "postgres")
-        raise InputError(f"{key} must begin with one of {known}. Mend it, or leave it unset.")
+        raise InputError(f"{key} must begin with one of {known}. Fix it, or leave it unset.")
     if scheme(address) == "sqlite":
         return address
     try:

@@ -50,14 +50,14 @@ def guarded(store: "Store") -> Iterator[None]:
     except Exception as failure:  # MLflow, SQLAlchemy, requests and each driver raise their own
         cause = root_cause(failure)
         raise StoreError(
-            f"Cannot use MLflow at {store.place}: {cause}. {_mend(store, cause)}"
+            f"Cannot use MLflow at {store.place}: {cause}. {_fix(store, cause)}"
         ) from None
     finally:
         for key in added:  # the caller's own use of MLflow keeps its defaults
             os.environ.pop(key, None)
 
 
-def _mend(store: "Store", cause: str) -> str:
+def _fix(store: "Store", cause: str) -> str:
     if "psycopg" in cause and "module" in cause:
         return "Install the driver. In Occam's checkout: pip install '.[postgres]'."
     if "database schema" in cause:

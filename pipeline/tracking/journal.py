@@ -17,8 +17,8 @@ from zipfile import ZipFile
 import numpy as np
 from filelock import FileLock, Timeout
 
-from pipeline.core.trial import Fit, Score, Trial
 from pipeline.errors import InputError, StoreError
+from pipeline.trial import Fit, Score, Trial
 
 HEADER = "study"
 SET_ASIDE = "deleted-"

@@ -10,11 +10,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pipeline.core.trial import Fit, Score, Trial
 from pipeline.errors import InputError, OccamError, StoreError, suggestion
 from pipeline.settings.check import nest
 from pipeline.tracking import fields
 from pipeline.tracking.store import Store, check_format
+from pipeline.trial import Fit, Score, Trial
 
 BOOKKEEPING = ("E_val_se", "step", "steps_run", "log10_lam")
 

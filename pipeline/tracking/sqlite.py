@@ -87,7 +87,7 @@ def create(path: Path, exists: Callable[[], bool]) -> None:
             draft.unlink(missing_ok=True)
 
 
-def hurry(path: Path) -> None:
+def enable_wal(path: Path) -> None:
     """Write through a log. MLflow commits four times a run, and each would wait for the disk."""
     disks = [
         disk for disk in psutil.disk_partitions(all=True) if path.is_relative_to(disk.mountpoint)
@@ -97,7 +97,7 @@ def hurry(path: Path) -> None:
     _set_journal(path, "WAL" if local else "DELETE", patience=2)
 
 
-def settle(path: Path) -> None:
+def disable_wal(path: Path) -> None:
     """Back to one plain file, which opens read-only or on any disk, unless others have it open."""
     _set_journal(path, "DELETE", patience=0)
 

@@ -132,4 +132,4 @@ class Store:
         if not self.remote and self.exists():
             from pipeline.tracking import sqlite
 
-            (sqlite.hurry if many else sqlite.settle)(self.database)
+            (sqlite.enable_wal if many else sqlite.disable_wal)(self.database)

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pipeline.core.trial import Fit
 from pipeline.errors import InputError
 from pipeline.settings.check import flatten
 from pipeline.tracking import fields
 from pipeline.tracking.names import Name
 from pipeline.tracking.read import Record, pages
 from pipeline.tracking.store import FORMAT, load_mlflow
+from pipeline.trial import Fit
 
 SHORT = {"lam": "λ", "iterations": "steps"}
 STAR = "★ "  # before the name of the winner

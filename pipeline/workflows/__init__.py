@@ -1,1 +1,1 @@
-"""Sweep, select, reproduce and predict: the only place where the parts meet."""
+"""Where format 1 models look for their loader."""

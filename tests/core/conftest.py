@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.core.split import Fold, Rows, Split
+from pipeline.split import Fold, Rows, Split
 
 
 @pytest.fixture

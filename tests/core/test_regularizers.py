@@ -10,11 +10,11 @@ from scipy.optimize import minimize
 from pipeline.core.models import fit_stack
 from pipeline.core.network import Network
 from pipeline.core.trainer import member_rng
-from pipeline.core.trial import Recipe, Stack, Trial
 from pipeline.data.dataset import load
 from pipeline.settings.data import LegendreData, SineData, Validation
 from pipeline.settings.model import L2, LinearModel, NetworkModel, Tikhonov, WeightElimination
 from pipeline.settings.search import Stopping
+from pipeline.trial import Recipe, Stack, Trial
 
 ORDER = 5
 Q = np.arange(ORDER + 1)

@@ -5,9 +5,9 @@ from sklearn import metrics
 from pipeline.core import losses
 from pipeline.core.selection import Bootstrap, choose, widened
 from pipeline.core.stopping import checkpoints, pruning_bars
-from pipeline.core.trial import Score, Trial
 from pipeline.settings.search import Pruner, Stopping
 from pipeline.settings.space import Choice, Interval
+from pipeline.trial import Score, Trial
 
 
 def score(number, lam, E_val, status="complete", curve=()):

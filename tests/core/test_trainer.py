@@ -12,9 +12,9 @@ from pipeline.core.engine import Engine
 from pipeline.core.models import build_model, fit_stack
 from pipeline.core.network import Network
 from pipeline.core.trainer import member_rng, train
-from pipeline.core.trial import Recipe, Stack, Trial
 from pipeline.settings.model import L2, NetworkModel
 from pipeline.settings.search import Stopping
+from pipeline.trial import Recipe, Stack, Trial
 
 MIXED = [  # depth, width, λ, iterations, lr
     (1, 5, 0.0, 30, 0.05),

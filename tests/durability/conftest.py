@@ -25,5 +25,5 @@ def finished(occam, whole):
 @pytest.fixture(autouse=True)
 def briskly(monkeypatch):
     """Reports have their own tests, and nothing here is worth retrying for seconds."""
-    monkeypatch.setattr("pipeline.workflows.publish.write_report", lambda *_: None)
-    monkeypatch.setattr("pipeline.workflows.recorder.SECONDS_FOR_LAST_TRIES", 0)
+    monkeypatch.setattr("pipeline.study.publish.write_report", lambda *_: None)
+    monkeypatch.setattr("pipeline.study.recorder.SECONDS_FOR_LAST_TRIES", 0)

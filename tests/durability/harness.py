@@ -10,10 +10,10 @@ import optuna
 import psutil
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
+from pipeline.study.predict import delivered
 from pipeline.tracking.journal import Journal
 from pipeline.tracking.read import pages, record
 from pipeline.tracking.store import Store
-from pipeline.workflows.predict import delivered
 
 NETWORK = [
     *("name=study", "trials=12", "sampler.wave=4", "sampler.startup=4", "workers=2"),

@@ -168,7 +168,7 @@ def test_optuna_and_its_dashboard_open_the_study(finished):
 
 
 def test_a_trial_too_large_for_memory_is_refused_before_anything_is_written(occam, monkeypatch):
-    monkeypatch.setattr("pipeline.workflows.plan.free_memory", lambda: 10**8)
+    monkeypatch.setattr("pipeline.study.plan.free_memory", lambda: 10**8)
     code, _, err = occam.run("sweep", "space.width=2048", "space.depth=4")
     assert (code, "Lower space.width or space.depth" in err) == (2, True), err
     assert [path.name for path in occam.store.iterdir()] == ["mlflow.db"]

@@ -79,10 +79,10 @@ def test_trials_left_out_by_a_timeout_take_their_places_later(occam, whole, monk
             if fits[0].score.trial.number == 2:
                 return
 
-    from pipeline.workflows.sweep import waves as real
+    from pipeline.study.sweep import waves as real
 
     with monkeypatch.context() as patch:
-        patch.setattr("pipeline.workflows.sweep.waves", with_a_gap)
+        patch.setattr("pipeline.study.sweep.waves", with_a_gap)
         assert occam("sweep", *RIDGE)["trials"] == occam("select")["trials"] == 3
     assert [trial.user_attrs["trial"] for trial in optuna_study(occam.store).trials] == [0, 1, 3]
     occam("sweep", *RIDGE)

@@ -90,7 +90,7 @@ def test_a_search_that_timed_out_says_so(report):
     assert answer["trials"] < 32 and "The timeout ended the search" in page.parts["advice"]
 
 
-def test_own_model_with_keys_of_its_own(report, tmp_path):
+def test_custom_model_with_keys_of_its_own(report, tmp_path):
     (tmp_path / "net.py").write_text(OWN)
     _, page = report(
         *("model=custom", f"model.build={tmp_path / 'net.py'}:build", "sampler=grid"),

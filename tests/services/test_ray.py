@@ -9,10 +9,10 @@ import psutil
 import pytest
 
 from pipeline.config.compose import compose
-from pipeline.core.trial import Stack, Trial
 from pipeline.errors import OccamError
 from pipeline.executors.ray import LOOPBACK, _needs
-from pipeline.workflows.plan import make_plan
+from pipeline.study.plan import make_plan
+from pipeline.trial import Stack, Trial
 from tests.durability.harness import (
     NETWORK,
     alive,
@@ -113,7 +113,7 @@ def test_a_wrong_address_fails_before_anything_is_made(occam):
 
 
 def test_memory_is_weighed_against_the_nodes_and_not_the_driver(monkeypatch):
-    monkeypatch.setattr("pipeline.workflows.plan.free_memory", lambda: 10**6)
+    monkeypatch.setattr("pipeline.study.plan.free_memory", lambda: 10**6)
     plan = make_plan(compose(["executor=ray", "space.width=2048", "space.depth=4"]))
     params = {"depth": 4, "width": 2048, "lam": 1.0, "iterations": 1, "lr": 0.1, "frequency": 1.0}
     stack = Stack(plan.recipe, (Trial(0, params),))

@@ -97,11 +97,11 @@ def test_every_command_works_on_a_server(occam, whole, line, monkeypatch, tmp_pa
 
 
 def test_the_record_catches_up_when_the_server_comes_back(occam, whole, line, caplog, monkeypatch):
-    def mend():
+    def fix():
         until(lambda: "the record will catch up" in caplog.text)
         line.cut = False
 
-    observer = At(occam.store, "back", {1: lambda: setattr(line, "cut", True), 5: mend})
+    observer = At(occam.store, "back", {1: lambda: setattr(line, "cut", True), 5: fix})
     words = [*RIDGE, "name=back", f"tracking.uri={line.uri}", f"store={occam.store}"]
     api.sweep(settings=words, observer=observer)
     assert contents(Store.at(occam.store, line.uri), "back") == whole[1]

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from pipeline.core.selection import candidates
-from pipeline.core.trial import Fit
 from pipeline.executors import Executor
-from pipeline.workflows import evidence
-from pipeline.workflows.answer import Answer, answer, headline, winner
-from pipeline.workflows.delivered import Delivered
-from pipeline.workflows.plan import Plan
-from pipeline.workflows.waves import light, train
+from pipeline.study import evidence
+from pipeline.study.answer import Answer, answer, headline, winner
+from pipeline.study.delivered import Delivered
+from pipeline.study.plan import Plan
+from pipeline.study.waves import light, train
+from pipeline.trial import Fit
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pipeline.core.own import named_again
+from pipeline.custom import named_again
 from pipeline.data.dataset import read_rows
 from pipeline.errors import InputError
-from pipeline.settings.own import Code
+from pipeline.settings.code import Code
+from pipeline.study.delivered import Delivered
 from pipeline.tracking.read import Record
-from pipeline.workflows.delivered import Delivered
 
 FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*$)")
 
@@ -35,7 +35,7 @@ def predict_file(
     if destination and destination.resolve() == source.resolve():
         raise InputError(f"-o {destination} would overwrite the input. Give another file.")
     if destination and not destination.parent.is_dir():
-        raise InputError(f"The folder {destination.parent} does not exist. Create it, or mend -o.")
+        raise InputError(f"The folder {destination.parent} does not exist. Create it, or fix -o.")
     model = delivered(record, codes)
     predictions = model.predict(read_rows(source, model.schema))
     risky = {c: marked for c in model.schema.classes if (marked := as_text(c)) != c}

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pipeline.core.export import members
 from pipeline.data.encoder import CLIP, Encoder
-from pipeline.workflows.delivered import Delivered
+from pipeline.study.delivered import Delivered
 
 
 class Features(nn.Module):

@@ -33,7 +33,7 @@ class Code:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Own(Checked):
+class Custom(Checked):
     """A group of settings whose work the user's own function does."""
 
     group: ClassVar[str]

@@ -12,7 +12,7 @@ from pipeline.tracking.client import OFFLINE
 
 
 @contextmanager
-def undisturbed() -> Iterator[None]:
+def isolated() -> Iterator[None]:
     """MLflow is configured through the environment, and libraries draw from global generators."""
     environment, states = dict(os.environ), (random.getstate(), np.random.get_state())
     logger = logging.getLogger("mlflow.store.db.utils")  # which Occam silences

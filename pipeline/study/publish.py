@@ -6,13 +6,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pipeline.reports.text import description
+from pipeline.study import delivered
+from pipeline.study.conclude import Conclusion
+from pipeline.study.plan import Plan
+from pipeline.study.report import write_report
 from pipeline.tracking import view
 from pipeline.tracking.provenance import provenance
 from pipeline.tracking.write import Writer, save_model
-from pipeline.workflows import delivered
-from pipeline.workflows.conclude import Conclusion
-from pipeline.workflows.plan import Plan
-from pipeline.workflows.report import write_report
 
 
 def publish(

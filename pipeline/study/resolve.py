@@ -13,8 +13,8 @@ from pipeline.settings.check import SYNONYMS
 from pipeline.settings.model import LinearModel, ModelSettings, NetworkModel, Tier, Tikhonov
 from pipeline.settings.space import DOMAINS, Choice, Interval, Space, ends
 from pipeline.settings.study import MAX_TRIALS, Settings
+from pipeline.study import custom
 from pipeline.tracking.provenance import has_bfloat16
-from pipeline.workflows import own
 
 # Keys that only one kind of their group reads.
 READ_BY = {
@@ -30,7 +30,7 @@ MOST_WAVES = 256  # in an embedding; more would dominate the cost on a wide tabl
 
 def resolve(settings: Settings, dataset: Dataset) -> Settings:
     tier = _tier(settings.model, dataset.rows)
-    settings = own.with_keys(settings, tier.space)
+    settings = custom.with_keys(settings, tier.space)
     model = _model(settings, dataset, tier)
     regularizer = settings.regularizer
     if regularizer.biases == "auto":
@@ -123,7 +123,7 @@ def _space(settings: Settings, tier: Tier) -> Space:
     keys += [] if closed else ["iterations", "lr"]
     keys += ["frequency"] if isinstance(model, NetworkModel) and model.embedding else []
     keys += build_regularizer(settings.regularizer).keys
-    keys += [key for key in own.space_keys(model, tier.space | given) if key not in keys]
+    keys += [key for key in custom.space_keys(model, tier.space | given) if key not in keys]
     for key in given:
         if key == "lam" and "C" in keys:
             raise InputError("space.C and space.lam are two ways to set one thing. Drop one.")

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from pipeline.core.trial import Fit
 from pipeline.errors import StoreError
 from pipeline.search.mirror import Mirror
 from pipeline.settings.services import DATABASES, checked_address
+from pipeline.study.plan import Plan
 from pipeline.tracking.background import Background
 from pipeline.tracking.names import Name
 from pipeline.tracking.write import Writer
-from pipeline.workflows.plan import Plan
+from pipeline.trial import Fit
 
 SECONDS_TO_STOP = 3.0
 SECONDS_FOR_LAST_TRIES = 5.0
@@ -51,7 +51,7 @@ class Recorder:
         self._background.wake()
 
     def check(self) -> None:
-        """Raise any failure that waiting will not mend."""
+        """Raise any failure that waiting will not fix."""
         self._background.check()
 
     def keep_pace(self) -> None:
@@ -76,7 +76,7 @@ class Recorder:
 
         self._insist([conclude, *self._to_optuna])
 
-    def mend_optuna(self) -> None:
+    def repair_optuna(self) -> None:
         self._insist(self._to_optuna)
 
     def close(self) -> None:

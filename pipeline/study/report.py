@@ -12,11 +12,11 @@ from pipeline.data.dataset import Dataset
 from pipeline.reports.chart import MOST_DOTS, sampled
 from pipeline.reports.findings import Curve, Findings, Predictions
 from pipeline.reports.text import command, command_with_code
+from pipeline.study.conclude import Conclusion
+from pipeline.study.delivered import Delivered
+from pipeline.study.plan import Plan
 from pipeline.tracking.read import Record
 from pipeline.tracking.store import Store
-from pipeline.workflows.conclude import Conclusion
-from pipeline.workflows.delivered import Delivered
-from pipeline.workflows.plan import Plan
 
 NAME = "report.html"
 CURVE_POINTS = 240

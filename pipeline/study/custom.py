@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.core.own import keywords
 from pipeline.core.regularizers import build_regularizer
-from pipeline.core.split import Split
-from pipeline.core.trial import Recipe
+from pipeline.custom import keywords
 from pipeline.errors import InputError, suggestion
 from pipeline.search.space import at_share
+from pipeline.settings.code import Custom
 from pipeline.settings.model import CustomModel, CustomRegularizer
-from pipeline.settings.own import Own
 from pipeline.settings.space import Choice, Space
 from pipeline.settings.study import Settings
+from pipeline.split import Split
+from pipeline.trial import Recipe
 
 TRAINERS = ("lam", "iterations", "lr")
 REHEARSALS = 8
@@ -21,7 +21,7 @@ REHEARSALS = 8
 
 def space_keys(own: object, space: Space) -> list[str]:
     """The keys of `space` that a custom model or regularizer takes."""
-    if not isinstance(own, Own):
+    if not isinstance(own, Custom):
         return []
     taken = keywords(own, [key for key in space if key not in TRAINERS])
     for key, needed in taken.items():

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pipeline.core.selection import choose, widened
-from pipeline.core.trial import Fit
 from pipeline.errors import OccamError
+from pipeline.settings.code import Custom
 from pipeline.settings.data import SyntheticData
-from pipeline.settings.own import Own
 from pipeline.settings.study import Rule, Settings
+from pipeline.trial import Fit
 
 Answer = dict[str, Any]  # JSON values
 
@@ -75,7 +75,7 @@ def answer(
         },
         "lam_range": [lams["low"], lams["high"]] if lams else None,
         "widen": None if wider is None else f"space.lam={wider}",
-        "code": {own.key: own.named for own in vars(settings).values() if isinstance(own, Own)},
+        "code": {own.key: own.named for own in vars(settings).values() if isinstance(own, Custom)},
     }
 
 

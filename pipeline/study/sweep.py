@@ -5,18 +5,18 @@ import time
 from contextlib import closing
 from dataclasses import replace
 
-from pipeline.core.trial import Fit
 from pipeline.errors import InputError, OccamError
+from pipeline.study.answer import Answer
+from pipeline.study.conclude import conclude
+from pipeline.study.evidence import linear_baseline
+from pipeline.study.plan import Plan, decisive
+from pipeline.study.publish import publish
+from pipeline.study.recorder import Recorder
+from pipeline.study.select import select
+from pipeline.study.waves import Clock, Listener, Progress, light, waves
 from pipeline.tracking import fields, write
 from pipeline.tracking.names import Name
-from pipeline.workflows.answer import Answer
-from pipeline.workflows.conclude import conclude
-from pipeline.workflows.evidence import linear_baseline
-from pipeline.workflows.plan import Plan, decisive
-from pipeline.workflows.publish import publish
-from pipeline.workflows.recorder import Recorder
-from pipeline.workflows.select import select
-from pipeline.workflows.waves import Clock, Listener, Progress, light, waves
+from pipeline.trial import Fit
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def sweep(plan: Plan, listen: Listener, started: float) -> Answer:
             write.mark_latest(record)
             name.store.expect_writes(False)
             if len(known) == had:
-                Recorder(plan, name, known).mend_optuna()
+                Recorder(plan, name, known).repair_optuna()
             return select(record)
 
         ends = [plan.trials, *(fit.score.trial.number + 1 for fit in known)]

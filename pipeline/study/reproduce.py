@@ -9,23 +9,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.core.own import named_again
-from pipeline.core.trial import Fit
+from pipeline.custom import named_again
 from pipeline.errors import InputError, OccamError
 from pipeline.settings.check import check, differences
-from pipeline.settings.own import Code
+from pipeline.settings.code import Code
 from pipeline.settings.space import holds
 from pipeline.settings.study import Settings
+from pipeline.study.answer import Answer, answer, describe, headline, winner
+from pipeline.study.conclude import conclude
+from pipeline.study.evidence import linear_baseline
+from pipeline.study.plan import PATHS, Plan, identity, make_plan
+from pipeline.study.waves import Listener, Progress, train
 from pipeline.tracking.provenance import provenance
 from pipeline.tracking.read import Record, Selection
-from pipeline.workflows.answer import Answer, answer, describe, headline, winner
-from pipeline.workflows.conclude import conclude
-from pipeline.workflows.evidence import linear_baseline
-from pipeline.workflows.plan import PATHS, Plan, identity, make_plan
-from pipeline.workflows.waves import Listener, Progress, train
+from pipeline.trial import Fit
 
 if TYPE_CHECKING:
-    from pipeline.workflows.plan import Frames
+    from pipeline.study.plan import Frames
 
 ERRORS = ("E_in", "E_val", "E_out")
 # Training amplifies differences in rounding, so elsewhere errors agree only to about seed noise.
@@ -102,8 +102,8 @@ def _plan(
     try:
         plan = make_plan(named_again(check(Settings, config), codes), frames)
     except InputError as failure:
-        mend = " If the data has moved, add data.path=FILE." if _moved(config) else ""
-        raise InputError(f"Cannot rebuild study {record.name}: {failure}{mend}") from None
+        fix = " If the data has moved, add data.path=FILE." if _moved(config) else ""
+        raise InputError(f"Cannot rebuild study {record.name}: {failure}{fix}") from None
     if plan.dataset.fingerprint != selection.fingerprint:
         source = config["data"].get("path") or "what its settings give"
         raise OccamError(

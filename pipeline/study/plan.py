@@ -15,21 +15,21 @@ import numpy as np
 from pipeline.core.closed_form import features
 from pipeline.core.models import build_model, is_closed_form
 from pipeline.core.regularizers import build_regularizer
-from pipeline.core.split import Scaling, Split
-from pipeline.core.trial import Recipe
 from pipeline.data.dataset import Dataset, Encoder, load
 from pipeline.errors import InputError
 from pipeline.executors import Executor
 from pipeline.executors.local import LocalExecutor
 from pipeline.executors.memory import free_memory
 from pipeline.settings.check import plain
+from pipeline.settings.code import CODE_KEYS
 from pipeline.settings.data import TableData
-from pipeline.settings.own import CODE_KEYS
 from pipeline.settings.space import DOMAINS, Choice, Params, ends, is_swept
 from pipeline.settings.study import Settings
+from pipeline.split import Scaling, Split
+from pipeline.study.custom import rehearse
+from pipeline.study.resolve import resolve
 from pipeline.tracking.store import Store
-from pipeline.workflows.own import rehearse
-from pipeline.workflows.resolve import resolve
+from pipeline.trial import Recipe
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -174,10 +174,10 @@ def _workers(settings: Settings, split: Split) -> int:
     if settings.executor.kind == "ray":  # each stack is weighed against the cluster's own nodes
         return wanted
     if data + trial > (free := free_memory()):
-        mend = "space.order" if is_closed_form(settings.model) else "space.width or space.depth"
+        fix = "space.order" if is_closed_form(settings.model) else "space.width or space.depth"
         raise InputError(
             f"The largest trial needs {(data + trial) / 1e9:.1f} GB of memory, and "
-            f"{free / 1e9:.1f} GB is free. Lower {mend}, model.batch_size or validation.folds."
+            f"{free / 1e9:.1f} GB is free. Lower {fix}, model.batch_size or validation.folds."
         )
     fitting = max(1, free // (data + trial + WORKER_BYTES))
     return 1 if settings.device == "cuda" else min(wanted, fitting)

@@ -15,9 +15,9 @@ from pipeline.core.models import build_model, fit_stack
 from pipeline.core.module import seeded
 from pipeline.core.module_steps import Member
 from pipeline.core.trainer import member_rng
-from pipeline.core.trial import Stack, Trial
 from pipeline.errors import InputError
-from pipeline.workflows.plan import make_plan
+from pipeline.study.plan import make_plan
+from pipeline.trial import Stack, Trial
 
 PARAMS = {"lam": 0.5, "lr": 0.02, "iterations": 12}
 
@@ -207,7 +207,7 @@ def test_own_penalty_in_our_network_equals_the_built_in_one_and_ignores_neighbou
 
 
 @pytest.mark.parametrize("inputs", [1, 3])
-def test_own_target_has_its_true_E_out(inputs):
+def test_custom_target_has_its_true_E_out(inputs):
     values = {"data.inputs": inputs, "data.noise_variance": 0.2, "regularizer.biases": True}
     plan = make_plan(compose(values={"data": lambda x: x.sum(1), "model": "linear"} | values))
     (fit,) = fitted(plan, Trial(0, {"lam": 1e20}))  # predicts 0, and E[f²] = inputs / 3
@@ -244,7 +244,7 @@ def breaks_when_wide(inputs, outputs, hidden):
         ({"model": lambda i, o: nn.ReLU()}, "no parameters"),
         ({"model": lambda i, o: nn.Linear(i, 3)}, r"must map \[rows, 1\] to \[rows, 1\]"),
         ({"model": lambda i, o: AlwaysDrops(i, o)}, "training=self.training"),
-        ({"model": lambda i, o: 1 / 0}, r"(?s)test_own_code.py.*1 / 0.*ZeroDivisionError"),
+        ({"model": lambda i, o: 1 / 0}, r"(?s)test_custom_code.py.*1 / 0.*ZeroDivisionError"),
         ({"model": breaks_when_wide}, "Add space.hidden="),
         ({"model": breaks_when_wide, "space.hidden": [4, 16, 8]}, "hidden=16"),
         ({"model": normed, "space.droput": 0.1}, "Did you mean 'dropout'"),
@@ -355,7 +355,7 @@ def test_the_digest_tells_closures_and_lambdas_apart():
     assert load("data", closure(np.arange(3))) == load("data", closure(np.arange(3)))
 
 
-def test_own_code_runs_through_every_command_and_only_when_named(occam, folder):
+def test_custom_code_runs_through_every_command_and_only_when_named(occam, folder):
     code = [
         "model.build=mine.py:build",
         "regularizer.penalty=mine.py:lasso",

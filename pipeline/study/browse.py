@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from pipeline.errors import InputError
 from pipeline.settings.check import check, flatten
 from pipeline.settings.space import Choice, Interval
+from pipeline.study.plan import decisive
+from pipeline.study.predict import as_text
 from pipeline.tracking import fields, view
 from pipeline.tracking.read import Record, records
 from pipeline.tracking.store import FORMAT, Store
-from pipeline.workflows.plan import decisive
-from pipeline.workflows.predict import as_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -116,7 +116,7 @@ def check_destination(path: Path, suffixes: Sequence[str]) -> None:
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise InputError(f"-o takes a file that ends in {' or '.join(suffixes)}; got {path}.")
     if not path.parent.is_dir():
-        raise InputError(f"The folder {path.parent} does not exist. Create it, or mend -o.")
+        raise InputError(f"The folder {path.parent} does not exist. Create it, or fix -o.")
 
 
 def export(record: Record, destination: Path) -> int:

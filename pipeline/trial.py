@@ -4,10 +4,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from pipeline.core.split import Array, Split
 from pipeline.settings.model import ModelSettings, RegularizerSettings
 from pipeline.settings.search import Stopping
 from pipeline.settings.space import Params
+from pipeline.split import Array, Split
 
 Status = Literal["complete", "pruned", "diverged", "timed_out"]
 Weights = dict[str, Array]  # each with a leading axis of members

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pipeline.errors import InputError, OccamError
-from pipeline.settings.own import CODE_KEYS, Code, Own
+from pipeline.settings.code import CODE_KEYS, Code, Custom
 
 T = TypeVar("T")
 # How many arguments Occam gives by position: (inputs, outputs), (w) and (x).
@@ -41,20 +41,20 @@ def blamed(what: str) -> Iterator[None]:
         raise InputError(f"{what}:\n{where}{cause}".rstrip()) from failure
 
 
-def function(own: Own) -> Callable[..., Any]:
-    code = own.code()
-    with blamed(f"{own.key}={own.named} cannot be loaded in a worker"):
+def function(custom: Custom) -> Callable[..., Any]:
+    code = custom.code()
+    with blamed(f"{custom.key}={custom.named} cannot be loaded in a worker"):
         return code.function or _unpickled(code.pickled)
 
 
-def keywords(own: Own, offered: Iterable[str] = ()) -> dict[str, bool]:
+def keywords(custom: Custom, offered: Iterable[str] = ()) -> dict[str, bool]:
     """The keys that the function takes by name, and if it needs each. `**` takes all `offered`."""
-    with blamed(f"{own.key}={own.named} has no readable signature"):
-        every = list(inspect.signature(function(own)).parameters.values())
-    first = [p for p in every if p.kind <= p.POSITIONAL_OR_KEYWORD][: POSITIONAL[own.group]]
-    if len(first) < POSITIONAL[own.group] and all(p.kind != p.VAR_POSITIONAL for p in every):
-        form = {"model": "inputs, outputs, ...", "regularizer": "w, ...", "data": "x"}[own.group]
-        raise InputError(f"{own.key}={own.named} must take the arguments ({form}).")
+    with blamed(f"{custom.key}={custom.named} has no readable signature"):
+        every = list(inspect.signature(function(custom)).parameters.values())
+    first = [p for p in every if p.kind <= p.POSITIONAL_OR_KEYWORD][: POSITIONAL[custom.group]]
+    if len(first) < POSITIONAL[custom.group] and all(p.kind != p.VAR_POSITIONAL for p in every):
+        form = {"model": "inputs, outputs, ...", "regularizer": "w, ...", "data": "x"}[custom.group]
+        raise InputError(f"{custom.key}={custom.named} must take the arguments ({form}).")
     rest = every[len(first) :]
     keys = dict.fromkeys(offered if any(p.kind == p.VAR_KEYWORD for p in rest) else (), False)
     named = [p for p in rest if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
@@ -65,17 +65,15 @@ def named_again(holder: T, codes: Mapping[str, Code]) -> T:
     """Stored settings or a stored recipe, with the code that the user has named once more."""
     changed: dict[str, Any] = {}
     for group, code in codes.items():
-        own = getattr(holder, group, code)  # a recipe has no data
-        if isinstance(own, Own):
-            if own.source != code:
+        custom = getattr(holder, group, code)  # a recipe has no data
+        if isinstance(custom, Custom):
+            if custom.source != code:
                 raise InputError(
-                    f"{own.key} is not the code that the study ran with, which was {own.named}: "
-                    f"its digest was {own.source and own.source.digest}, and is now {code.digest}. "
-                    "Restore that code, or run a new sweep."
+                    f"{custom.key} is not the code that the study ran with, which was "
+                    f"{custom.named}: its digest was {custom.source and custom.source.digest}, and "
+                    f"is now {code.digest}. Restore that code, or run a new sweep."
                 )
-            changed[group] = replace(own, source=code)
-        elif own is not code:
-            raise InputError(
-                f"The study's {group} is Occam's own. Drop {group}.{CODE_KEYS[group]}."
-            )
+            changed[group] = replace(custom, source=code)
+        elif custom is not code:
+            raise InputError(f"The study's {group} is built in. Drop {group}.{CODE_KEYS[group]}.")
     return replace(holder, **changed)  # type: ignore[type-var]

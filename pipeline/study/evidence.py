@@ -9,14 +9,14 @@ from pipeline.core.baselines import constant
 from pipeline.core.losses import ensemble, row_losses
 from pipeline.core.models import build_model
 from pipeline.core.selection import Bootstrap, Estimate, candidates, choose
-from pipeline.core.trial import Fit, Recipe, Trial
 from pipeline.executors import Executor
 from pipeline.settings.model import L2, LinearModel
 from pipeline.settings.search import Stopping
 from pipeline.settings.space import Choice, Dimension, ends, is_swept
-from pipeline.workflows.delivered import Delivered
-from pipeline.workflows.plan import Plan
-from pipeline.workflows.waves import train
+from pipeline.study.delivered import Delivered
+from pipeline.study.plan import Plan
+from pipeline.study.waves import train
+from pipeline.trial import Fit, Recipe, Trial
 
 PATH_SECONDS = 4.0  # of one core, beyond the fewest points
 GAIN_ROWS = 2000

@@ -1,6 +1,6 @@
 """CPU time of one five-fold trial of a user's own module: Occam beside a plain torch loop.
 
-    OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python -m benchmarks.own_model
+    OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python -m benchmarks.custom_model
 
 Both take the same steps on the same folds with the same penalty, measure E_val at the same
 checkpoints and keep the best weights. The loop uses fused Adam. Occam also measures E_in and E_out.
@@ -19,9 +19,9 @@ from torch import nn
 from pipeline.config.compose import compose
 from pipeline.core.models import fit_stack
 from pipeline.core.stopping import checkpoints
-from pipeline.core.trial import Stack, Trial
 from pipeline.reports.text import table
-from pipeline.workflows.plan import Plan, make_plan
+from pipeline.study.plan import Plan, make_plan
+from pipeline.trial import Stack, Trial
 
 STEPS, LAM, LR, REPEATS = 600, 0.1, 0.003, 3
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 from pipeline.core.models import group
 from pipeline.core.selection import candidates
-from pipeline.core.split import Split
 from pipeline.core.stopping import pruning_bars
-from pipeline.core.trial import Fit, Recipe, Score, Stack, Trial
 from pipeline.executors import Executor
 from pipeline.search.study import Search
-from pipeline.workflows.plan import Plan
+from pipeline.split import Split
+from pipeline.study.plan import Plan
+from pipeline.trial import Fit, Recipe, Score, Stack, Trial
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import logging
 from pipeline.errors import OccamError
 from pipeline.settings.check import check
 from pipeline.settings.study import Rule, Settings
+from pipeline.study.answer import Answer, answer
 from pipeline.tracking.read import Record
-from pipeline.workflows.answer import Answer, answer
 
 log = logging.getLogger(__name__)
 

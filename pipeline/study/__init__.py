@@ -1,0 +1,1 @@
+"""Sweep, select, reproduce and predict: the only place where the parts meet."""

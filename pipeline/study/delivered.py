@@ -1,0 +1,103 @@
+"""The delivered model: raw rows in, predictions out. It is stored as JSON and plain arrays."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pipeline.core.losses import ensemble
+from pipeline.core.models import build_model
+from pipeline.data.dataset import Encoder, Schema
+from pipeline.errors import InputError
+from pipeline.settings.check import check, plain
+from pipeline.settings.space import Params
+from pipeline.split import Array
+from pipeline.tracking.store import FORMAT, check_format
+from pipeline.trial import Recipe, Weights
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ROWS_AT_ONCE = 32_768
+REQUIREMENTS = ("numpy", "pandas", "pydantic")  # beside Occam itself, which no index serves
+
+
+@dataclass(frozen=True)
+class Delivered:
+    """The winner's fold ensemble or, for a closed form, its refit on D_t ∪ D_v."""
+
+    recipe: Recipe
+    params: Params
+    schema: Schema
+    encoders: list[Encoder]  # one for each member
+    weights: Weights
+
+    def members(self, matrix: Array) -> Array:
+        """[members, outputs, rows] from `schema.matrix`: values, or logits."""
+        dtype = self.weights["weights"].dtype.name
+        inputs = [encoder.transform(matrix, dtype) for encoder in self.encoders]
+        return build_model(self.recipe).predict(self.params, self.weights, inputs)
+
+    def outputs(self, matrix: Array) -> Array:
+        """[outputs, rows] from `schema.matrix`: values, or log probabilities."""
+        parts = [np.zeros((len(self.schema.classes) or 1, 0))]
+        for start in range(0, len(matrix), ROWS_AT_ONCE):
+            with np.errstate(all="ignore"):  # `predict` names a row that overflows
+                parts.append(ensemble(self.members(matrix[start : start + ROWS_AT_ONCE])))
+        return np.concatenate(parts, axis=1)
+
+    def predict(self, data: Any, params: Any = None) -> pd.DataFrame:
+        """`prediction` for each raw row and, for classes, `probability_<label>`.
+
+        This is also the interface of an MLflow pyfunc model, which passes `params`.
+        """
+        import pandas as pd
+
+        frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
+        outputs, classes = self.outputs(self.schema.matrix(frame)), self.schema.classes
+        values = np.exp(outputs) if classes else outputs
+        if len(lost := np.flatnonzero(~np.isfinite(values).all(axis=0))):
+            raise InputError(
+                f"The model gives no finite prediction for data row {lost[0] + 1}, which may lie "
+                "far outside the rows that it learnt from. Correct or empty its extreme cells."
+            )
+        if not classes:
+            return pd.DataFrame({"prediction": outputs[0]}, index=frame.index)
+        columns = {"prediction": np.array(classes)[outputs.argmax(axis=0)]}
+        columns |= {f"probability_{c}": p for c, p in zip(classes, values, strict=True)}
+        return pd.DataFrame(columns, index=frame.index)
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        described = {
+            "format": FORMAT,
+            "recipe": plain(self.recipe),
+            "params": self.params,
+            "schema": self.schema.to_json(),
+            "encoders": [encoder.to_json() for encoder in self.encoders],
+        }
+        (folder / "model.json").write_text(json.dumps(described))
+        np.savez(folder / "weights.npz", allow_pickle=False, **self.weights)
+
+    @classmethod
+    def load(cls, folder: Path) -> Delivered:
+        described = json.loads((folder / "model.json").read_text())
+        check_format(described["format"], str(folder))
+        with np.load(folder / "weights.npz", allow_pickle=False) as file:
+            weights = dict(file)
+        return cls(
+            check(Recipe, described["recipe"]),
+            described["params"],
+            Schema.from_json(described["schema"]),
+            [Encoder.from_json(encoder) for encoder in described["encoders"]],
+            weights,
+        )
+
+
+def _load_pyfunc(path: str) -> Delivered:
+    """What `mlflow.pyfunc.load_model` calls. Stored models name this module, so it must stay."""
+    return Delivered.load(Path(path))
