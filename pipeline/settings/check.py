@@ -1,24 +1,25 @@
 """Plain values to checked settings, and back."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from difflib import get_close_matches
 from functools import cache
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, get_args, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
 from pipeline.errors import InputError, suggestion
 from pipeline.settings.space import DOMAINS
-from pipeline.settings.study import Settings
 
 T = TypeVar("T")
+UNKNOWN = "unexpected_keyword_argument"
 WORDING = {
     "int": "a whole number",
     "float": "a number",
     "bool": "true or false",
     "string": "text",
     "tuple": "a list",
+    **dict.fromkeys(("dataclass", "dict", "model"), "a group of settings"),
 }
 # What other tools call our keys.
 SYNONYMS = {
@@ -34,92 +35,99 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def check(kind: type[T], values: Any, key: str = "") -> T:
-    """Build the dataclass `kind`, or name the first key that is unknown or out of range."""
-    if not isinstance(values, Mapping):
-        raise InputError(f"{key} must be a group of settings; got {values!r}.")
-    hints = get_type_hints(kind, include_extras=True)
-    known = [field.name for field in fields(kind)]  # type: ignore[arg-type]
+    """Build the dataclass `kind`, or name the first key that is unknown or out of range.
+
+    `key` is where `values` lie in a larger config, for messages.
+    """
     prefix = f"{key}." if key else ""
-    checked = {}
-    for name, value in values.items():
-        if name not in known:
-            typed = next(flatten({name: value}, prefix))[0]
-            if kind is Settings or key in get_type_hints(Settings):
-                raise InputError(_unknown(typed, prefix, known, values.get("kind")))
-            near = suggestion(typed, [prefix + other for other in known])
-            raise InputError(f"{typed} is not a setting. {near}")
-        if group := _variant(hints[name], value, prefix + name):
-            value = check(group, value, prefix + name)
-        checked[name] = value
     try:
-        made = _adapter(kind).validate_python(checked)
+        made = _adapter(kind).validate_python(values, extra="forbid")
     except ValidationError as failure:
-        raise InputError(_explain(failure, prefix, values)) from None
-    for name, value in values.items():
-        if isinstance(value, bool) and not isinstance(getattr(made, name), bool):
-            raise InputError(f"{prefix}{name} is not a switch; got {str(value).lower()}.")
+        raise InputError(_explain(failure.errors(), kind, values, prefix)) from None
+    stored = dict(flatten(plain(made), prefix))
+    for name, value in flatten(values, prefix):  # pydantic would take true for 1
+        if isinstance(value, bool) and not isinstance(stored.get(name, value), bool):
+            raise InputError(f"{name} is not a switch; got {str(value).lower()}.")
     return made
 
 
-def _unknown(typed: str, prefix: str, known: list[str], kind: Any) -> str:
+def _explain(errors: list[Any], root: type, values: Any, prefix: str) -> str:
+    """One sentence for one of pydantic's errors. A misspelt key often causes the others."""
+    error = next((error for error in errors if error["type"] == UNKNOWN), errors[0])
+    context, (*path, last) = error.get("ctx", {}), error["loc"] or ("",)
+    if isinstance(context.get("error"), InputError):
+        return str(context["error"])
+    if error["type"] in (UNKNOWN, "missing"):
+        group, given = _locate(path, values, prefix)
+        if error["type"] == "missing":
+            return f"{group}{last} is missing. Give it a value."
+        typed = next(flatten({last: error["input"]}, group))[0]
+        return _unknown(typed, group, given.get("kind"), dict(_keys(root, prefix)))
+    group, given = _locate(error["loc"], values, prefix)
+    if error["type"] == "union_tag_invalid":
+        kinds = context["expected_tags"].replace("'", "").split(", ")
+        return f"{group}kind cannot be {context['tag']!r}. {suggestion(context['tag'], kinds)}"
+    if error["type"] == "union_tag_not_found":
+        return f"{group}kind is missing. Give it a value."
+    rules = dict.fromkeys(
+        WORDING.get(other["type"].partition("_")[0], other["msg"].removeprefix("Input should be "))
+        for other in errors
+        if _locate(other["loc"], values, prefix)[0] == group
+    )
+    return f"{group.rstrip('.') or 'The config'} must be {', or '.join(rules)}; got {given!r}."
+
+
+def _locate(path: Iterable[Any], value: Any, prefix: str) -> tuple[str, Any]:
+    """The dotted prefix and the value at an error's path, which also names members of unions."""
+    for part in path:
+        if isinstance(value, Mapping):
+            is_key = part in value and part != value.get("kind")
+        else:
+            is_key = isinstance(part, int) and isinstance(value[part], Mapping)
+        if is_key:
+            prefix, value = f"{prefix}{part}.", value[part]
+    return prefix, value
+
+
+def _unknown(typed: str, prefix: str, kind: Any, keys: Mapping[str, list[str]]) -> str:
     """Why a key is refused, and the key or the choice of group that was most likely meant."""
-    group, leaf = prefix.rstrip("."), typed.rpartition(".")[2]
-    needs = {f"space.{key}": "" for key in DOMAINS} | dict(_keys())
-    here = {prefix + name: "" for name in known}
-    if needs.get(typed) and typed.startswith(f"{group}."):
+    group = prefix.rstrip(".")
+    usable = [key for key, kinds in keys.items() if not (prefix and kinds) or kind in kinds]
+    known = [key.removeprefix(prefix).split(".")[0] for key in usable if key.startswith(prefix)]
+    here = [prefix + name for name in known]
+
+    def choices(key: str) -> str:
+        kinds = (name for name in keys.get(key, ()) if name != "bundled")
+        return " or ".join(f"{key.partition('.')[0]}={name}" for name in kinds)
+
+    if choices(typed):
         chosen = f"this {group}" if kind == "bundled" else f"{group}={kind}"
-        return f"{typed} is not a setting of {chosen}. Add {needs[typed]}, or leave it out."
-    leaves = {key.rpartition(".")[2]: key for key in reversed([*here, *needs])}
-    near = get_close_matches(leaf, leaves | SYNONYMS, n=1, cutoff=0.8)
-    meant = [(leaves | SYNONYMS)[name] for name in near]
-    meant = get_close_matches(typed, here | needs, n=1, cutoff=0.9) or meant
+        return f"{typed} is not a setting of {chosen}. Add {choices(typed)}, or leave it out."
+    leaves = {key.rpartition(".")[2]: key for key in reversed([*here, *keys])}
+    leaves |= {name: key for name, key in SYNONYMS.items() if key in keys}
+    near = get_close_matches(typed.rpartition(".")[2], leaves, n=1, cutoff=0.8)
+    meant = get_close_matches(typed, [*here, *keys], n=1, cutoff=0.9) or [leaves[n] for n in near]
     if not meant:
-        return f"{typed} is not a setting. {suggestion(typed.removeprefix(prefix), known)}"
-    also = "" if meant[0] in here or not needs.get(meant[0]) else f", with {needs[meant[0]]}"
+        listed = suggestion(typed.removeprefix(prefix), known) if known else "Leave it out."
+        return f"{typed} is not a setting. {listed}"
+    also = f", with {choices(meant[0])}" if meant[0] not in here and choices(meant[0]) else ""
     return f"{typed} is not a setting. Did you mean {meant[0]}{also}?"
 
 
-def _keys() -> Iterator[tuple[str, str]]:
-    """Every dotted key, with the choice of group that it needs if not every choice has it."""
-    for group, hint in get_type_hints(Settings).items():
-        options = get_args(hint) or (hint,)
+def _keys(root: type, prefix: str) -> Iterator[tuple[str, list[str]]]:
+    """Every dotted key, with the kinds of its group that have it, unless all of them do."""
+    hints = get_type_hints(root)
+    if "space" in hints:
+        yield from ((f"{prefix}space.{key}", []) for key in DOMAINS)
+    for group in (field.name for field in fields(root)):
+        options = get_args(hints[group]) or (hints[group],)
         if not all(map(is_dataclass, options)):
-            yield group, ""
+            yield prefix + group, []
             continue
         for name in dict.fromkeys(field.name for option in options for field in fields(option)):
             having = [o for o in options if name in {field.name for field in fields(o)}]
             kinds = [kind for o in having for kind in get_args(get_type_hints(o).get("kind"))]
-            chosen = " or ".join(f"{group}={kind}" for kind in kinds if kind != "bundled")
-            yield f"{group}.{name}", chosen if len(having) < len(options) else ""
-
-
-def _variant(hint: Any, value: Any, key: str) -> Any:
-    """The dataclass, among those that `hint` allows, which has the `kind` that `value` names."""
-    options = get_args(hint) or (hint,)
-    if get_origin(hint) is Literal or not all(is_dataclass(option) for option in options):
-        return None
-    if len(options) == 1 or not isinstance(value, Mapping):
-        return options[0]
-    kinds = {name: o for o in options for name in get_args(get_type_hints(o)["kind"])}
-    named = str(value.get("kind"))
-    if named not in kinds:
-        raise InputError(f"{key}.kind cannot be {named!r}. {suggestion(named, kinds)}")
-    return kinds[named]
-
-
-def _explain(failure: ValidationError, prefix: str, values: Mapping[str, Any]) -> str:
-    first = failure.errors()[0]
-    if isinstance(cause := first.get("ctx", {}).get("error"), InputError):
-        return str(cause)
-    name = str(first["loc"][0])
-    if first["type"] == "missing":
-        return f"{prefix}{'.'.join(map(str, first['loc']))} is missing. Give it a value."
-    rules = dict.fromkeys(
-        WORDING.get(error["type"].partition("_")[0], error["msg"].removeprefix("Input should be "))
-        for error in failure.errors()
-        if error["loc"][:1] == (name,)
-    )
-    return f"{prefix}{name} must be {', or '.join(rules)}; got {values.get(name)!r}."
+            yield f"{prefix}{group}.{name}", kinds if len(having) < len(options) else []
 
 
 def plain(settings: Any) -> dict[str, Any]:

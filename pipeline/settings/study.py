@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Le
 
-from pipeline.settings.base import Checked, Positive
+from pipeline.settings.base import ByKind, Checked, Positive
 from pipeline.settings.data import DataSettings, Validation
 from pipeline.settings.model import Auto, ModelSettings, RegularizerSettings
 from pipeline.settings.search import Pruner, Sampler, Stopping
@@ -29,10 +29,10 @@ class Settings(Checked):
     workers: Annotated[int, Ge(1), Le(1024)] | Auto = "auto"
     device: Literal["cpu", "cuda"] | Auto = "cpu"
     store: str = "mlruns"
-    data: DataSettings
+    data: ByKind[DataSettings]
     validation: Validation
-    model: ModelSettings
-    regularizer: RegularizerSettings
+    model: ByKind[ModelSettings]
+    regularizer: ByKind[RegularizerSettings]
     space: Space
     sampler: Sampler
     pruner: Pruner
