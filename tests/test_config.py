@@ -8,8 +8,8 @@ import pytest
 
 from pipeline.cli.arguments import GROUPS
 from pipeline.cli.main import run
-from pipeline.config.compose import compose
-from pipeline.config.folder import packaged
+from pipeline.config.compose import compose, expand
+from pipeline.config.folder import PACKAGED
 from pipeline.core.models import fit_stack
 from pipeline.errors import InputError
 from pipeline.search.study import Search
@@ -161,12 +161,12 @@ def test_help_lists_the_groups_and_imports_nothing_heavy():
     assert not imported & {"numpy", "torch", "mlflow", "hydra", "pydantic", "pandas"}
 
 
-OWN = "def f(x): return x[:, 0]\ndef p(w): return w * w\nfrom torch.nn import Linear"
+CODE = "def f(x): return x[:, 0]\ndef p(w): return w * w\nfrom torch.nn import Linear"
 NEEDS = {
     "data=table": "data.path=rows.csv data.target=y",
-    "data=custom": "data.function=own.py:f",
-    "model=custom": "model.build=own.py:Linear",
-    "regularizer=custom": "regularizer.penalty=own.py:p",
+    "data=custom": "data.function=mine.py:f",
+    "model=custom": "model.build=mine.py:Linear",
+    "regularizer=custom": "regularizer.penalty=mine.py:p",
     "regularizer=tikhonov": "model=legendre",
     "sampler=grid": "model=linear space.lam=1,2",
     "validation=loo": "model=linear",
@@ -175,12 +175,12 @@ NEEDS = {
 
 @pytest.mark.parametrize(
     "choice",
-    [f"{g}={path.stem}" for g in GROUPS for path in sorted(packaged().glob(f"{g}/*.yaml"))],
+    [f"{g}={path.stem}" for g in GROUPS for path in sorted(PACKAGED.glob(f"{g}/*.yaml"))],
 )
 def test_every_yaml_trains_a_trial(choice, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    (tmp_path / "own.py").write_text(OWN)
+    (tmp_path / "mine.py").write_text(CODE)
     (tmp_path / "rows.csv").write_text(
         "x,y\n" + "".join(f"{i / 7},{i * i / 9}\n" for i in range(40))
     )
@@ -191,7 +191,7 @@ def test_every_yaml_trains_a_trial(choice, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def own(tmp_path):
+def custom(tmp_path):
     def composed(files, *words, name="config"):
         for path, text in files.items():
             (tmp_path / path).parent.mkdir(exist_ok=True)
@@ -212,14 +212,14 @@ def own(tmp_path):
         "defaults: [base]",
     ],
 )
-def test_an_own_config_file_comes_on_top_of_ours(own, head, name):
+def test_a_custom_config_file_comes_on_top_of_ours(custom, head, name):
     files = {f"{name}.yaml": f"{head}\ntrials: 7\nspace:\n  width: 4,8", "base.yaml": "data: sine"}
-    assert own(files, name=name) == compose(["data=sine", "trials=7", "space.width=4,8"])
-    changed = own(files, "data=xor", "trials=9", name=name)
+    assert custom(files, name=name) == compose(["data=sine", "trials=7", "space.width=4,8"])
+    changed = custom(files, "data=xor", "trials=9", name=name)
     assert changed == compose(["data=xor", "trials=9", "space.width=4,8"])
 
 
-def test_own_options_and_groups(own, monkeypatch):
+def test_custom_options_and_groups(custom, monkeypatch):
     monkeypatch.setenv("OCCAM_TEST", "/tables")
     files = {
         "data/houses.yaml": "defaults: [table]\npath: ${oc.env:OCCAM_TEST}/h.csv\ntarget: price",
@@ -228,15 +228,62 @@ def test_own_options_and_groups(own, monkeypatch):
     }
     expected = ["data=table", "data.path=/tables/h.csv", "data.target=price", "model=linear"]
     for plus in "", "+":
-        assert own(files, "data=houses", f"{plus}experiment=quick") == compose(
+        assert custom(files, "data=houses", f"{plus}experiment=quick") == compose(
             [*expected, "seed=5"]
         )
 
 
-def test_a_file_named_like_a_packaged_one_amends_it(own):
+def test_a_new_option_starts_from_the_amended_one(custom):
+    files = {"data/noisy.yaml": "defaults: [sine]\nnoise_variance: 0.5", "data/sine.yaml": "n: 7"}
+    expected = compose(["data=sine", "data.n=7", "data.noise_variance=0.5"])
+    assert custom(files, "data=noisy") == expected
+
+
+def test_an_override_replaces_the_option_that_a_printed_config_holds(custom):
+    files = {"config.yaml": "data: {kind: legendre, order: 3}\nseed: 2"}
+    assert custom(files, "data=xor") == compose(["data=xor", "seed=2"])
+
+
+def test_the_callers_hydra_is_left_as_it_was():
+    script = """
+import hydra
+from omegaconf import OmegaConf
+from pipeline.config.compose import compose, expand
+
+compose()
+assert not OmegaConf.has_resolver("now")
+hydra.initialize(version_base="1.2", job_name="mine")
+OmegaConf.register_new_resolver("now", lambda: "my own", replace=True)
+compose(["data=xor"])
+assert hydra.compose(return_hydra_config=True).hydra.job.name == "mine"
+assert (str(hydra.version.getbase()), OmegaConf.create({"a": "${now:}"}).a) == ("1.2", "my own")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ('["a,b"]', ("a,b",)),
+        ("[ id , 'x, y',it's,o'clock]", ("id", "x, y", "it's", "o'clock")),
+        ('[" a", "",b]', (" a", "", "b")),
+        ("[]", ()),
+    ],
+)
+def test_quotes_keep_a_comma_in_a_name(text, names):
+    assert compose(["data=table", f"data.drop={text}"]).data.drop == names
+
+
+def test_quotes_keep_a_comma_among_several_studies():
+    studies = expand(['data.target="a,b",c', "data.separator=,"])
+    targets = [compose(["data=table", *words]).data.target for words in studies]
+    assert targets == ["a,b", "c"]
+
+
+def test_a_file_named_like_a_packaged_one_amends_it(custom):
     files = {"model/mlp.yaml": "batch_size: 7", "validation/kfold.yaml": "kind: kfold\nfolds: 3"}
     expected = compose(["model.batch_size=7", "validation=kfold", "validation.folds=3"])
-    assert own(files, "validation=kfold") == expected
+    assert custom(files, "validation=kfold") == expected
 
 
 @pytest.mark.parametrize(
@@ -247,9 +294,12 @@ def test_a_file_named_like_a_packaged_one_amends_it(own):
         ("- 3", "key: value"),
         ("model: mpl", "Did you mean 'mlp'"),
         ("defaults: [bsae]", "no config file"),
+        ("defaults: [data/sine]", "write `data: sine`"),
+        ("defaults: [{site: lab}]", "no folder site/"),
+        ("1: 3", "1 is not a setting"),
         ("data:\n  path: x.csv", "Add data=table"),
     ],
 )
-def test_faults_in_an_own_file(own, text, message):
+def test_faults_in_a_custom_file(custom, text, message):
     with pytest.raises(InputError, match=message):
-        own({"config.yaml": text})
+        custom({"config.yaml": text})

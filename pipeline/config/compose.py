@@ -12,7 +12,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from pipeline.config import grammar
-from pipeline.config.folder import Folders
+from pipeline.config.folder import Config
 from pipeline.errors import InputError
 from pipeline.settings.check import check, flatten
 from pipeline.settings.code import CODE_KEYS
@@ -29,6 +29,8 @@ TEXT_KEYS = {
     *(f"{group}.{key}" for group, key in CODE_KEYS.items()),
 }
 LIST_KEYS = {f"data.{key}" for key in ("numeric", "categorical", "date", "drop", "missing")}
+ITEM = re.compile(r"""\s*("[^"]*"|'[^']*'|[^,\s][^,]*?)\s*(?:,|$)""")  # quotes keep their commas
+BAD_VALUES = (ValueError, TypeError, RecursionError)  # OmegaConf raises these as well as its own
 
 
 def compose(
@@ -63,14 +65,14 @@ def compose_values(
     resolve: bool = True,
 ) -> dict[str, Any]:
     """The composed config as plain values, with its keys still to be checked."""
-    folders = Folders(config_dir, config_name)
+    files = Config(config_dir, config_name)
     choices: dict[str, str] = {}
     assigned: dict[str, Any] = {}
     for override in overrides:
         key, equals, text = override.lstrip("+").partition("=")
         if not equals or not all(key.split(".")) or key.startswith("~"):
             raise InputError(f"Cannot read {override!r}. Write settings as key=value.")
-        if not (options := folders.options(key)):
+        if not (options := files.options(key)):
             assigned |= flatten({key: _value(key, text)})
             continue
         if _unquoted(text) not in options and "," in text:
@@ -79,21 +81,19 @@ def compose_values(
     typed, assigned = assigned, {}
     for key, value in *typed.items(), *_dotted(values or {}):
         group = key.removesuffix(".kind")
-        options = folders.options(group)
+        options = files.options(group)
         if options and isinstance(value, str) and (key == group or value in options):
             choices[group] = value
         else:
             assigned[key] = value
-    for group, option in choices.items():
-        folders.check(group, option)
     try:
-        config = folders.load(choices)
+        config = files.load(choices)
         for key, value in assigned.items():
             OmegaConf.update(config, key, _as_typed(key, value, resolve), merge=False)
         composed: Any = OmegaConf.to_container(config, resolve=resolve)
     except InputError:
         raise
-    except (HydraException, OmegaConfBaseException, YAMLError, ValueError, RecursionError) as error:
+    except (HydraException, OmegaConfBaseException, YAMLError, *BAD_VALUES) as error:
         reason = str(error).split("\n\n")[0].split("\n    full_key")[0].strip()
         raise InputError(f"Cannot compose the config: {reason}") from None
     return composed
@@ -150,8 +150,7 @@ def expand(overrides: Sequence[str]) -> list[list[str]]:
         if key.lstrip("+").startswith("space.") or key in LIST_KEYS or Path(text).exists():
             choices.append([override])
         elif key in TEXT_KEYS:
-            parts = [text] if text[:1] in "'\"," else text.split(",")
-            choices.append([f"{key}={part}" for part in parts])
+            choices.append([f"{key}={item}" for item in ITEM.findall(text) or [text]])
         elif (parsed := grammar.parse(override)).is_interval_sweep():
             raise InputError(f"-m runs one study for each value, so list those of {key}.")
         elif parsed.is_sweep_override():
@@ -169,7 +168,7 @@ def _value(key: str, text: str) -> Any:
     if key.startswith("space."):
         return text
     if key in LIST_KEYS and text[:1] + text[-1:] == "[]":
-        return [_unquoted(part.strip()) for part in text[1:-1].split(",") if part.strip()]
+        return [_unquoted(item) for item in ITEM.findall(text[1:-1])]
     if key in TEXT_KEYS | LIST_KEYS:
         return None if text == "null" else _unquoted(text)
     _refuse_sweep(key, text)

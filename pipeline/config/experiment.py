@@ -5,7 +5,7 @@ from dataclasses import is_dataclass
 from typing import Any, get_origin, get_type_hints
 
 from pipeline.config import grammar
-from pipeline.config.compose import compose_values
+from pipeline.config.folder import compose_packaged
 from pipeline.errors import InputError, suggestion
 from pipeline.settings.check import check, flatten, nest
 from pipeline.settings.experiments import Experiment, named
@@ -18,7 +18,7 @@ def compose_experiment(name: str, overrides: Sequence[str] = ()) -> Experiment:
     """A key that holds a list takes `120`, `100,120`, `[100,120]` or `range(60,131,10)`."""
     kind = named(name)
     is_list = {key: many for key, many in _keys(kind) if key != "tracking.optuna"}
-    values = dict(flatten(compose_values(config_name=f"experiment/{name}")))
+    values = dict(flatten(compose_packaged(f"experiment/{name}")))
     for override in overrides:
         key, equals, text = override.lstrip("+").partition("=")
         if not (equals and text):

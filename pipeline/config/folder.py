@@ -1,133 +1,139 @@
-"""Hydra's composition of our config files with the user's own."""
+"""Config files. Hydra composes Occam's, and the user's are merged on top."""
 
-from collections.abc import Iterator
-from dataclasses import fields
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from threading import Lock
 from typing import Any
+from unittest.mock import patch
 
-# The public `compose` needs Hydra's global state, which the caller's own Hydra app may hold, and
-# cannot put the user's folder before ours.
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.utils import JobRuntime
+from hydra.version import VersionBase
+from omegaconf import OmegaConf
 
 from pipeline.errors import InputError, suggestion
-from pipeline.settings.study import Settings
+from pipeline.settings.check import nest
 
-ROOT, OURS = "_root_", "_occam_"
+PACKAGED = Path(str(files("pipeline.conf")))
+SUFFIXES = (".yaml", ".yml")
+_DEFAULTS = OmegaConf.load(PACKAGED / "config.yaml").defaults
+GROUPS = {group: entry[group] for entry in _DEFAULTS if entry != "_self_" for group in entry}
+_hydra_lock = Lock()
 
 
-def packaged() -> Path:
-    return Path(str(files("pipeline.conf")))
+@cache
+def compose_packaged(name: str, *overrides: str) -> Any:
+    """One of Occam's configs. Hydra's state is global, so the caller's is set aside meanwhile."""
+    with (
+        _hydra_lock,
+        patch.object(GlobalHydra.instance(), "hydra", None),
+        patch.object(VersionBase.instance(), "version_base"),
+        patch.object(JobRuntime(), "conf", OmegaConf.create()),
+        patch.object(OmegaConf, "register_new_resolver"),
+    ):
+        hydra.initialize_config_dir(str(PACKAGED), version_base="1.3")
+        return OmegaConf.to_container(hydra.compose(name, list(overrides)))
 
 
-class Folders:
-    """The user's config folder, if there is one, in front of ours."""
+class Config:
+    """The user's config file and its folder, if there are any, on top of Occam's."""
 
-    def __init__(self, own: str | Path | None, name: str) -> None:
-        if own is None and Path(name).suffix in (".yaml", ".yml"):
-            own, name = Path(name).parent, Path(name).name
-        if own is None and not (packaged() / f"{name}.yaml").exists():
+    def __init__(self, folder: str | Path | None, name: str) -> None:
+        if folder is None and name.endswith(SUFFIXES):
+            folder, name = Path(name).parent, Path(name).name
+        if folder is None and name != "config":
             raise InputError(f"--config-name {name} needs --config-dir, the folder that holds it.")
-        self._own = None if own is None else Path(own).expanduser().resolve()
-        if self._own and not self._own.is_dir():
-            raise InputError(f"The config folder {own} does not exist. Check --config-dir.")
+        self._folder = PACKAGED if folder is None else Path(folder).expanduser().resolve()
+        if not self._folder.is_dir():
+            raise InputError(f"The config folder {folder} does not exist. Check --config-dir.")
         self._name = name
-        ours = packaged().glob("*/*.yaml")
-        self._groups = {path.parent.name for path in ours} & {f.name for f in fields(Settings)}
 
     def options(self, group: str) -> list[str]:
         """The choices for a config group, or none if there is no such group."""
-        folders = filter(None, (self._own, packaged() if group in self._groups else None))
+        folders = {self._folder, PACKAGED} - (set() if group in GROUPS else {PACKAGED})
         found = {path.stem for folder in folders for path in (folder / group).glob("*.yaml")}
         return sorted(found) if group.replace("-", "_").isidentifier() else []
 
-    def load(self, choices: dict[str, str]) -> DictConfig:
-        """The config with these options chosen for its groups."""
-        if self._own is None:
-            config = _load([], self._name, [f"{g}='{name}'" for g, name in choices.items()])
-        else:
-            config = self._amended(self._own, choices)
-        del config["hydra"]
-        return config
+    def load(self, overrides: Mapping[str, str]) -> Any:
+        """The merged config. `overrides` choose options of groups, whatever the files choose."""
+        self._overrides, self._choices = overrides, dict(GROUPS)
+        self._bases: dict[str, str] = {}  # the option of Occam's that each choice starts from
+        top = list(self._read(self._name))
+        for group in [group for group in overrides if group not in self._choices]:
+            top += self._option(group, overrides[group])
+        options: list[Any] = []
+        for group in GROUPS:
+            options += self._option(group, overrides.get(group, self._choices[group]))
+        words = [f"{g}={self._bases[g]}" if g in self._bases else f"~{g}" for g in GROUPS]
+        return OmegaConf.merge(compose_packaged("config", *words), *options, *top)
 
-    def _amended(self, own: Path, choices: dict[str, str]) -> DictConfig:
-        with TemporaryDirectory() as scratch:
-            stem = self._name.removesuffix(".yaml").removesuffix(".yml")
-            made = dict(self._rewritten(own, self._name, ()))
-            made[ROOT] = {"defaults": [OURS, stem]}
-            made[OURS] = OmegaConf.load(packaged() / "config.yaml")
-            for name, content in made.items():
-                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
-                OmegaConf.save(content, Path(scratch, f"{name}.yaml"))
-            listed = self._groups | {
-                group
-                for content in made.values()
-                for entry in content.get("defaults", ())
-                if isinstance(entry, dict)
-                for group in entry
-            }
-            words = [f"{'' if g in listed else '+'}{g}='{name}'" for g, name in choices.items()]
-            config = _load([Path(scratch), own], ROOT, words)
-        for group, name in config.hydra.runtime.choices.items():
-            file = f"{group}/{name}.yaml"
-            if group in self._groups and (own / file).exists() and (packaged() / file).exists():
-                ours = _load([], "config", [f"{group}={name}"])
-                for key in group, "space":
-                    config[key] = OmegaConf.merge(ours[key], config.get(key, {}))
-        return config
-
-    def _rewritten(self, own: Path, name: str, above: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
-        """A file and those that it includes, made to come on top of our config.yaml."""
-        stem = name.removesuffix(".yaml").removesuffix(".yml")
-        file = own / (f"{name}.yaml" if stem == name else name)
-        if not file.exists() and name != "config":
-            known = [path.stem for path in own.glob("*.yaml")]
-            near = suggestion(stem, known) if known else "Check --config-dir."
-            raise InputError(f"There is no config file {file}. {near}")
-        content: Any = OmegaConf.to_container(OmegaConf.load(file)) if file.exists() else {}
-        if not isinstance(content, dict) or not isinstance(content.get("defaults", []), list):
-            raise InputError(f"{file} must hold `key: value` lines, and `defaults` must be a list.")
-        kept: list[Any] = []
-        chosen = []
-        plain = [key for key in content if key in self._groups and isinstance(content[key], str)]
-        entries = [*content.get("defaults", []), *({key: content.pop(key)} for key in plain)]
-        for group in sorted(self._groups):  # as --cfg prints them
-            if isinstance(given := content.get(group), dict):
-                named = [given.get(key) for key in ("kind", "name")]
-                entries += [{group: option} for option in named if option in self.options(group)]
-        for entry in entries:
-            if isinstance(entry, dict):
-                for key, option in entry.items():
-                    group = key.removeprefix("override ").strip("/ ")
-                    if group in self._groups:
-                        self.check(group, str(option))
-                        chosen.append({f"override {group}": option})
-                    else:
-                        kept.append({key: option})
-            elif (included := str(entry).strip("/").removesuffix(".yaml")) not in (*above, stem):
-                kept.append(included)
-                if included != "_self_" and "/" not in included:
-                    yield from self._rewritten(own, included, (*above, stem))
-        last = [] if "_self_" in kept else ["_self_"]
-        yield stem, content | {"defaults": kept + last + chosen}
-
-    def check(self, group: str, option: str) -> None:
+    def _option(self, group: str, option: str, parents: tuple[str, ...] = ()) -> Iterator[Any]:
         if option not in (options := self.options(group)):
-            fix = suggestion(option, options)
+            fix = suggestion(option, options) if options else f"There is no folder {group}/."
             if group == "data" and Path(option).suffix:
                 fix = f"For a file, write data=table data.path={option} data.target=COLUMN."
             raise InputError(f"{group} cannot be {option!r}. {fix}")
+        return self._read(f"{group}/{option}", parents)
+
+    def _read(self, name: str, parents: tuple[str, ...] = ()) -> Iterator[Any]:
+        """The values of one of the user's files and of those under its `defaults`, in order."""
+        name += "" if name.endswith(SUFFIXES) else ".yaml"
+        file, group = self._folder / name, posixpath.dirname(name)
+        if group in GROUPS and parents and posixpath.dirname(parents[-1]) != group:
+            raise InputError(f"In the defaults of {parents[-1]}, write `{group}: {file.stem}`.")
+        amends = group in ("", *GROUPS) and (PACKAGED / name).exists()
+        if amends and group:
+            self._bases[group] = file.stem
+        if name in parents or self._folder == PACKAGED or (amends and not file.exists()):
+            return
+        values, defaults = _load(file, group)
+        if group in GROUPS and not all(isinstance(entry, str) for entry in defaults):
+            raise InputError(f"The defaults of {file} may list only other files of {group}/.")
+        choices = {} if group in GROUPS else self._choices_in(values)
+        parents += (name,)
+        for entry in defaults if "_self_" in defaults else [*defaults, "_self_"]:
+            if entry == "_self_":
+                yield values
+            elif not isinstance(entry, dict):
+                yield from self._read(posixpath.join(group, str(entry)).lstrip("/"), parents)
+            else:
+                for key, option in entry.items():
+                    if (key := str(key).removeprefix("override ").strip("/ ")) in GROUPS:
+                        choices[key] = str(option)  # read once every choice is known
+                    elif option := self._overrides.get(key, option):
+                        self._choices[key] = option
+                        yield from self._option(key, str(option), parents)
+        self._choices |= choices
+
+    def _choices_in(self, values: dict[str, Any]) -> dict[str, str]:
+        """`data: sine` chooses an option, and so does the `kind` or `name` that --cfg prints."""
+        choices: dict[str, Any] = {}
+        for group in values.keys() & GROUPS:
+            if isinstance(given := values[group], str):
+                choices[group] = values.pop(group)
+            elif isinstance(given, dict):
+                if (option := given.get("name", given.get("kind"))) not in self.options(group):
+                    continue
+                choices[group] = option
+                if self._overrides.get(group, option) != option:
+                    del values[group]  # these keys belong to the option that was overridden
+        return choices
 
 
-def _load(folders: list[Path], name: str, overrides: list[str]) -> DictConfig:
-    search = create_config_search_path(None)
-    for folder in reversed([*folders, packaged()]):
-        search.prepend("occam", f"file://{folder}")
-    loader = ConfigLoaderImpl(search)
-    config = loader.load_configuration(name, overrides, RunMode.RUN, from_shell=False)
-    OmegaConf.set_struct(config, False)
-    return config
+def _load(file: Path, group: str) -> tuple[dict[str, Any], list[Any]]:
+    """A file's values, under its group or the key in its `# @package` line, and its defaults."""
+    if not file.is_file():
+        known = [path.stem for path in file.parent.glob("*.yaml")]
+        near = suggestion(file.stem, known) if known else "Check --config-dir."
+        raise InputError(f"There is no config file {file}. {near}")
+    values: Any = OmegaConf.to_container(OmegaConf.load(file))
+    if not isinstance(values, dict) or not isinstance(defaults := values.pop("defaults", []), list):
+        raise InputError(f"{file} must hold `key: value` lines, and `defaults` must be a list.")
+    header = re.search(r"^#\s*@package\s+(\S+)", file.read_text(encoding="utf-8"), re.M)
+    package = header[1].removeprefix("_global_").strip(".") if header else group.replace("/", ".")
+    return nest({package: values}) if package else values, defaults

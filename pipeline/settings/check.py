@@ -12,7 +12,7 @@ from pipeline.errors import InputError, suggestion
 from pipeline.settings.space import DOMAINS
 
 T = TypeVar("T")
-UNKNOWN = "unexpected_keyword_argument"
+UNKNOWN = ("unexpected_keyword_argument", "invalid_key")
 WORDING = {
     "int": "a whole number",
     "float": "a number",
@@ -53,11 +53,11 @@ def check(kind: type[T], values: Any, key: str = "") -> T:
 
 def _explain(errors: list[Any], root: type, values: Any, prefix: str) -> str:
     """One sentence for one of pydantic's errors. A misspelt key often causes the others."""
-    error = next((error for error in errors if error["type"] == UNKNOWN), errors[0])
+    error = next((error for error in errors if error["type"] in UNKNOWN), errors[0])
     context, (*path, last) = error.get("ctx", {}), error["loc"] or ("",)
     if isinstance(context.get("error"), InputError):
         return str(context["error"])
-    if error["type"] in (UNKNOWN, "missing"):
+    if error["type"] in (*UNKNOWN, "missing"):
         group, given = _locate(path, values, prefix)
         if error["type"] == "missing":
             return f"{group}{last} is missing. Give it a value."
@@ -117,9 +117,9 @@ def _unknown(typed: str, prefix: str, kind: Any, keys: Mapping[str, list[str]]) 
 def _keys(root: type, prefix: str) -> Iterator[tuple[str, list[str]]]:
     """Every dotted key, with the kinds of its group that have it, unless all of them do."""
     hints = get_type_hints(root)
-    if "space" in hints:
-        yield from ((f"{prefix}space.{key}", []) for key in DOMAINS)
     for group in (field.name for field in fields(root)):
+        if group == "space":
+            yield from ((f"{prefix}space.{key}", []) for key in DOMAINS)
         options = get_args(hints[group]) or (hints[group],)
         if not all(map(is_dataclass, options)):
             yield prefix + group, []
