@@ -5,7 +5,12 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-SECRET = re.compile(r"(?<=://)\S+(?=@)|(?:(?<=password=)|(?<=token=)|(?<=secret=))[^&\s]+", re.I)
+# A secret may have any name, so all parameters of an address are masked except these.
+PUBLIC = (
+    "user|host|port|dbname|sslmode|sslrootcert|connect_timeout|tcp_user_timeout|application_name"
+)
+USER_INFO = re.compile(r"(?<=://)\S+(?=@)")
+PARAMETER = re.compile(rf"([?&](?!(?:{PUBLIC})=)[\w.%-]+=|password=|token=|secret=)[^&\s]+", re.I)
 SECRET_VARIABLES = (
     "MLFLOW_TRACKING_TOKEN",
     "MLFLOW_TRACKING_PASSWORD",
@@ -19,12 +24,12 @@ class OccamError(Exception):
 
     exit_code = 1
 
-    def __str__(self) -> str:
-        return redact(super().__str__())
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))
 
 
 class StoreError(OccamError):
-    """A database or server failed. What it lacks can be written once it is back."""
+    """A database or server failed. The missing records can be written once it is back."""
 
 
 class InputError(OccamError, ValueError):
@@ -43,11 +48,11 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
 
 
 def redact(text: str) -> str:
-    """Without the credentials of any address in it, or those that the environment holds."""
+    """Mask the credentials in any address, and those that the environment holds."""
     for secret in (os.environ.get(name, "") for name in SECRET_VARIABLES):
         if len(secret) >= 6:  # masking a shorter one would garble ordinary words
             text = text.replace(secret, "***")
-    return SECRET.sub("***", text)
+    return PARAMETER.sub(r"\1***", USER_INFO.sub("***", text))
 
 
 def root_cause(failure: BaseException) -> str:

@@ -18,6 +18,7 @@ from pipeline.study.answer import Answer
 from pipeline.study.delivered import Delivered
 from pipeline.study.plan import Plan
 from pipeline.study.waves import Progress
+from pipeline.tracking import read
 from pipeline.tracking.read import Record
 from pipeline.tracking.store import Store
 
@@ -49,6 +50,10 @@ class Study:
     ) -> None:
         self.record, self.store, self.name = record, store, record.name
         self._codes, self._rule, self._answer = codes, rule, answer
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle refers to the store, and opens the study there again."""
+        return _reopen, (self.store, self.name, self._codes, self._rule)
 
     def __repr__(self) -> str:
         return answer_text(self.answer, self.store.folder)
@@ -145,3 +150,8 @@ class Study:
         values, frames = inputs.read(data, target, val, test, recorded.get("target"))
         listen, overrides = (observer or Observer()).progressed, values | {"workers": workers}
         return reproduce.reproduce(self.record, trial, listen, overrides, frames, self._codes)
+
+
+@isolated()
+def _reopen(store: Store, name: str, codes: Mapping[str, Code], rule: Rule | None) -> Study:
+    return Study(read.record(store, name), store, codes, rule)

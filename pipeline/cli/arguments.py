@@ -6,11 +6,16 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from pipeline.errors import InputError, suggestion
+from pipeline.errors import InputError, redact, suggestion
 
 GROUPS = ("data", "model", "regularizer", "validation", "sampler", "pruner", "stopping", "executor")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(redact(message))  # it repeats the arguments
 
 
 def groups_help() -> str:
@@ -24,7 +29,7 @@ def groups_help() -> str:
 
 def parser(command: str, usage: str, description: str, epilog: str = "") -> argparse.ArgumentParser:
     """A command's parser. Its positional arguments come back as `words`."""
-    made = argparse.ArgumentParser(
+    made = Parser(
         prog=f"occam {command}",
         usage=f"occam {command} {usage}",
         description=description,

@@ -1,18 +1,20 @@
 """The entry point. A command's module is imported only when it runs, so --help is instant."""
 
 import argparse
+import codecs
 import gc
 import importlib
+import io
 import logging
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from threading import Timer
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from pipeline import __version__
-from pipeline.cli.arguments import groups_help
+from pipeline.cli.arguments import Parser, groups_help
 from pipeline.errors import InputError, OccamError, redact, suggestion
 
 COMMANDS = {
@@ -27,6 +29,7 @@ COMMANDS = {
     "experiment": "run one of the overfitting experiments",
     "ui": "browse the store in MLflow",
 }
+ASCII = {"λ": "lambda", "σ": "sigma", "β": "beta", "γ": "gamma", "Ω": "Omega", "−": "-", "±": "+-"}
 
 
 def run(argv: Sequence[str]) -> int:
@@ -59,20 +62,30 @@ def run(argv: Sequence[str]) -> int:
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _interrupt)
     sys.unraisablehook = _interrupt_again
+    codecs.register_error("occam", _spell_out)
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="occam")
     notices = logging.getLogger("pipeline")
     notices.addHandler(logging.StreamHandler())
     notices.setLevel(logging.INFO)
     notices.propagate = False
     # The cores are for the workers, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # The libraries make a million objects as they load, and all of them last. Looking among them
-    # for garbage, on the way and again at exit, would cost most of a second.
+    # Importing the libraries creates a million long-lived objects. Scanning them for garbage,
+    # during the imports and again at exit, would cost most of a second.
     gc.set_threshold(200_000, 20, 100)
     code = run(sys.argv[1:])
     for number in signal.SIGINT, signal.SIGTERM:  # there is nothing left to save
         signal.signal(number, signal.SIG_DFL)
     gc.freeze()
     sys.exit(code)
+
+
+def _spell_out(failure: Any) -> tuple[str, int]:
+    """For a character that the output's encoding lacks, as cp1252 lacks λ."""
+    character = failure.object[failure.start]
+    return ASCII.get(character, ascii(character)[1:-1]), failure.start + 1
 
 
 def _interrupt(number: int, _: object) -> NoReturn:
@@ -93,7 +106,7 @@ def _signal(interrupt: KeyboardInterrupt) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     commands = "\n".join(f"  {name:<12}{about}" for name, about in COMMANDS.items())
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="occam",
         usage="occam COMMAND [key=value ...]",
         description=f"Cross-validated sweeps, tracked in MLflow.\n\ncommands:\n{commands}",

@@ -39,7 +39,9 @@ def run(argv: Sequence[str]) -> int:
         words = [word for word in args.words if word != "job"]  # Hydra's own is `--cfg job`
         compose(words, **where)
         values = compose_values(words, **where, resolve=False)  # ${oc.env:...} may be a secret
-        values["tracking"] = {k: v and redact(v) for k, v in values.get("tracking", {}).items()}
+        for group in "tracking", "executor":
+            if isinstance(given := values.get(group), dict):
+                values[group] = {key: text and redact(str(text)) for key, text in given.items()}
         arguments.emit(values, to_yaml(values).rstrip(), args.json)
         return 0
     if args.multirun:

@@ -28,7 +28,7 @@ ONE_THREAD = dict.fromkeys(
 class _Worker:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
-        self._holds: ReferenceType[Split] | None = None
+        self._sent_split: ReferenceType[Split] | None = None
 
     def start(self) -> None:
         if self._process is None:
@@ -44,15 +44,15 @@ class _Worker:
         process = self._process
         if not (process and process.stdin and process.stdout):
             raise EOFError
-        if self._holds is None or self._holds() is not split:
+        if self._sent_split is None or self._sent_split() is not split:
             pickle.dump(split, process.stdin, pickle.HIGHEST_PROTOCOL)
-            self._holds = ref(split)
+            self._sent_split = ref(split)
         pickle.dump(stack, process.stdin, pickle.HIGHEST_PROTOCOL)
         process.stdin.flush()
         return pickle.load(process.stdout)
 
     def stop(self) -> None:
-        process, self._process, self._holds = self._process, None, None
+        process, self._process, self._sent_split = self._process, None, None
         if process is not None:
             process.kill()
             with suppress(OSError), process:  # closes the pipes, which may be broken, and waits

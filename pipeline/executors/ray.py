@@ -48,7 +48,7 @@ def _connect(address: str | None, cores: int) -> None:
     """Join the cluster at `address`, or start one that only this machine can reach."""
     os.environ.update(QUIET)
     if address:
-        _knock(address)
+        _check_reachable(address)
     import ray
 
     options = {"logging_level": logging.ERROR, "log_to_driver": False}
@@ -59,7 +59,7 @@ def _connect(address: str | None, cores: int) -> None:
             ray.init("local", num_cpus=cores, include_dashboard=False, **options)
 
 
-def _knock(address: str) -> None:
+def _check_reachable(address: str) -> None:
     """Ray would try a wrong address for minutes."""
     if address == "auto":
         return
@@ -74,7 +74,7 @@ def _children() -> list[psutil.Process]:
 
 
 @contextmanager
-def _watch(cluster: Iterable[psutil.Process]) -> Iterator[None]:
+def _kill_agents_at_exit(cluster: Iterable[psutil.Process]) -> Iterator[None]:
     """Ray's agents outlive a killed driver, so a shell ends them when the driver's pipe closes."""
     agents = []
     for process in cluster:
@@ -107,7 +107,7 @@ def _fit(stack: Stack, split: Split, version: str) -> list[Fit] | Exception:
 class RayExecutor:
     """Uses the caller's own connection if there is one, and then leaves it open."""
 
-    def __init__(self, address: str | None, cores: int) -> None:
+    def __init__(self, address: str | None, cores: int, device: str) -> None:
         if find_spec("ray") is None:
             raise InputError("executor=ray needs Ray. In Occam's checkout: pip install '.[ray]'.")
         address = address or os.environ.get("RAY_ADDRESS")
@@ -117,29 +117,38 @@ class RayExecutor:
             on_term, earlier = signal.getsignal(signal.SIGTERM), set(_children())
             try:
                 _connect(address, cores)
-            except Exception as failure:  # Ray raises kinds of its own, and built-in ones
+            except Exception as failure:  # Ray raises built-in exceptions as well as its own
                 where = f"at {address}" if address else "on this machine"
                 raise OccamError(
                     f"Cannot use Ray {where}: {root_cause(failure)}. Check executor.address, and "
                     "that `ray status` works on this machine."
                 ) from None
             if on_term is not None and threading.current_thread() is threading.main_thread():
-                signal.signal(signal.SIGTERM, on_term)  # Ray has put in its own
+                signal.signal(signal.SIGTERM, on_term)  # Ray has replaced the handler
             # Ray reports a lost node on stdout, which is for the answer.
             self._opened.enter_context(redirect_stdout(sys.stderr))
             self._opened.callback(sys.modules["ray"].shutdown)
             if not address:
-                self._opened.enter_context(_watch(set(_children()) - earlier))
+                self._opened.enter_context(_kill_agents_at_exit(set(_children()) - earlier))
         self._ray: Any = sys.modules["ray"]
+        if device == "cuda" and not any(n.get("GPU") and n.get("CPU") for n in self._nodes()):
+            self._opened.close()
+            raise InputError(
+                "device=cuda needs a Ray node with both a GPU and a core, and the cluster has "
+                "none. Add such a node, or use device=cpu."
+            )
         self._task = self._ray.remote(num_cpus=1, max_retries=RETRIES)(_fit)
         self._sent: tuple[ReferenceType[Split], Any] | None = None
+
+    def _nodes(self) -> list[dict[str, float]]:
+        return [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
 
     def run(self, stacks: Sequence[Stack], split: Split) -> Generator[list[Fit], None, None]:
         ray, pending = self._ray, []
         try:
             if self._sent is None or self._sent[0]() is not split:
                 self._sent = ref(split), ray.put(split)  # a node fetches it once for its workers
-            nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+            nodes = self._nodes()
             for stack in stacks:
                 task = self._task.options(**_needs(stack, split, nodes))
                 pending.append(task.remote(stack, self._sent[1], __version__))
@@ -164,7 +173,7 @@ class RayExecutor:
 
 
 def _needs(stack: Stack, split: Split, nodes: Sequence[dict[str, float]]) -> dict[str, int]:
-    """Ray would wait for ever on a task that no node can hold."""
+    """The stack's resource request. Ray would wait for ever on one that no node can meet."""
     if stack.recipe.device == "cuda":
         return {"num_gpus": 1}
     model = build_model(stack.recipe)
@@ -176,5 +185,5 @@ def _needs(stack: Stack, split: Split, nodes: Sequence[dict[str, float]]) -> dic
             f"largest node has {most / 1e9:.1f} GB. Lower space.width, space.depth, "
             "model.batch_size or validation.folds."
         )
-    # Ray keeps workers apart by what they ask for, so ordinary stacks all ask for the same.
+    # Ray reuses a worker only for an equal request, so small stacks request no memory.
     return {"memory": memory} if memory > 2**27 else {}

@@ -2,10 +2,10 @@
 
 import os
 import pickle
-import sys
 import traceback
 from queue import SimpleQueue
 from threading import Thread
+from typing import BinaryIO
 
 from pipeline.core.models import fit_stack
 from pipeline.errors import OccamError
@@ -13,11 +13,11 @@ from pipeline.split import Split
 from pipeline.trial import Fit, Stack
 
 
-def _listen(inbox: SimpleQueue[Split | Stack]) -> None:
+def _listen(requests: BinaryIO, inbox: SimpleQueue[Split | Stack]) -> None:
     """Ends the process as soon as the driver's pipe closes, even in the middle of a stack."""
     try:
         while True:
-            inbox.put(pickle.load(sys.stdin.buffer))
+            inbox.put(pickle.load(requests))
     finally:
         os._exit(0)
 
@@ -34,10 +34,13 @@ def answer(stack: Stack, split: Split) -> list[Fit] | Exception:
 
 
 def main() -> None:
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever a model prints must not land among the replies
+    # The pipes leave the standard streams, which a model may print to or read. On Windows, scipy's
+    # libraries also inspect stdin as they load, and hang if another thread is waiting on it.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
     inbox: SimpleQueue[Split | Stack] = SimpleQueue()
-    Thread(target=_listen, args=(inbox,), daemon=True).start()
+    Thread(target=_listen, args=(requests, inbox), daemon=True).start()
     while True:
         message = inbox.get()
         if isinstance(message, Split):

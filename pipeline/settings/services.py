@@ -33,7 +33,7 @@ def scheme(address: str) -> str:
 
 
 def checked_address(address: str, key: str, schemes: tuple[str, ...]) -> str:
-    """The address as the libraries take it. A message never repeats it, as it may not parse."""
+    """The address as the libraries take it. Errors omit it: a malformed one cannot be masked."""
     if "://" not in address or scheme(address) not in schemes:
         known = ", ".join(f"{name}://" for name in schemes if name != "postgres")
         raise InputError(f"{key} must begin with one of {known}. Fix it, or leave it unset.")
@@ -50,6 +50,10 @@ def checked_address(address: str, key: str, schemes: tuple[str, ...]) -> str:
             "or space in its password, as in %40 for @."
         )
     if scheme(address) not in DATABASES:
+        if parts.query:  # MLflow would append its paths to it, and its libraries would log it
+            raise InputError(
+                f"{key} cannot have a ?query for a server. Put a key in MLFLOW_TRACKING_TOKEN."
+            )
         return address.rstrip("/")
     # SQLAlchemy's default driver is psycopg 3, and the `postgres` extra installs psycopg2.
     driver = parts.scheme.partition("+")[2] or "psycopg2"

@@ -1,37 +1,43 @@
-"""An MLflow plugin that lets a client on a SQLite store open that store's artifacts.
+"""Where a run's files go.
 
-MLflow stores file locations as absolute paths, which a moved folder breaks. Occam therefore uses
-`mlflow-artifacts:/` locations, which MLflow alone resolves only through a server.
+MLflow stores a folder as an absolute path, which breaks when the store moves. Occam's experiments
+therefore have `mlflow-artifacts:/` locations. A server resolves those, or else `inside` does.
 """
 
+import os
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlparse
+from urllib.parse import urlparse
 
-SQLITE = "sqlite:///"
 SCHEME = "mlflow-artifacts:"
 
 
-def sqlite_file(uri: str) -> Path:
-    return Path(unquote(uri.partition(":///")[2].partition("?")[0])).resolve()
-
-
 def inside(root: Path, artifact_uri: str) -> Path:
-    # MLflow loads this module while it is itself being imported.
     from mlflow.utils.uri import validate_path_is_safe
 
     return root / validate_path_is_safe(urlparse(artifact_uri).path.lstrip("/"))
 
 
-def repository(
-    artifact_uri: str, tracking_uri: str | None = None, registry_uri: str | None = None
-) -> Any:
-    from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
-    from mlflow.store.artifact.mlflow_artifacts_repo import MlflowArtifactsRepository
-    from mlflow.tracking import get_tracking_uri
+def is_plain_path(artifact_uri: str) -> bool:
+    return urlparse(artifact_uri).scheme in ("", "file") or bool(Path(artifact_uri).drive)
 
-    store = tracking_uri or get_tracking_uri()
-    if not store.startswith(SQLITE):
-        return MlflowArtifactsRepository(artifact_uri, tracking_uri, registry_uri)
-    root = sqlite_file(store).parent / "artifacts"
-    return LocalArtifactRepository(inside(root, artifact_uri).as_uri())
+
+def server_sees(server: str, run: Any) -> bool:
+    """Whether a file written here, in the run's plain-path folder, shows on the server."""
+    from mlflow.utils.credentials import get_default_host_creds
+    from mlflow.utils.file_utils import local_file_uri_to_path
+    from mlflow.utils.rest_utils import http_request_safe
+
+    probe = Path(local_file_uri_to_path(run.info.artifact_uri), f".probe-{os.urandom(4).hex()}")
+    with suppress(OSError), ExitStack() as undo:
+        for folder in reversed(probe.parents):
+            if not folder.exists():
+                folder.mkdir()
+                undo.callback(folder.rmdir)
+        probe.touch()
+        undo.callback(probe.unlink)
+        listing, query = "/api/2.0/mlflow/artifacts/list", {"run_id": run.info.run_id}
+        reply = http_request_safe(get_default_host_creds(server), listing, "GET", params=query)
+        return probe.name in reply.text
+    return False

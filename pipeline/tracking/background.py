@@ -40,9 +40,9 @@ class Background:
         if self._failure:
             raise self._failure
 
-    def end(self, patience: float | None = None) -> None:
+    def end(self, timeout: float | None = None) -> None:
         """Let the job finish its current run, and start no other."""
         self._ending.set()
         self._woken.set()
         if self._thread.is_alive():
-            self._thread.join(patience)
+            self._thread.join(timeout)

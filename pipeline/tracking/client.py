@@ -1,15 +1,16 @@
-"""MLflow's client, made to fail soon and in plain words, and to keep files inside the store."""
+"""MLflow's client, with quick and readable failures, and files kept inside the store."""
 
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.errors import OccamError, StoreError, root_cause
+from pipeline.errors import InputError, OccamError, StoreError, root_cause
 from pipeline.tracking import artifacts
 from pipeline.tracking.journal import write_whole
 
@@ -20,13 +21,15 @@ OFFLINE = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_ENABLE_ASYNC_LOGGING": "false",
 }
 # By default MLflow tries a dead server for four minutes. A sweep does its own catching up.
-IMPATIENT = {
+FAIL_FAST = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
+NO_ACTIVE_MODEL = dict.fromkeys(("MLFLOW_ACTIVE_MODEL_ID", "_MLFLOW_ACTIVE_MODEL_ID"))
 
 
 def load_mlflow() -> Any:
@@ -39,12 +42,31 @@ def load_mlflow() -> Any:
 
 
 @contextmanager
-def guarded(store: "Store") -> Iterator[None]:
-    """Turns any failure of the store's MLflow into a StoreError."""
-    added = [key for key in IMPATIENT if store.is_server and key not in os.environ]
-    os.environ.update({key: IMPATIENT[key] for key in added})
+def _environment(values: Mapping[str, str | None]) -> Iterator[None]:
+    """Sets these variables meanwhile, or removes those that are None."""
+
+    def update(values: Mapping[str, str | None]) -> None:
+        for key, value in values.items():
+            if value is None:
+                os.environ.pop(key, None)
+            else:
+                os.environ[key] = value
+
+    before = {key: os.environ.get(key) for key in values}
+    update(values)
     try:
         yield
+    finally:
+        update(before)
+
+
+@contextmanager
+def guarded(store: "Store") -> Iterator[None]:
+    """Turns any failure of the store's MLflow into a StoreError."""
+    unset = FAIL_FAST.keys() - os.environ.keys() if store.is_server else ()
+    try:
+        with _environment({key: FAIL_FAST[key] for key in unset}):
+            yield
     except OccamError:
         raise
     except Exception as failure:  # MLflow, SQLAlchemy, requests and each driver raise their own
@@ -52,16 +74,11 @@ def guarded(store: "Store") -> Iterator[None]:
         raise StoreError(
             f"Cannot use MLflow at {store.place}: {cause}. {_fix(store, cause)}"
         ) from None
-    finally:
-        for key in added:  # the caller's own use of MLflow keeps its defaults
-            os.environ.pop(key, None)
 
 
 def _fix(store: "Store", cause: str) -> str:
     if "psycopg" in cause and "module" in cause:
         return "Install the driver. In Occam's checkout: pip install '.[postgres]'."
-    if "database schema" in cause:
-        return "Another version of MLflow wrote it: use the newer of the two."
     if store.remote:
         return "Check that it is running, and its address and credentials."
     if "malformed" in cause or "not a database" in cause:
@@ -76,6 +93,8 @@ class Client:
         self.store, self._client = store, mlflow_client
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # copy and pickle look for these before there is a _client
+            raise AttributeError(name)
         found = getattr(self._client, name)
         return partial(self._call, found) if callable(found) else found
 
@@ -83,9 +102,46 @@ class Client:
         with guarded(self.store):
             return method(*args, **options)
 
+    def log_batch(self, *args: Any, **options: Any) -> Any:
+        """MLflow would attach the metrics to the caller's active model. A new thread has none."""
+        if not load_mlflow().get_active_model_id():
+            return self._call(self._client.log_batch, *args, **options)
+        with _environment(NO_ACTIVE_MODEL), ThreadPoolExecutor(1) as thread:
+            return thread.submit(self._call, self._client.log_batch, *args, **options).result()
+
+    def create_experiment(self, name: str, *args: Any, **options: Any) -> str:
+        """Only a new experiment shows where a server puts artifacts, so it is checked here."""
+        client = self._client
+        with guarded(self.store):
+            number = client.create_experiment(name, *args, **options)
+            location = client.get_experiment(number).artifact_location
+            if self.store.is_server and artifacts.is_plain_path(location):
+                run = client.create_run(number, run_name="artifact check")
+                client.set_terminated(run.info.run_id)
+                client.delete_run(run.info.run_id)
+                try:
+                    self._check_shared(run)
+                except InputError:
+                    client.rename_experiment(number, f"{name} (deleted {number})")
+                    client.delete_experiment(number)
+                    raise
+        return number
+
+    def _check_shared(self, run: Any) -> None:
+        """MLflow's client writes to a server's plain path on the client's own disk."""
+        location = run.info.artifact_uri
+        plain = self.store.is_server and artifacts.is_plain_path(location)
+        if plain and not artifacts.server_sees(self.store.uri, run):
+            raise InputError(
+                f"{self.store.place} keeps artifacts in {location.partition(run.info.run_id)[0]}, "
+                "a folder that this machine does not share with it. Mount it here at that path, or "
+                "start the server with --artifacts-destination instead of --default-artifact-root."
+            )
+
     def log_artifacts(self, run_id: str, local_dir: str, artifact_path: str | None = None) -> None:
         with guarded(self.store):
-            if (folder := self._own_folder(run_id, artifact_path)) is None:
+            if (folder := self._local_folder(run_id, artifact_path)) is None:
+                self._check_shared(self._client.get_run(run_id))
                 self._client.log_artifacts(run_id, local_dir, artifact_path)
                 return
             for source in filter(Path.is_file, Path(local_dir).rglob("*")):
@@ -95,15 +151,15 @@ class Client:
 
     def download_artifacts(self, run_id: str, path: str, dst_path: str) -> str:
         with guarded(self.store):
-            if (source := self._own_folder(run_id, path)) is None:
+            if (source := self._local_folder(run_id, path)) is None:
                 return self._client.download_artifacts(run_id, path, dst_path)
         target = Path(dst_path, path)
         target.parent.mkdir(parents=True, exist_ok=True)
         (shutil.copytree if source.is_dir() else shutil.copyfile)(source, target)
         return str(target)
 
-    def _own_folder(self, run_id: str, path: str | None) -> Path | None:
-        """MLflow remembers a run's folder for the life of the process, though the store moves."""
+    def _local_folder(self, run_id: str, path: str | None) -> Path | None:
+        """Where the store keeps this artifact, or None if MLflow resolves its location."""
         uri = self._client.get_run(run_id).info.artifact_uri
         if self.store.is_server or not uri.startswith(artifacts.SCHEME):
             return None

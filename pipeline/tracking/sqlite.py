@@ -1,26 +1,35 @@
-"""The store's own database: creating it safely, and writing to it quickly."""
+"""The store's own database: creating and migrating it safely, and writing to it quickly."""
 
+import logging
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import psutil
 from filelock import FileLock
-from sqlalchemy import URL, Engine, event
+from sqlalchemy import URL, Engine, NullPool, create_engine, event
 from sqlalchemy.dialects import plugins
 from sqlalchemy.engine import CreateEnginePlugin
 
+from pipeline.tracking import schema
 from pipeline.tracking.client import load_mlflow
 
 DRAFT = ".new-"
 # A write-ahead log needs memory shared by all who open the file, which a network disk lacks.
 LOCAL_DISKS = {"apfs", "btrfs", "ext3", "ext4", "f2fs", "hfs", "overlay", "tmpfs", "xfs", "zfs"}
 _engines: dict[Path, list[Engine]] = defaultdict(list)
+# True if there are experiments, and Occam made them all. MLflow's Default counts if it has runs.
+ALL_OURS = """
+SELECT min(experiment_id IN (SELECT experiment_id FROM experiment_tags WHERE key LIKE 'occam.%'))
+FROM experiments WHERE experiment_id != 0 OR experiment_id IN (SELECT experiment_id FROM runs)
+"""
+log = logging.getLogger(__name__)
 
 
 class Tuning(CreateEnginePlugin):
@@ -56,35 +65,85 @@ def _address(path: Path) -> str:
     return f"{path.as_uri()}?immutable=1"
 
 
-def open_client(path: Path) -> Any:
-    with closing(sqlite3.connect(_address(path), timeout=20, uri=True)) as connection:
-        connection.execute("PRAGMA schema_version")  # MLflow would retry a failure for minutes
+def _connect(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(_address(path), timeout=20, uri=True)
+
+
+def _uri(path: Path) -> str:
     plugins.register("occam", __name__, Tuning.__name__)
-    # MLflow keeps a URI's connections open, though the file is replaced or made writable.
+    # MLflow caches connections by URI, so a file that is replaced or made writable needs a new one.
     state = f"{path.stat().st_ino}-{os.access(path, os.W_OK)}"
-    uri = f"sqlite:///{quote(path.as_posix(), safe='/:')}?plugin=occam&state={state}"
-    return load_mlflow().MlflowClient(uri, uri)
+    return f"sqlite:///{quote(path.as_posix(), safe='/:')}?plugin=occam&state={state}"
+
+
+def open_client(path: Path) -> Any:
+    return load_mlflow().MlflowClient(_uri(path), _uri(path))
+
+
+@contextmanager
+def _draft(path: Path) -> Iterator[Path]:
+    """An empty file beside the database. Only one process at a time has one."""
+    with FileLock(path.parent / ".create.lock"):
+        for stale in path.parent.glob(f"{DRAFT}{'[0-9a-f]' * 8}.db*"):
+            stale.unlink()
+        draft = path.with_name(f"{DRAFT}{os.urandom(4).hex()}.db")
+        draft.touch()
+        try:
+            yield draft
+        finally:
+            _disconnect(draft)
+            draft.unlink(missing_ok=True)
 
 
 def create(path: Path, exists: Callable[[], bool]) -> None:
     """Build the tables under another name, so that a half-built database is never seen."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.parent / ".create.lock"):
+    with _draft(path) as draft:
         if exists():
             return
-        logs = [Path(f"{path}-{ending}") for ending in ("journal", "wal", "shm")]
-        for stale in *path.parent.glob(f"{DRAFT}*.db*"), *logs:
-            stale.unlink(missing_ok=True)
-        draft = path.with_name(f"{DRAFT}{os.urandom(4).hex()}.db")
-        try:
-            open_client(draft).get_experiment("0")
-            _disconnect(draft)
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            _disconnect(draft)
-            draft.unlink(missing_ok=True)
+        for ending in "journal", "wal", "shm":
+            Path(f"{path}-{ending}").unlink(missing_ok=True)
+        open_client(draft).get_experiment("0")
+        _disconnect(draft)
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+
+
+def check_schema(path: Path, may_migrate: bool) -> None:
+    schema.check(_revision(path), str(path), partial(_migrate, path) if may_migrate else None)
+
+
+def _revision(path: Path) -> str | None:
+    engine = create_engine("sqlite://", creator=partial(_connect, path), poolclass=NullPool)
+    with engine.connect() as connection:
+        return schema.revision(connection)
+
+
+def _migrate(path: Path, found: str) -> bool:
+    """Migrates a copy and writes it back in one transaction, so a failure changes nothing."""
+    from mlflow.db import upgrade
+
+    with closing(_connect(path)) as connection:
+        ours = connection.execute(ALL_OURS).fetchone()[0]
+    if not (ours and os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+        return False
+    with _draft(path) as draft:
+        if _revision(path) == found:  # unless another process has just migrated it
+            backup = path.with_name(f"{path.name}.{found}.backup")
+            log.warning(
+                "Migrating %s for a newer MLflow. It is backed up as %s.", path, backup.name
+            )
+            _copy(path, backup)
+            _copy(backup, draft)
+            upgrade.callback(_uri(draft))
+            _copy(draft, path)
+    return True
+
+
+def _copy(source: Path, target: Path) -> None:
+    with closing(_connect(source)) as reader, closing(_connect(target)) as writer:
+        reader.backup(writer)
 
 
 def enable_wal(path: Path) -> None:
@@ -94,18 +153,18 @@ def enable_wal(path: Path) -> None:
     ]
     disks.sort(key=lambda disk: len(disk.mountpoint))
     local = disks and disks[-1].fstype in LOCAL_DISKS
-    _set_journal(path, "WAL" if local else "DELETE", patience=2)
+    _set_journal(path, "WAL" if local else "DELETE", timeout=2)
 
 
 def disable_wal(path: Path) -> None:
-    """Back to one plain file, which opens read-only or on any disk, unless others have it open."""
-    _set_journal(path, "DELETE", patience=0)
+    """Return to a single file, which opens read-only or on any disk. Skipped if it is in use."""
+    _set_journal(path, "DELETE", timeout=0)
 
 
-def _set_journal(path: Path, mode: str, patience: float) -> None:
+def _set_journal(path: Path, mode: str, timeout: float) -> None:
     _disconnect(path)
     # The database is sound in either mode, so a refusal only costs speed.
-    with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=patience)) as connection:
+    with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=timeout)) as connection:
         connection.execute("PRAGMA wal_checkpoint")
         connection.execute(f"PRAGMA journal_mode = {mode}")
 

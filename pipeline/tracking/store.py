@@ -1,16 +1,17 @@
-"""Where a store keeps things, and the way in to its MLflow."""
+"""Where a store keeps things, and how its MLflow is opened."""
 
 import hashlib
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from pipeline.errors import InputError
 from pipeline.settings.services import DATABASES, checked_address, scheme
-from pipeline.tracking.artifacts import sqlite_file
 from pipeline.tracking.client import Client, guarded
 from pipeline.tracking.client import load_mlflow as load_mlflow
 
@@ -28,13 +29,9 @@ def check_format(found: int, name: str) -> None:
 
 
 def slug(name: str) -> str:
-    """A folder name of its own for each study name, on any file system."""
+    """A distinct folder name for each study name, on any file system."""
     safe = re.sub(r"[^a-z0-9_-]+", "-", name.lower())[:100]
     return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-
-
-def sqlite_uri(path: Path) -> str:
-    return f"sqlite:///{quote(path.as_posix(), safe='/:')}"
 
 
 @dataclass(frozen=True)
@@ -59,9 +56,10 @@ class Store:
         uri = checked_address(uri, key, SERVERS + DATABASES)
         if scheme(uri) != "sqlite":
             return cls(path, path / "mlflow.db", uri)
-        if sqlite_file(uri).is_dir():
+        file = Path(unquote(uri.partition(":///")[2].partition("?")[0])).resolve()
+        if file.is_dir():
             raise InputError(f"{key} must name a file, as in sqlite:///mlflow.db.")
-        return cls(path, sqlite_file(uri))
+        return cls(path, file)
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -74,7 +72,7 @@ class Store:
     @property
     def uri(self) -> str:
         """This may hold a password: messages and files take `place`."""
-        return self.remote or sqlite_uri(self.database)
+        return self.remote or f"sqlite:///{quote(self.database.as_posix(), safe='/:')}"
 
     @property
     def place(self) -> str:
@@ -93,7 +91,13 @@ class Store:
         return scheme(self.uri) in SERVERS
 
     def exists(self) -> bool:
-        return bool(self.remote) or (self.database.exists() and self.database.stat().st_size > 0)
+        """Whether there is an MLflow to read, without creating one."""
+        if not self.remote:
+            return self.database.exists() and self.database.stat().st_size > 0
+        if self.is_server:
+            return True
+        with guarded(self), self._connect() as connection:
+            return bool(connection.dialect.get_table_names(connection))
 
     def study_folder(self, name: str) -> Path:
         return self.folder / "studies" / slug(name)
@@ -102,22 +106,32 @@ class Store:
         """An MlflowClient that raises StoreError, and leaves the caller's MLflow state alone."""
         if not (create or self.exists()):
             raise InputError(
-                f"There is no study in {self.database.parent}. Run `occam sweep`, or give "
-                "store=DIR or tracking.uri=ADDRESS."
+                f"There is no study in {self.place if self.remote else self.database.parent}. Run "
+                "`occam sweep`, or give store=DIR or tracking.uri=ADDRESS."
             )
         with guarded(self):
             if self.is_server:
                 return Client(self, load_mlflow().MlflowClient(self.uri, self.uri))
             return Client(self, self._postgres() if self.remote else self._sqlite())
 
-    def _postgres(self) -> Any:
-        """MLflow tries a dead database for minutes, and creates its tables under no lock."""
+    @contextmanager
+    def _connect(self) -> Iterator[Any]:
+        """To PostgreSQL. This fails at once where MLflow would keep trying for minutes."""
         import sqlalchemy
 
         engine = sqlalchemy.create_engine(self.uri, poolclass=sqlalchemy.NullPool)
         with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            yield connection
+
+    def _postgres(self) -> Any:
+        from pipeline.tracking import schema
+
+        with self._connect() as connection:
             mlflow = load_mlflow()
+            # MLflow creates its tables under no lock.
             connection.exec_driver_sql(f"SELECT pg_advisory_lock({CREATION_LOCK})")
+            if connection.dialect.get_table_names(connection):
+                schema.check(schema.revision(connection), self.place)
             return mlflow.MlflowClient(self.uri, self.uri)
 
     def _sqlite(self) -> Any:
@@ -125,11 +139,12 @@ class Store:
 
         if not self.exists():
             sqlite.create(self.database, self.exists)
+        sqlite.check_schema(self.database, may_migrate=not self.shared)
         return sqlite.open_client(self.database)
 
     def expect_writes(self, many: bool) -> None:
-        """Ready the store's own database for a sweep, or put it back to rest after one."""
-        if not self.remote and self.exists():
+        """Switch the store's own database to a write-ahead log for a sweep, or back after it."""
+        if not self.shared and self.exists():
             from pipeline.tracking import sqlite
 
             (sqlite.enable_wal if many else sqlite.disable_wal)(self.database)

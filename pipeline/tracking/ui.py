@@ -13,7 +13,9 @@ from pipeline.tracking.store import Store, load_mlflow
 
 HOST = "127.0.0.1"
 PORTS_TRIED = 20
-SEEN = b'<script>localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = true</script>'
+ASSISTANT_CLOSED = (
+    b'<script>localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = true</script>'
+)
 
 
 def listen(port: int) -> socket.socket:
@@ -30,7 +32,7 @@ def _without_assistant(response: Any) -> Any:
 
     if request.path == "/" and response.status_code == 200:
         response.direct_passthrough = False
-        response.data = response.data.replace(b"<head>", b"<head>" + SEEN, 1)
+        response.data = response.data.replace(b"<head>", b"<head>" + ASSISTANT_CLOSED, 1)
     return response
 
 

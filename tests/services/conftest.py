@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
@@ -95,12 +96,13 @@ def postgres():
             server.crash()
 
 
-@pytest.fixture(scope="session")
-def mlflow_port(tmp_path_factory, empty_database):
-    folder, port = tmp_path_factory.mktemp("server"), free_port()
-    shutil.copy(empty_database, folder)
+@contextmanager
+def mlflow_server(folder, database, *options):
+    """Its port."""
+    port = free_port()
+    shutil.copy(database, folder)
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)]
-    command += ["--workers", "1", "--backend-store-uri", "sqlite:///mlflow.db"]
+    command += ["--workers", "1", "--backend-store-uri", "sqlite:///mlflow.db", *options]
     quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
     with (folder / "log").open("w") as log:
         server = subprocess.Popen(
@@ -112,3 +114,9 @@ def mlflow_port(tmp_path_factory, empty_database):
         yield port
     finally:
         end(server)
+
+
+@pytest.fixture(scope="session")
+def mlflow_port(tmp_path_factory, empty_database):
+    with mlflow_server(tmp_path_factory.mktemp("server"), empty_database) as port:
+        yield port

@@ -105,6 +105,13 @@ def test_a_cluster_of_its_own_is_on_loopback_and_dies_with_the_driver(env, tmp_p
         end(sweep)
 
 
+def test_a_cluster_without_a_gpu_is_refused_for_cuda(env):
+    script = "from pipeline.executors.ray import RayExecutor; RayExecutor(None, 1, 'cuda')"
+    env["CUDA_VISIBLE_DEVICES"] = ""
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, timeout=120)
+    assert b"InputError: device=cuda needs a Ray node with both a GPU" in done.stderr
+
+
 def test_a_wrong_address_fails_before_anything_is_made(occam):
     code, _, err = occam.run("sweep", "executor=ray", f"executor.address=127.0.0.1:{free_port()}")
     assert (code, "Check executor.address" in err) == (1, True)

@@ -4,6 +4,7 @@ import logging
 import select
 import socket
 import socketserver
+import sys
 from contextlib import suppress
 from threading import Thread
 from urllib.parse import quote
@@ -17,7 +18,7 @@ from pipeline.executors.local import LocalExecutor
 from pipeline.settings.services import DATABASES, checked_address
 from pipeline.tracking.store import Store
 from tests.durability.harness import RIDGE, contents, result, start, until, waves
-from tests.services.conftest import PASSWORD, free_port
+from tests.services.conftest import PASSWORD, free_port, mlflow_server
 
 TOKEN = "t0ken-of-the-team"
 
@@ -136,6 +137,9 @@ def test_a_server_that_stays_down_loses_nothing(occam, whole, line, caplog, tmp_
         "tracking.optuna=postgresql://team:{secret}@127.0.0.1:{port}/db",
         "tracking.uri=postgresql://team:{raw}@127.0.0.1:{port}/db",
         "tracking.url=postgresql://team:{raw}@127.0.0.1:{port}/db",
+        "tracking.uri=http://127.0.0.1:{port}/?api_key={secret}",
+        "tracking.uri=postgresql://127.0.0.1:{port}/db?sslmode=require&sslpassword={secret}",
+        "tracking.url=http://127.0.0.1:{port}/?a=1&sig={secret}",
         "tracking.uri=mlruns",
     ],
 )
@@ -156,11 +160,47 @@ def test_a_bad_address_is_refused_before_anything_is_made(
     [
         ("at http://a:b@c@host/x failed", "at http://***@host/x failed"),
         ("postgresql://host/db?password=abc&user=me", "postgresql://host/db?password=***&user=me"),
+        (
+            "https://host/?api_key=abc&X-Sig=def failed",
+            "https://host/?api_key=***&X-Sig=*** failed",
+        ),
         ("http://host:5000, or mail me@example.org", "http://host:5000, or mail me@example.org"),
     ],
 )
 def test_redaction(text, shown):
     assert redact(text) == shown
+
+
+def test_no_secret_is_printed_with_the_config_or_a_mistyped_option(occam, capsys):
+    address = f"ray://127.0.0.1:1?key={TOKEN}"
+    code, out, _ = occam.run("sweep", "--cfg", "executor=ray", f"executor.address={address}")
+    assert (code, "key=***" in out) == (0, True)
+    with pytest.raises(SystemExit):
+        occam.run("studies", f"--uri=http://team:{TOKEN}@127.0.0.1:1")
+    assert "--uri=http://***@127.0.0.1:1" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_plain_artifact_path_must_be_shared(occam, empty_database, tmp_path, monkeypatch):
+    """As on two machines, the path names one folder for the server and another for the client."""
+    theirs, mine = tmp_path / "theirs", tmp_path / "mine"
+    theirs.mkdir()
+    mine.mkdir()
+    root = "--no-serve-artifacts", "--default-artifact-root", "/proc/self/cwd/files"
+    with mlflow_server(theirs, empty_database, *root) as port:
+        words = *RIDGE, f"tracking.uri=http://127.0.0.1:{port}"
+        with monkeypatch.context() as apart:
+            apart.chdir(mine)
+            apart.delattr(LocalExecutor, "run")
+            code, _, err = occam.run("sweep", *words)
+        assert (code, "--artifacts-destination" in err) == (2, True), err
+        assert not list(mine.iterdir())
+        monkeypatch.chdir(theirs)
+        assert occam("sweep", *words)["trials"] == 6
+        assert list(theirs.glob("files/*/*/artifacts/model/MLmodel"))
+        monkeypatch.chdir(mine)
+        assert "does not share" in occam.run("sweep", *words, "trials=7")[2]
+        assert not list(mine.iterdir())
 
 
 def in_optuna(address, name):

@@ -1,0 +1,135 @@
+"""Databases of other MLflow versions and other programs. Occam migrates only its own store."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+import sqlalchemy
+from alembic.script import ScriptDirectory
+
+from pipeline.settings.services import DATABASES, checked_address
+from pipeline.tracking import schema
+from pipeline.tracking.store import Store
+from tests.durability.harness import RIDGE, contents
+
+MIGRATION = """
+import sqlalchemy
+from alembic import op
+
+revision, down_revision = "newer", {current!r}
+
+def upgrade():
+    op.add_column("runs", sqlalchemy.Column("added", sqlalchemy.Integer))
+    {more}
+"""
+
+
+@pytest.fixture
+def upgrade_mlflow(tmp_path, monkeypatch):
+    """Gives the installed MLflow one more migration, which adds no table."""
+    original = ScriptDirectory.__init__
+
+    def with_it(self, folder, **options):
+        places = [f"{folder}/versions", str(tmp_path / "versions")]
+        original(self, folder, **options | {"version_locations": places})
+
+    def upgrade(more=""):
+        (tmp_path / "versions").mkdir()
+        script = MIGRATION.format(current=schema.revisions()[0], more=more)
+        (tmp_path / "versions" / "newer.py").write_text(script)
+        monkeypatch.setattr(ScriptDirectory, "__init__", with_it)
+        schema.revisions.cache_clear()
+
+    yield upgrade
+    schema.revisions.cache_clear()
+
+
+@pytest.fixture
+def finished(occam, whole):
+    shutil.copytree(whole[0], occam.store, dirs_exist_ok=True)
+    return occam
+
+
+def dump(path):
+    with closing(sqlite3.connect(path)) as database:
+        return list(database.iterdump())
+
+
+def run_sql(address, *statements):
+    """The names of the tables, after the statements."""
+    address = checked_address(address, "", DATABASES)
+    with sqlalchemy.create_engine(address, poolclass=sqlalchemy.NullPool).begin() as connection:
+        for statement in statements:
+            connection.exec_driver_sql(statement)
+        return set(sqlalchemy.inspect(connection).get_table_names())
+
+
+def test_its_own_store_is_migrated_after_a_backup(finished, whole, upgrade_mlflow, caplog):
+    database = finished.store / "mlflow.db"
+    before = dump(database)
+    upgrade_mlflow()
+    assert contents(finished.store) == whole[1]
+    (backup,) = finished.store.glob("*.backup")
+    assert backup.name in caplog.text
+    assert dump(backup) == before
+    assert "INSERT INTO \"alembic_version\" VALUES('newer');" in dump(database)
+    assert finished("sweep", *RIDGE, "trials=7")["trials"] == 7
+
+
+def test_a_migration_that_fails_changes_nothing(finished, upgrade_mlflow):
+    before = dump(finished.store / "mlflow.db")
+    upgrade_mlflow("raise OSError('No space left on device')")
+    assert "No space left" in finished.run("studies")[2]
+    assert dump(finished.store / "mlflow.db") == before
+
+
+@pytest.mark.parametrize("whose", ["named by tracking.uri", "shared with other experiments"])
+def test_another_sqlite_file_is_not_migrated(finished, whose, upgrade_mlflow, tmp_path):
+    database, words = finished.store / "mlflow.db", []
+    if "tracking.uri" in whose:
+        finished.store, words = tmp_path / "other", [f"tracking.uri=sqlite:///{database}"]
+    else:
+        finished.client().create_experiment("a colleague's")
+    before = database.read_bytes()
+    upgrade_mlflow()
+    for command in ["studies"], ["sweep", *RIDGE]:
+        code, _, err = finished.run(*command, *words)
+        assert (code, "mlflow db upgrade" in err) == (2, True), err
+    assert database.read_bytes() == before
+
+
+def test_another_sqlite_file_keeps_its_journal_mode(occam, tmp_path):
+    database, occam.store = occam.store / "mlflow.db", tmp_path / "other"
+    with closing(sqlite3.connect(database)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+    Store.at(occam.store, f"sqlite:///{database}").expect_writes(False)
+    with closing(sqlite3.connect(database)) as connection:
+        assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
+def test_postgres_is_never_migrated(occam, postgres):
+    address = postgres.database("older")
+    uri = f"tracking.uri={address}"
+    assert "There is no study" in occam.run("select", uri)[2]
+    assert not run_sql(address)
+
+    Store.at(occam.store, address).client(create=True)
+    version = "UPDATE alembic_version SET version_num = '{}'"
+    # MLflow itself migrates any database that lacks one of its tables.
+    tables = run_sql(address, "DROP TABLE jobs CASCADE", version.format(schema.revisions()[1]))
+    for command in ["studies"], ["sweep", *RIDGE]:
+        code, _, err = occam.run(*command, uri)
+        assert (code, "older MLflow" in err) == (2, True), err
+    assert "Cannot use Optuna" in occam.run("sweep", *RIDGE, f"tracking.optuna={address}")[2]
+    assert run_sql(address, version.format("unknown")) == tables
+    assert "newer MLflow" in occam.run("studies", uri)[2]
+    assert run_sql(address) == tables
+
+
+def test_the_database_of_another_program_is_left_alone(occam, postgres, tmp_path):
+    for address in postgres.database("shop"), f"sqlite:///{tmp_path}/shop.db":
+        run_sql(address, "CREATE TABLE runs (distance INTEGER)")
+        code, _, err = occam.run("sweep", *RIDGE, f"tracking.uri={address}")
+        assert (code, "another program" in err) == (2, True), err
+        assert run_sql(address) == {"runs"}
