@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,7 +18,7 @@ from pipeline.data.dataset import Dataset, Encoder, load
 from pipeline.errors import InputError
 from pipeline.executors import Executor
 from pipeline.executors.local import LocalExecutor
-from pipeline.executors.memory import free_memory
+from pipeline.executors.resources import available_cores, free_memory
 from pipeline.settings.check import plain
 from pipeline.settings.code import CODE_KEYS
 from pipeline.settings.data import TableData
@@ -87,7 +86,7 @@ class Plan:
             return LocalExecutor(workers)
         from pipeline.executors.ray import RayExecutor
 
-        return RayExecutor(where.address, workers)
+        return RayExecutor(where.address, workers, self.settings.device)
 
 
 def recipe(settings: Settings) -> Recipe:
@@ -169,8 +168,7 @@ def _workers(settings: Settings, split: Split) -> int:
     folds = [*split.folds, *([split.whole] if split.whole else [])]
     data = sum(rows.x.nbytes for fold in folds for rows in (fold.train, fold.val, fold.test))
     trial = build_model(recipe(settings)).memory(_largest(settings), split)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    wanted = (cores or 1) if settings.workers == "auto" else settings.workers
+    wanted = available_cores() if settings.workers == "auto" else settings.workers
     if settings.executor.kind == "ray":  # each stack is weighed against the cluster's own nodes
         return wanted
     if data + trial > (free := free_memory()):

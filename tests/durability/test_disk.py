@@ -8,14 +8,12 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager
-from pathlib import Path
 from wsgiref.util import setup_testing_defaults
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pipeline.executors.memory import free_memory
 from pipeline.tracking.journal import Journal
 from pipeline.tracking.store import Store, load_mlflow
 from tests.durability.harness import RIDGE, contents, optuna_study, waves
@@ -172,11 +170,3 @@ def test_a_trial_too_large_for_memory_is_refused_before_anything_is_written(occa
     code, _, err = occam.run("sweep", "space.width=2048", "space.depth=4")
     assert (code, "Lower space.width or space.depth" in err) == (2, True), err
     assert [path.name for path in occam.store.iterdir()] == ["mlflow.db"]
-
-
-def test_a_containers_limit_counts_as_the_free_memory(tmp_path):
-    Path(tmp_path, "memory.stat").write_text("anon 1000\nfile 3000\n")
-    Path(tmp_path, "memory.max").write_text("5000\n")
-    assert free_memory(tmp_path) == 4000
-    Path(tmp_path, "memory.max").write_text("max\n")
-    assert free_memory(tmp_path) > 10**6
