@@ -43,6 +43,8 @@ class Recorder:
         self.add(known)
 
     def start(self) -> None:
+        if self._name.store.is_server:  # so that one that cannot take the model is refused now
+            self._writer, self._connected = Writer(self._name), True
         self._background.start()
 
     def add(self, fits: Iterable[Fit]) -> None:
