@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import optuna
+import sqlalchemy
 from optuna.storages import BaseStorage
 from optuna.storages.journal import (
     BaseJournalBackend,
@@ -135,7 +136,10 @@ class _File(BaseJournalBackend):
 
 
 def _database(address: str) -> BaseStorage:
+    """Optuna would add tables to MLflow's database, or an older Optuna's, before refusing it."""
+    engine = sqlalchemy.create_engine(address, poolclass=sqlalchemy.NullPool)
+    in_use = sqlalchemy.inspect(engine).has_table("alembic_version")
     with suppress(Exception):
-        return optuna.storages.RDBStorage(address)
+        return optuna.storages.RDBStorage(address, skip_table_creation=in_use)
     time.sleep(1)  # Optuna creates its tables under no lock, so another sweep may be doing so
-    return optuna.storages.RDBStorage(address)
+    return optuna.storages.RDBStorage(address, skip_table_creation=in_use)
