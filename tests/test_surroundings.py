@@ -3,11 +3,13 @@
 import copy
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
+import pandas as pd
 import psutil
 import pytest
 
@@ -17,11 +19,24 @@ from pipeline.executors.local import _Worker
 from pipeline.tracking.store import Store, load_mlflow
 from tests.durability.conftest import briskly, whole  # noqa: F401 (fixtures)
 from tests.durability.harness import RIDGE, contents, until
+from tests.test_ui import serving
 
 
 def test_installing_registers_no_plugin():
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
     assert "entry-points" not in project["project"]
+
+
+def test_mlflow_loads_a_moved_stores_model_through_the_ui(whole, tmp_path):  # noqa: F811
+    moved, mlflow = shutil.copytree(whole[0], tmp_path / "moved"), load_mlflow()
+    study, rows = api.load(store=moved), pd.DataFrame({"x": [0.5]})
+    with serving(moved) as (_, links):
+        mlflow.set_tracking_uri(f"http://127.0.0.1:{links['port']}")
+        try:
+            model = mlflow.pyfunc.load_model(f"runs:/{study.record.selection().run_id}/model")
+        finally:
+            mlflow.set_tracking_uri(None)
+    assert model.predict(rows).equals(study.predict(rows))
 
 
 def test_a_sweep_ignores_the_callers_active_model(occam, whole):  # noqa: F811

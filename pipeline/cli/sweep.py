@@ -29,14 +29,14 @@ def run(argv: Sequence[str]) -> int:
     either.add_argument(
         "-c", "--cfg", "--print-config", action="store_true", help="print the config and stop"
     )
-    parser.add_argument("-cd", "--config-dir", help="a folder of your own config files")
+    parser.add_argument("-cd", "--config-dir", help="a folder of custom config files")
     parser.add_argument("-cn", "--config-name", default="config", help="the file to start from")
     args = parser.parse_intermixed_args(argv)
     where = {"config_dir": args.config_dir, "config_name": args.config_name}
     if args.cfg:
         from pipeline.config.compose import compose, compose_values, to_yaml
 
-        words = [word for word in args.words if word != "job"]  # Hydra's own is `--cfg job`
+        words = [word for word in args.words if word != "job"]  # Hydra spells it `--cfg job`
         compose(words, **where)
         values = compose_values(words, **where, resolve=False)  # ${oc.env:...} may be a secret
         for group in "tracking", "executor":

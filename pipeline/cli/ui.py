@@ -42,7 +42,7 @@ def run(argv: Sequence[str]) -> None:
         arguments.emit(result, f"{title}\n{rows}{ending}", args.json)
         sys.stdout.flush()
 
-    if store.is_server:  # it is its own UI
+    if store.is_server:  # the server has a UI already
         announce(store.place)
         return
     with ui.listen(int(port)) as listener, suppress(KeyboardInterrupt):

@@ -68,7 +68,7 @@ def _find(named: str, label: str) -> Any:
     if (folder := str(file.parent if file else Path.cwd())) not in sys.path:
         sys.path.append(folder)
     with blamed(f"{label} cannot be imported"):
-        module = _run(file) if file else importlib.import_module(place)
+        module = _import_file(file) if file else importlib.import_module(place)
     try:
         return attrgetter(name)(module)
     except AttributeError:
@@ -76,7 +76,7 @@ def _find(named: str, label: str) -> Any:
         raise InputError(f"{label}: {place} has no {name}. {suggestion(name, known)}") from None
 
 
-def _run(file: Path) -> ModuleType:
+def _import_file(file: Path) -> ModuleType:
     """The file as it is now, under a name that no other module has."""
     module = ModuleType(f"occam_own_{hashlib.sha256(bytes(file)).hexdigest()[:8]}")
     module.__file__, sys.modules[module.__name__] = str(file), module
@@ -85,13 +85,13 @@ def _run(file: Path) -> ModuleType:
 
 
 def _by_value(function: Any, modules: set[str]) -> bytes:
-    """Workers get the very code that was digested, and need none of the user's files."""
+    """Pickle the code itself, so that workers run what was digested and need no files."""
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, value: Any) -> Any:
             if isinstance(value, type(cache(len))) and value.__module__ in modules:
-                return cache, (value.__wrapped__,)  # it would otherwise go by name
+                return cache, (value.__wrapped__,)  # or it would be pickled by name
             return super().reducer_override(value)
 
     names = modules - cloudpickle.list_registry_pickle_by_value() - {"__main__"}

@@ -89,7 +89,7 @@ def compose_values(
     try:
         config = files.load(choices)
         for key, value in assigned.items():
-            OmegaConf.update(config, key, _as_typed(key, value, resolve), merge=False)
+            OmegaConf.update(config, key, _escaped(key, value, resolve), merge=False)
         composed: Any = OmegaConf.to_container(config, resolve=resolve)
     except InputError:
         raise
@@ -108,7 +108,7 @@ def _dotted(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             group = _code_group(key)
             yield group, "custom"
             yield f"{group}.{CODE_KEYS[group]}", name_of(value)
-        elif not isinstance(value, Mapping):  # an empty one sets nothing
+        elif not isinstance(value, Mapping):  # an empty mapping sets nothing
             yield key, _plain(value)
 
 
@@ -133,10 +133,10 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-def _as_typed(key: str, value: Any, resolve: bool) -> Any:
+def _escaped(key: str, value: Any, resolve: bool) -> Any:
     """In a path or a name, ${...} is plain text unless it reads the environment."""
     if isinstance(value, list):
-        return [_as_typed(key, part, resolve) for part in value]
+        return [_escaped(key, part, resolve) for part in value]
     if resolve and key in TEXT_KEYS | LIST_KEYS and isinstance(value, str):
         return re.sub(r"(\\*)\$\{(?!oc\.env:)", r"\1\1\\${", value)
     return value

@@ -1,4 +1,4 @@
-"""A digest of a function with all that it uses of the user's own code and values.
+"""A digest of a function, and of the user's code and values that it refers to.
 
 Comments, layout and unrelated functions in the same file do not count. Installed libraries count by
 name alone, except for the one that the function itself is in.
@@ -24,19 +24,19 @@ from typing import Any
 
 class Digest:
     def __init__(self, function: Any) -> None:
-        self.modules: set[str] = set()  # the user's own that the function uses
+        self.modules: set[str] = set()  # the user's modules that the function refers to
         inner = function.func if isinstance(function, partial) else function
-        self._home = str(getattr(inner, "__module__", "")).partition(".")[0]
+        self._package = str(getattr(inner, "__module__", "")).partition(".")[0]
         self._seen: dict[int, Any] = {}  # holds on to the values, so that no id is used again
         folders = [sysconfig.get_path("stdlib"), site.getusersitepackages()]
         self._libraries = (*folders, *site.getsitepackages())
         self.text = hashlib.sha256(repr(self._describe(function)).encode()).hexdigest()[:12]
 
-    def _is_own(self, module: str | None) -> bool:
+    def _is_custom(self, module: str | None) -> bool:
         package = str(module).partition(".")[0]
         if package in sys.stdlib_module_names or package in ("pipeline", "torch", "numpy"):
             return False
-        if package not in (self._home, "__main__"):
+        if package not in (self._package, "__main__"):
             spec = sys.modules[package].__spec__ if package in sys.modules else find_spec(package)
             place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ""), ""))
             if not place or place.startswith(self._libraries) or "-packages" in place:
@@ -53,12 +53,12 @@ class Digest:
         if isinstance(value, set | frozenset):
             return sorted(repr(self._describe(part)) for part in value)
         if isinstance(value, ModuleType):
-            if not self._is_own(value.__name__):
+            if not self._is_custom(value.__name__):
                 return value.__name__
             used = [name for name in names if name in vars(value)]
             rest = tuple(name for name in names if name not in used)
             return [self._describe(vars(value)[name], rest) for name in used]
-        if isinstance(value, FunctionType | type) and not self._is_own(value.__module__):
+        if isinstance(value, FunctionType | type) and not self._is_custom(value.__module__):
             inner = getattr(value, "__wrapped__", None)
             return [
                 str(value.__module__).partition(".")[0],
@@ -80,7 +80,7 @@ class Digest:
             with suppress(KeyError, ImportError, ValueError):
                 if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
                     used.append(function.__globals__[step.argval])
-                elif step.opname == "IMPORT_NAME" and self._is_own(step.argval):
+                elif step.opname == "IMPORT_NAME" and self._is_custom(step.argval):
                     used.append(importlib.import_module(step.argval))
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # an empty cell
@@ -93,8 +93,8 @@ def _parts(value: Any) -> tuple[Any, ...]:
     """What an object is made of."""
     if isinstance(value, type):
         members = vars(value).items()
-        own = [(k, v) for k, v in members if not k.startswith("__") or inspect.isroutine(v)]
-        return *value.__bases__, *own
+        kept = [(k, v) for k, v in members if not k.startswith("__") or inspect.isroutine(v)]
+        return *value.__bases__, *kept
     if isinstance(value, staticmethod | classmethod):
         return (value.__func__,)
     if isinstance(value, property):
@@ -103,14 +103,14 @@ def _parts(value: Any) -> tuple[Any, ...]:
         return tuple(value.items())
     if isinstance(value, list):
         return tuple(value)
-    with suppress(Exception):  # some objects, such as locks, have no state to give
+    with suppress(Exception):  # some objects, such as locks, cannot be pickled
         if hasattr(value, "__array__"):
             array = (value.detach().cpu() if hasattr(value, "detach") else value).__array__()
             if array.dtype.hasobject:
                 return tuple(array.tolist())
             return array.shape, hashlib.sha256(array.tobytes()).digest()
         recipe = value.__reduce_ex__(4)
-        if isinstance(recipe, str):  # it goes by name, as numpy's functions and cached ones do
+        if isinstance(recipe, str):  # pickled by name, as numpy's and cached functions are
             return recipe, getattr(value, "__wrapped__", None)
         return *recipe[:3], *(tuple(items or ()) for items in recipe[3:5])
     return (type(value), getattr(value, "__name__", None))
@@ -124,7 +124,7 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def _source(code: CodeType) -> Any:
-    """The source, which is the same in every Python; or the bytecode, if no source is sure."""
+    """The source, which is the same in every Python; or else the bytecode."""
     with suppress(OSError, SyntaxError, ValueError):
         file, current = Path(code.co_filename), True
         if file.is_file():  # it may have been edited since it was imported

@@ -19,7 +19,7 @@ def parse(override: str) -> Override:
     try:
         return OverridesParser.create().parse_override(override)
     except HydraException as failure:
-        # The parser's own words help only where a function of the grammar refused its arguments.
+        # Hydra's message helps only where a function, such as range, refused its arguments.
         reason = str(failure).splitlines()[0]
         reason = reason if "evaluating" in reason else "check its brackets and quotes"
         fix = FORMS if override.startswith("space.") else "Write settings as key=value."

@@ -23,7 +23,7 @@ OFFLINE = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_ENABLE_ASYNC_LOGGING": "false",
 }
-# By default MLflow tries a dead server for four minutes. A sweep does its own catching up.
+# By default MLflow tries a dead server for four minutes. A sweep catches up later instead.
 FAIL_FAST = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",

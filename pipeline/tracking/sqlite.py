@@ -1,4 +1,4 @@
-"""The store's own database: creating and migrating it safely, and writing to it quickly."""
+"""The store's SQLite database: creating and migrating it safely, and writing to it quickly."""
 
 import logging
 import os
@@ -43,7 +43,7 @@ class Tuning(CreateEnginePlugin):
         _engines[path].append(engine)
 
         def tune(connection: Any, _: object) -> None:
-            if path.name.startswith(DRAFT):  # synced once, when it is whole
+            if path.name.startswith(DRAFT):  # synced once, when it is complete
                 connection.execute("PRAGMA synchronous = OFF")
             elif connection.execute("PRAGMA journal_mode").fetchone() == ("wal",):
                 connection.execute("PRAGMA synchronous = NORMAL")  # still safe in a power cut
@@ -147,7 +147,7 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def enable_wal(path: Path) -> None:
-    """Write through a log. MLflow commits four times a run, and each would wait for the disk."""
+    """Use a write-ahead log. MLflow commits four times a run, and each would wait for the disk."""
     disks = [
         disk for disk in psutil.disk_partitions(all=True) if path.is_relative_to(disk.mountpoint)
     ]

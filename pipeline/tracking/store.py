@@ -66,7 +66,7 @@ class Store:
 
     @property
     def artifacts(self) -> Path:
-        """A server keeps its own."""
+        """Not used with a server, which stores the artifacts itself."""
         return self.database.parent / "artifacts"
 
     @property
