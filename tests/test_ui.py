@@ -126,9 +126,14 @@ def test_an_unfinished_study_has_a_view_too(occam, monkeypatch):
     assert {"params.`lam`", "params.`order`"} <= set(json.loads(view["state"])["selectedColumns"])
 
 
+def test_it_serves_a_store_that_has_no_study_yet(occam):
+    with serving(occam.store) as (_, links):
+        assert (links["study"], get(links["port"], "/")[0]) == (None, 200)
+
+
 @pytest.mark.parametrize(
     ("word", "cause"),
-    [("port=http", "port must be"), ("port=70000", "port must be"), ("port=0", "no study")],
+    [("port=http", "port must be"), ("port=70000", "port must be"), ("absent", "no study")],
 )
 def test_bad_input(occam, word, cause):
     code, _, err = occam.run("ui", word)

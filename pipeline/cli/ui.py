@@ -25,21 +25,22 @@ def run(argv: Sequence[str]) -> None:
     from pipeline.study.browse import pages
     from pipeline.tracking import ui
     from pipeline.tracking.experiment import experiment_pages
-    from pipeline.tracking.read import record
+    from pipeline.tracking.read import record, records
     from pipeline.tracking.store import Store
 
     store = Store.at(values["store"])
     name = names[0] if names else None
-    if not (found := experiment_pages(store, name)):
+    store.client(create=not (name or store.shared))  # it may be started before the first sweep
+    if not (found := experiment_pages(store, name)) and (name or records(store)):
         study = record(store, name)
         found = study.name, pages(study)
-    title, paths = found
+    title, paths = found or (None, {"table": "#/experiments?workflowType=machine_learning"})
 
     def announce(server: str, ending: str = "", **more: int) -> None:
         links = {name: f"{server}/{page}" for name, page in paths.items()}
         rows = table([[name.title(), link] for name, link in links.items()], "  ")
         result = {"study": title, "url": links["table"], **links, **more}
-        arguments.emit(result, f"{title}\n{rows}{ending}", args.json)
+        arguments.emit(result, f"{title or 'No study yet'}\n{rows}{ending}", args.json)
         sys.stdout.flush()
 
     if store.is_server:  # the server has a UI already
