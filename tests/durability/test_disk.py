@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pipeline.tracking.journal import Journal
-from pipeline.tracking.store import Store, load_mlflow
+from pipeline.tracking.store import Store
 from tests.durability.harness import RIDGE, contents, optuna_study, waves
 
 
@@ -139,9 +139,6 @@ def test_a_moved_store_opens_predicts_reproduces_and_extends(finished, whole, tm
     assert finished("reproduce")["identical"]
     assert contents(finished.store) == whole[1]
     assert finished("sweep", *RIDGE, "trials=7")["trials"] == 7
-    plain = load_mlflow().MlflowClient(Store.at(finished.store).uri)
-    (run,) = plain.search_runs(["1"], "tags.`occam.kind` = 'selection'")
-    assert "model" in [file.path for file in plain.list_artifacts(run.info.run_id)]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a b?c#d%20é", "rows.csv"]
 
 

@@ -128,10 +128,14 @@ def test_a_study_removed_by_mlflow_gc_frees_its_name(finished, monkeypatch):
     from click.testing import CliRunner
     from mlflow.cli import gc
 
+    from tests.test_ui import serving
+
     finished.client().delete_experiment(experiment(finished))
     uri = Store.at(finished.store).uri
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
-    done = CliRunner().invoke(gc, ["--backend-store-uri", uri])
+    with serving(finished.store) as (_, links), monkeypatch.context() as meanwhile:
+        meanwhile.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{links['port']}")
+        done = CliRunner().invoke(gc, ["--backend-store-uri", uri])
+    assert not list(finished.store.rglob("MLmodel"))
     assert finished.client().get_experiment_by_name("study") is None, done.output
     assert finished("sweep", *RIDGE, "seed=1", "trials=2")["trials"] == 2
     assert len(contents(finished.store)["trials"]) == 2

@@ -39,7 +39,7 @@ def test_each_experiment_logs_its_table_and_figures(occam, name):
     assert (logged.info.status, logged.data.params["seed"]) == ("FINISHED", "3")
     assert logged.info.run_name == f"{overrides} seed=3"
     assert logged.data.metrics
-    listed = {found.path for found in client.list_artifacts(result["run_id"])}
+    listed = {path.name for path in occam.store.glob(f"artifacts/*/{result['run_id']}/artifacts/*")}
     assert listed >= {"rows.csv", *(path.name for path in figures)}
     with (figures[0].parent / "rows.csv").open() as file:
         assert len(list(csv.DictReader(file))) == len(result["rows"])
