@@ -17,11 +17,12 @@ import torch
 from torch import nn
 
 from pipeline.config.compose import compose
-from pipeline.core.models import fit_stack
-from pipeline.core.stopping import checkpoints
+from pipeline.models.base import Stack
+from pipeline.models.stacks import fit_stack
 from pipeline.reports.text import table
 from pipeline.study.plan import Plan, make_plan
-from pipeline.trial import Stack, Trial
+from pipeline.training.stopping import checkpoints
+from pipeline.trial import Trial
 
 STEPS, LAM, LR, REPEATS = 600, 0.1, 0.003, 3
 

@@ -15,6 +15,7 @@ from numpy.polynomial.legendre import leggauss, legval
 
 from benchmarks.harness import each_core, header, row
 from benchmarks.untracked import study
+from pipeline.selection.answer import to_json
 
 
 def trial(seed, overrides=(), signal=True):
@@ -28,16 +29,17 @@ def trial(seed, overrides=(), signal=True):
     nodes, weights = leggauss(400)
     predicted = found.model.predict(pd.DataFrame({"x": nodes})).prediction.to_numpy()
     truth = noise + weights @ (predicted - legval(nodes, a)) ** 2 / 2
-    final = found.answer["final"]
+    answer = to_json(found.answer)
+    final = answer["final"]
     return {
         "truth": truth,
-        "raw": found.answer["best"]["E_val"] - truth,
+        "raw": answer["best"]["E_val"] - truth,
         "corrected": final["E_val_corrected"] - truth,
         **{
             f"{key} covers": final[f"{key}_interval"][0] <= truth <= final[f"{key}_interval"][1]
             for key in ("E_out", "E_val_corrected")
         },
-        "beats constant": found.answer["baselines"]["constant"]["ours_is"] == "better",
+        "beats constant": answer["baselines"]["constant"]["ours_is"] == "better",
     }
 
 

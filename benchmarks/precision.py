@@ -19,7 +19,7 @@ def run(job):
     precision, seed = job
     overrides = [*WORKLOAD.overrides, *SPACE, f"model.precision={precision}", f"seed={seed}"]
     answer = study(overrides, WORKLOAD.frames()).answer
-    return answer["best"]["params"]["lam"], answer["final"]["E_out"]
+    return answer.best.params["lam"], answer.final.E_out
 
 
 def main():

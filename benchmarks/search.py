@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.harness import each_core, header, row
 from benchmarks.untracked import InProcess
 from pipeline.config.compose import compose
-from pipeline.study.answer import winner
+from pipeline.selection.rules import winner
 from pipeline.study.plan import make_plan
 from pipeline.study.waves import waves
 

@@ -3,9 +3,9 @@
 from contextlib import closing
 
 from pipeline.config.compose import compose
-from pipeline.core.models import fit_stack
+from pipeline.models.stacks import fit_stack
+from pipeline.study.baselines import baselines
 from pipeline.study.conclude import Conclusion, conclude
-from pipeline.study.evidence import linear_baseline
 from pipeline.study.plan import make_plan
 from pipeline.study.waves import waves
 
@@ -21,7 +21,7 @@ class InProcess:
 
 
 def study(overrides: list[str], frames=None) -> Conclusion:
-    plan = make_plan(compose([*overrides, "lam_path=false"]), frames)
+    plan = make_plan(compose(["lam_path=false", *overrides]), frames, resume=False)
     with closing(InProcess()) as executor:
         fits = [fit for wave in waves(plan, executor) for fit in wave]
-        return conclude(plan, executor, lambda: fits, linear_baseline(plan, executor))
+        return conclude(plan, executor, lambda: fits, baselines(plan, executor))

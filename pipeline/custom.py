@@ -13,10 +13,12 @@ from typing import Any, TypeVar
 
 from pipeline.errors import InputError, OccamError
 from pipeline.settings.code import CODE_KEYS, Code, Custom
+from pipeline.settings.space import Space
 
 T = TypeVar("T")
 # How many arguments Occam gives by position: (inputs, outputs), (w) and (x).
 POSITIONAL = {"model": 2, "regularizer": 1, "data": 1}
+TRAINING_KEYS = ("lam", "iterations", "lr")
 
 _unpickled = lru_cache(maxsize=8)(pickle.loads)
 
@@ -30,7 +32,7 @@ def blamed(what: str) -> Iterator[None]:
     except (OccamError, MemoryError):
         raise
     except (Exception, SystemExit) as failure:
-        libraries = (str(Path(__file__).parents[1]), str(Path(inspect.__file__).parent), "<frozen")
+        libraries = (str(Path(__file__).parent), str(Path(inspect.__file__).parent), "<frozen")
         frames = [
             frame
             for frame in traceback.extract_tb(failure.__traceback__)
@@ -59,6 +61,18 @@ def keywords(custom: Custom, offered: Iterable[str] = ()) -> dict[str, bool]:
     keys = dict.fromkeys(offered if any(p.kind == p.VAR_KEYWORD for p in rest) else (), False)
     named = [p for p in rest if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     return keys | {p.name: p.default is p.empty for p in named}
+
+
+def space_keys(custom: Custom, space: Space) -> list[str]:
+    """The keys of `space` that a custom model or regularizer takes."""
+    taken = keywords(custom, [key for key in space if key not in TRAINING_KEYS])
+    for key, needed in taken.items():
+        if needed and key not in (*space, *TRAINING_KEYS):
+            spare = [f"space.{other}" for other in space if other not in (*taken, *TRAINING_KEYS)]
+            instead = f" It does not take {', '.join(spare)}." if spare else ""
+            needs = f"{custom.key}={custom.named} needs {key}"
+            raise InputError(f"{needs}. Add space.{key}=VALUES.{instead}")
+    return sorted(key for key in taken if key in space or key in TRAINING_KEYS)
 
 
 def named_again(holder: T, codes: Mapping[str, Code]) -> T:

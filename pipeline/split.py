@@ -1,6 +1,7 @@
 """The split, encoded data that models are fitted to."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -35,6 +36,20 @@ class Fold:
 
 
 @dataclass(frozen=True)
+class Sizes:
+    """What a model must know of the data to be built."""
+
+    features: int
+    numeric: int  # the first `numeric` features are continuous; the rest are 0/1 indicators
+    classes: int  # 0 for regression
+
+    @property
+    def outputs(self) -> int:
+        """One value for regression, or a logit for each class."""
+        return self.classes or 1
+
+
+@dataclass(frozen=True)
 class Split:
     """Every fold of a study. All folds have the same features and the same test rows.
 
@@ -46,8 +61,8 @@ class Split:
     folds: tuple[Fold, ...]  # empty when a closed form does leave-one-out on `whole`
     whole: Fold | None  # for refits: trains on D_t ∪ D_v, and `val` is `train`
     task: Task
-    classes: int  # 0 for regression
-    numeric: int  # the first `numeric` features are continuous; the rest are 0/1 indicators
+    classes: int
+    numeric: int
     blocks: int
     test_block: Array  # [test rows] integers from 0: rows that are not independent share one
     test_weight: Array | None = None  # quadrature weights that sum to 1, where E_out is exact
@@ -65,9 +80,20 @@ class Split:
         return self.folds or (self.refit,)
 
     @property
-    def outputs(self) -> int:
-        """One value for regression, or a logit for each class."""
-        return self.classes or 1
+    def largest(self) -> Fold:
+        return self.whole or max(self.folds, key=lambda fold: len(fold.train))
+
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes(self.scored[0].train.x.shape[1], self.numeric, self.classes)
+
+    def transformed(self, change: Callable[[Array], Array]) -> "Split":
+        """With every fold's inputs changed."""
+        folds = []
+        for fold in self.folds:
+            train, val, test = (Rows(change(r.x), r.y) for r in (fold.train, fold.val, fold.test))
+            folds.append(Fold(train, val, test, fold.val_block))
+        return replace(self, folds=tuple(folds))
 
     def block_rows(self) -> Array:
         """How many validation rows each block has, over all folds."""

@@ -1,16 +1,15 @@
 """What travels between the search, the workers and the stores."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal
 
-from pipeline.settings.model import ModelSettings, RegularizerSettings
-from pipeline.settings.search import Stopping
 from pipeline.settings.space import Params
-from pipeline.split import Array, Split
+from pipeline.split import Array
 
 Status = Literal["complete", "pruned", "diverged", "timed_out"]
-Weights = dict[str, Array]  # each with a leading axis of members
+Weights = dict[str, Array]  # each with a leading axis of folds
+FINAL = "final/"
 
 
 @dataclass(frozen=True)
@@ -19,29 +18,8 @@ class Trial:
 
     number: int
     params: Params
-    bars: tuple[float, ...] = ()  # pruned when its best E_val is above the bar of a checkpoint
-    cut: int | None = None  # replays a trial that the timeout ended at this step
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """What all the trials of a study share."""
-
-    model: ModelSettings
-    regularizer: RegularizerSettings
-    stopping: Stopping
-    seed: int = 0
-    device: str = "cpu"
-
-
-@dataclass(frozen=True)
-class Stack:
-    """Trials to train together. Each one's result depends on the recipe and itself alone."""
-
-    recipe: Recipe
-    trials: tuple[Trial, ...]
-    keep_below: float = float("inf")  # only trials with a lower E_val bring their weights back
-    deadline: float | None = None  # seconds since the epoch
+    thresholds: tuple[float, ...] = ()  # pruned when its best E_val is above a checkpoint's
+    cut: int | None = None  # ends it at this checkpoint's step, as a timeout once did
 
 
 @dataclass(frozen=True)
@@ -58,34 +36,39 @@ class Score:
 
 
 @dataclass(frozen=True)
+class HeldOut:
+    """How the model that a trial would deliver does on the test rows."""
+
+    E_out: float
+    E_out_low: float  # the ends of its 95% interval
+    E_out_high: float
+    metrics: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Fit:
-    """A trained trial. `metrics` has E_in, E_val and E_out unless the trial diverged."""
+    """A trained trial. Unless it diverged, it has a `final`, and E_in, E_val and E_out."""
 
     score: Score
     metrics: dict[str, float] = field(default_factory=dict)
+    final: HeldOut | None = None
     curves: dict[str, tuple[float, ...]] = field(default_factory=dict)  # over score.steps
+    environment: str = ""  # a digest of all outside the study that its bits depend on
     # [steps it might have stopped at, blocks]: summed validation losses
     block_losses: Array | None = None
+    predictions: Array | None = None  # [outputs, validation rows] out of fold, where it stopped
     weights: Weights | None = None  # the model that this trial would deliver
 
+    def flat_metrics(self) -> dict[str, float]:
+        """`metrics` and `final` in one table, as the stores and exports hold them."""
+        final = dict(vars(self.final)) if self.final else {}
+        final |= final.pop("metrics", {})
+        return self.metrics | {FINAL + key: value for key, value in final.items()}
 
-class Model(Protocol):
-    """A family of hypotheses with its way of fitting them."""
-
-    def shape(self, params: Params) -> Hashable:
-        """Trials of equal shape gain from sharing a stack."""
-
-    def cost(self, params: Params, split: Split) -> float:
-        """Roughly the seconds that one trial takes, for sharing work out."""
-
-    def stack_size(self, params: Params, split: Split) -> int:
-        """The most trials of this shape worth putting in one stack."""
-
-    def memory(self, params: Params, split: Split) -> int:
-        """The bytes that training one trial takes."""
-
-    def fit(self, stack: Stack, split: Split) -> list[Fit]:
-        """Train trials of one shape."""
-
-    def predict(self, params: Params, weights: Weights, inputs: Sequence[Array]) -> Array:
-        """[members, outputs, rows] from each member's [rows, features]: values or logits."""
+    @classmethod
+    def from_flat(cls, score: Score, flat: Mapping[str, float], **rest: Any) -> "Fit":
+        metrics = {key: value for key, value in flat.items() if not key.startswith(FINAL)}
+        final = {key.removeprefix(FINAL): flat[key] for key in sorted(flat) if key not in metrics}
+        errors = [final.pop(key, float("nan")) for key in ("E_out", "E_out_low", "E_out_high")]
+        held_out = HeldOut(errors[0], errors[1], errors[2], final) if metrics else None
+        return cls(score, metrics, held_out, **rest)

@@ -1,5 +1,7 @@
 """The answer claims no more than the rows and the record show."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,7 +106,10 @@ def test_select_says_that_runs_were_deleted(occam, caplog):
     ],
 )
 def test_a_winner_that_another_lam_beats_is_not_called_the_best(ends, said):
-    assert lam_verdict({"lam_range": ends, "best": {"params": {"lam": 1.0}}}) == said
+    assert (
+        lam_verdict(SimpleNamespace(lam_range=ends, best=SimpleNamespace(params={"lam": 1.0})))
+        == said
+    )
 
 
 @pytest.mark.parametrize(

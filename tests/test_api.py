@@ -15,13 +15,14 @@ from torch import nn
 import pipeline
 from pipeline.api import inputs
 from pipeline.config.compose import compose
-from pipeline.core.models import fit_stack, is_closed_form
 from pipeline.errors import InputError, OccamError
+from pipeline.models.base import Stack
+from pipeline.models.stacks import fit_stack
 from pipeline.search.space import at_share
 from pipeline.study.delivered import Delivered
 from pipeline.study.export import as_module
 from pipeline.study.plan import make_plan
-from pipeline.trial import Stack, Trial
+from pipeline.trial import Trial
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(90, 3)) * [1, 10, 0.1]
@@ -136,7 +137,7 @@ def test_the_module_equals_predict(frame, values):
     settings = compose(["data=table", "data.target=price"], values)
     plan = make_plan(settings, {"data": frame})
     params = {key: at_share(dimension, 0.5) for key, dimension in plan.settings.space.items()}
-    params |= {} if is_closed_form(plan.settings.model) else {"iterations": 20}
+    params |= {} if plan.recipe.learner.exact else {"iterations": 20}
     (fit,) = fit_stack(Stack(plan.recipe, (Trial(0, params),)), plan.split)
     model = Delivered(plan.recipe, params, plan.dataset.schema, plan.encoders, fit.weights)
     rows = frame.head(20).assign(colour=["red", "mauve", None, "blue"] * 5)

@@ -10,12 +10,13 @@ from pipeline.cli.arguments import GROUPS
 from pipeline.cli.main import run
 from pipeline.config.compose import compose, expand
 from pipeline.config.folder import PACKAGED
-from pipeline.core.models import fit_stack
 from pipeline.errors import InputError
+from pipeline.models.base import Stack
+from pipeline.models.stacks import fit_stack
 from pipeline.search.study import Search
 from pipeline.settings.space import Choice, Interval
 from pipeline.study.plan import make_plan
-from pipeline.trial import Stack, Trial
+from pipeline.trial import Trial
 
 REFUSED = {
     "trails=3": "trails is not a setting. Did you mean trials?",

@@ -11,13 +11,14 @@ from torch import nn
 import pipeline
 from pipeline.config.code import load
 from pipeline.config.compose import compose
-from pipeline.core.models import build_model, fit_stack
-from pipeline.core.module import seeded
-from pipeline.core.module_steps import Member
-from pipeline.core.trainer import member_rng
 from pipeline.errors import InputError
+from pipeline.models.base import Stack
+from pipeline.models.stacks import fit_stack
 from pipeline.study.plan import make_plan
-from pipeline.trial import Stack, Trial
+from pipeline.training.job import member_rng
+from pipeline.training.stacked.modules import seeded
+from pipeline.training.stacked.passes import InTurn
+from pipeline.trial import Trial
 
 PARAMS = {"lam": 0.5, "lr": 0.02, "iterations": 12}
 
@@ -95,8 +96,8 @@ def plain_loop(build, fold, number, rows, steps, penalty=torch.square):
 
 
 def assert_matches_plain_loop(plan, fit, build, **options):
-    model, errors = build_model(plan.recipe), []
-    ours = model.modules(fit.score.trial.params, fit.weights, 2)
+    model, errors = plan.recipe.learner, []
+    ours = model.modules(fit.score.trial.params, fit.weights, plan.split.sizes)
     for f, fold in enumerate(plan.split.folds):
         plain = plain_loop(build, f, fit.score.trial.number, fold.train, fit.score.step, **options)
         torch.testing.assert_close(ours[f].state_dict(), plain.state_dict(), rtol=1e-7, atol=1e-9)
@@ -118,8 +119,8 @@ def assert_matches_plain_loop(plan, fit, build, **options):
     ],
 )
 def test_each_member_matches_a_plain_torch_loop(build, n, vmap, stacked, monkeypatch):
-    singly, save = [], Member.save
-    monkeypatch.setattr(Member, "save", lambda self: (singly.append(1), save(self)))
+    singly, save = [], InTurn.save
+    monkeypatch.setattr(InTurn, "save", lambda self: (singly.append(1), save(self)))
     plan = planned(n, model=build, **{"model.vmap": vmap})
     (fit,) = fitted(plan, Trial(3, PARAMS))
     assert stacked in (None, not singly)
@@ -185,7 +186,7 @@ def test_a_trial_depends_on_neither_its_neighbours_nor_the_global_seed():
     assert alone.metrics == among.metrics != other.metrics
 
 
-def test_own_penalty_matches_a_plain_loop():
+def test_custom_penalty_matches_a_plain_loop():
     def smooth(w, knee):
         return (w * w + knee).sqrt()
 
@@ -194,7 +195,7 @@ def test_own_penalty_matches_a_plain_loop():
     assert_matches_plain_loop(plan, fit, normed, penalty=lambda w: smooth(w, 0.1))
 
 
-def test_own_penalty_in_our_network_equals_the_built_in_one_and_ignores_neighbours():
+def test_custom_penalty_in_our_network_equals_the_built_in_one_and_ignores_neighbours():
     params = PARAMS | {"depth": 1, "width": 5, "beta": 0.3}
     common = {"model": "plain_mlp", "space.beta": 0.3}
     own = planned(regularizer=lambda w, beta: w**2 / (beta**2 + w**2), **common)

@@ -13,9 +13,9 @@ from pipeline.api.study import Observer, Study
 from pipeline.config.code import Named, load_all
 from pipeline.config.compose import compose
 from pipeline.errors import InputError
+from pipeline.selection.rules import Rule
 from pipeline.settings.check import flatten
 from pipeline.settings.code import CODE_KEYS
-from pipeline.settings.study import Rule
 from pipeline.study import sweep as sweeping
 from pipeline.study.plan import make_plan
 from pipeline.tracking import read

@@ -10,11 +10,11 @@ from pipeline.api import inputs
 from pipeline.api.isolation import isolated
 from pipeline.errors import InputError
 from pipeline.reports.text import answer_text
+from pipeline.selection.answer import Answer, Reproduction, to_json
+from pipeline.selection.rules import Rule
 from pipeline.settings.code import Code
 from pipeline.settings.space import Params
-from pipeline.settings.study import Rule
 from pipeline.study import predict, reproduce, select
-from pipeline.study.answer import Answer
 from pipeline.study.delivered import Delivered
 from pipeline.study.plan import Plan
 from pipeline.study.waves import Progress
@@ -56,14 +56,19 @@ class Study:
         return _reopen, (self.store, self.name, self._codes, self._rule)
 
     def __repr__(self) -> str:
-        return answer_text(self.answer, self.store.folder)
+        return answer_text(self.result, self.store.folder)
 
     @property
     @isolated()
-    def answer(self) -> Answer:
-        """All that `occam sweep --json` prints."""
+    def result(self) -> Answer:
+        """The answer as frozen dataclasses."""
         self._answer = self._answer or select.select(self.record, self._rule)
         return self._answer
+
+    @property
+    def answer(self) -> dict[str, Any]:
+        """All that `occam sweep --json` prints."""
+        return to_json(self.result)
 
     @property
     def best(self) -> dict[str, Any]:
@@ -125,8 +130,12 @@ class Study:
 
         return torch.tensor(self._model.schema.matrix(inputs.frame(rows))).contiguous()
 
+    def reproduce(self, *args: Any, **options: Any) -> dict[str, Any]:
+        """`reproduction` as `occam reproduce --json` prints it."""
+        return to_json(self.reproduction(*args, **options))
+
     @isolated()
-    def reproduce(
+    def reproduction(
         self,
         data: Any = None,
         target: Any = None,
@@ -136,7 +145,7 @@ class Study:
         trial: int | None = None,
         workers: int | Literal["auto"] = "auto",
         observer: Observer | None = None,
-    ) -> Answer:
+    ) -> Reproduction:
         """Retrain the study, or one `trial`. `reproduced` in the result says if it agrees.
 
         A store keeps no rows, so hand in frames and arrays again, and files that have moved.

@@ -23,13 +23,14 @@ def run(argv: Sequence[str]) -> int:
     from pipeline import api
     from pipeline.cli.progress import Printer
     from pipeline.reports.text import reproduction_text
+    from pipeline.selection.answer import to_json
 
     named = {group: values.get(key) for group, key in code.items()}
     study = api.load(names[0] if names else None, values["store"], **named)
     data, val, test = (values.get(key) and Path(values[key]) for key in KEYS[1:])
     workers = values.get("workers", "auto")
-    result = study.reproduce(
+    result = study.reproduction(
         data, val=val, test=test, trial=args.trial, workers=workers, observer=Printer()
     )
-    arguments.emit(result, reproduction_text(result), args.json)
-    return 0 if result["reproduced"] else 1
+    arguments.emit(to_json(result), reproduction_text(result), args.json)
+    return 0 if result.reproduced else 1

@@ -17,4 +17,4 @@ def run(argv: Sequence[str]) -> None:
     from pipeline.reports.text import answer_text
 
     study = api.load(names[0] if names else None, values["store"], values.get("rule"))
-    arguments.emit(study.answer, answer_text(study.answer, study.store.folder), args.json)
+    arguments.emit(study.answer, answer_text(study.result, study.store.folder), args.json)

@@ -59,6 +59,6 @@ def run(argv: Sequence[str]) -> int:
 
     study = api.sweep(settings=args.words, **where, observer=Printer(), started=started)
     report = report_path(study.store, study.name)
-    text = answer_text(study.answer, study.store.folder, report if report.exists() else None)
+    text = answer_text(study.result, study.store.folder, report if report.exists() else None)
     arguments.emit(study.answer, text, args.json)
     return 0

@@ -16,7 +16,7 @@ from pipeline.config.digest import Digest
 from pipeline.custom import blamed
 from pipeline.errors import InputError, suggestion
 from pipeline.settings.code import CODE_KEYS, Code, Custom
-from pipeline.settings.study import Settings
+from pipeline.study.settings import Settings
 
 Named = str | Callable[..., Any]  # FILE.py:NAME, MODULE:NAME or the function itself
 

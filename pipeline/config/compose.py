@@ -17,7 +17,7 @@ from pipeline.errors import InputError
 from pipeline.settings.check import check, flatten
 from pipeline.settings.code import CODE_KEYS
 from pipeline.settings.space import DOMAINS
-from pipeline.settings.study import Settings
+from pipeline.study.settings import Settings
 
 # Paths and column names are taken as typed: in Hydra's grammar their commas, brackets and accents
 # would have to be quoted.

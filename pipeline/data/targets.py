@@ -1,8 +1,11 @@
 """Noiseless target functions, batched over any leading axes."""
 
-import numpy as np
-from numpy.polynomial.legendre import leggauss, legvander
+from functools import cache
 
+import numpy as np
+from numpy.polynomial.legendre import legvander
+
+from pipeline import portable
 from pipeline.split import Array
 
 XOR_CORNERS = ((0.0, 0.0), (0.0, 1.0), (1.0, 0.0), (1.0, 1.0))
@@ -23,13 +26,13 @@ def legendre_coefficients(rng: np.random.Generator, order: int, runs: int) -> Ar
 
 
 def legendre(coefficients: Array, x: Array) -> Array:
-    """Σ_q coefficients[..., q] L_q(x[..., n]), as [..., n]."""
-    return (legvander(x, coefficients.shape[-1] - 1) @ coefficients[..., None])[..., 0]
+    """Σ_q coefficients[..., q] L_q(x[..., n]), as [..., n]. BLAS would round it by the machine."""
+    return (legvander(x, coefficients.shape[-1] - 1) * coefficients[..., None, :]).sum(axis=-1)
 
 
 def sine(x: Array) -> Array:
     """sin(πx)."""
-    return np.sin(np.pi * x)
+    return portable.sin_pi(x)
 
 
 def xor(x: Array) -> Array:
@@ -37,7 +40,15 @@ def xor(x: Array) -> Array:
     return ((x[..., 0] > 0.5) != (x[..., 1] > 0.5)).astype(np.float64)
 
 
+@cache
 def quadrature(nodes: int = 256) -> tuple[Array, Array]:
-    """Nodes and weights for a mean over [−1, 1], exact for polynomials of order < 2·nodes."""
-    x, weights = leggauss(nodes)
-    return x, weights / 2
+    """Nodes and weights for a mean over [−1, 1], exact for polynomials of order < 2·nodes.
+
+    Gauss's nodes are the roots of L_nodes. Newton's method finds the same bits on any machine.
+    """
+    x = -portable.cos_pi((np.arange(nodes) + 0.75) / (nodes + 0.5))
+    for _ in range(5):
+        before, last = legvander(x, nodes).T[-2:]
+        slope = nodes * (before - x * last) / (1 - x * x)
+        x = x - last / slope
+    return x, 1 / ((1 - x * x) * slope * slope)

@@ -3,8 +3,9 @@
 from collections.abc import Generator, Sequence
 from typing import Protocol
 
+from pipeline.models.base import Stack
 from pipeline.split import Split
-from pipeline.trial import Fit, Stack
+from pipeline.trial import Fit
 
 
 class Executor(Protocol):

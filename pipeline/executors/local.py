@@ -16,8 +16,9 @@ from threading import Lock
 from weakref import ReferenceType, ref
 
 from pipeline.errors import OccamError
+from pipeline.models.base import Stack
 from pipeline.split import Split
-from pipeline.trial import Fit, Stack
+from pipeline.trial import Fit
 
 ATTEMPTS = 3
 ONE_THREAD = dict.fromkeys(

@@ -20,11 +20,11 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from pipeline import __version__
-from pipeline.core.models import build_model
 from pipeline.errors import InputError, OccamError, root_cause
 from pipeline.executors.worker import answer
+from pipeline.models.base import Stack
 from pipeline.split import Split
-from pipeline.trial import Fit, Stack
+from pipeline.trial import Fit
 
 RETRIES = 5
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}
@@ -176,8 +176,7 @@ def _needs(stack: Stack, split: Split, nodes: Sequence[dict[str, float]]) -> dic
     """The stack's resource request. Ray would wait for ever on one that no node can meet."""
     if stack.recipe.device == "cuda":
         return {"num_gpus": 1}
-    model = build_model(stack.recipe)
-    memory = max(model.memory(trial.params, split) for trial in stack.trials)
+    memory = max(stack.recipe.learner.memory(trial.params, split) for trial in stack.trials)
     most = max((node.get("memory", 0) for node in nodes if node.get("CPU")), default=memory)
     if memory > most:
         raise OccamError(

@@ -7,10 +7,11 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import BinaryIO
 
-from pipeline.core.models import fit_stack
 from pipeline.errors import OccamError
+from pipeline.models.base import Stack
+from pipeline.models.stacks import fit_stack
 from pipeline.split import Split
-from pipeline.trial import Fit, Stack
+from pipeline.trial import Fit
 
 
 def _listen(requests: BinaryIO, inbox: SimpleQueue[Split | Stack]) -> None:

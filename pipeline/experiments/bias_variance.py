@@ -9,12 +9,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.polynomial.legendre import legvander
 
-from pipeline.core.ridge import Ridge
 from pipeline.data import targets
 from pipeline.experiments.drawing import X, legend_below
 from pipeline.experiments.monte_carlo import Batch, Estimate, collect, mean
 from pipeline.experiments.polynomials import resized
 from pipeline.experiments.result import Result, Row, Table
+from pipeline.models.ridge import Ridge
 from pipeline.reports import style
 from pipeline.settings.experiments import BiasVariance
 from pipeline.split import Array

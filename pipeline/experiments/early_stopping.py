@@ -12,12 +12,13 @@ from pipeline.experiments import networks
 from pipeline.experiments.drawing import X, point, scene
 from pipeline.experiments.monte_carlo import median, typical
 from pipeline.experiments.result import Result, Table
+from pipeline.models.base import Recipe, Stack
 from pipeline.reports import style
 from pipeline.settings.experiments import EarlyStopping
-from pipeline.settings.model import L2
 from pipeline.settings.search import Stopping
 from pipeline.split import Array, Rows, Split
-from pipeline.trial import Fit, Recipe, Stack, Trial
+from pipeline.training.penalties import L2
+from pipeline.trial import Fit, Trial
 
 CHECKPOINTS = 150
 STOPS = ("validation", "best", "last")

@@ -6,22 +6,23 @@ from contextlib import closing
 
 import numpy as np
 
-from pipeline.core.models import build_model
 from pipeline.data import targets
 from pipeline.errors import OccamError
 from pipeline.executors.local import LocalExecutor
 from pipeline.experiments.monte_carlo import Batch
+from pipeline.models.base import Recipe, Stack
+from pipeline.models.mlp import MLP
 from pipeline.settings.experiments import SineNetwork
-from pipeline.settings.model import NetworkModel
 from pipeline.settings.space import Params
-from pipeline.split import Array, Fold, Rows, Split
-from pipeline.trial import Fit, Recipe, Stack
+from pipeline.split import Array, Fold, Rows, Sizes, Split
+from pipeline.trial import Fit
 
-PLAIN = NetworkModel(kind="plain_mlp", scaling="none", batch_size="full", precision="float32")
+PLAIN = MLP(kind="plain_mlp", scaling="none", batch_size="full", precision="float32")
 
 
 def train(jobs: Sequence[tuple[Stack, Split]], workers: int) -> list[list[Fit]]:
     """Each stack's fits on its own split, in order."""
+    jobs[0][0].recipe.learner.prepare()
     with ThreadPoolExecutor(workers) as threads, closing(LocalExecutor(workers)) as executor:
         return list(threads.map(lambda job: next(executor.run([job[0]], job[1])), jobs))
 
@@ -69,4 +70,4 @@ def predict(recipe: Recipe, fit: Fit, x: Array) -> Array:
     """[folds, points] at the one-dimensional points `x`."""
     assert fit.weights is not None
     inputs = [x[:, None]] * len(fit.weights["weights"])
-    return build_model(recipe).predict(fit.score.trial.params, fit.weights, inputs)[:, 0]
+    return recipe.learner.predict(fit.score.trial.params, fit.weights, Sizes(1, 1, 0), inputs)[:, 0]

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 from numpy.typing import ArrayLike
 
-from pipeline.core.ridge import Ridge
 from pipeline.data import targets
 from pipeline.experiments.monte_carlo import Batch
+from pipeline.models.ridge import Ridge
 from pipeline.split import Array
 
 ALL = slice(None)

@@ -6,26 +6,26 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 
-from pipeline.core.regularizers import Tikhonov, WeightDecay
 from pipeline.experiments import networks
 from pipeline.experiments.drawing import E_OUT, band, hypotheses, legend_below, point
 from pipeline.experiments.monte_carlo import Batch, Estimate, average, mean
 from pipeline.experiments.polynomials import Problems
 from pipeline.experiments.result import Result, Row, Table
+from pipeline.models.base import Recipe, Stack
 from pipeline.reports import style
 from pipeline.settings.experiments import Regularizers
-from pipeline.settings.model import L2, RegularizerSettings, WeightElimination
 from pipeline.settings.search import Stopping
 from pipeline.split import Array
-from pipeline.trial import Recipe, Stack, Trial
+from pipeline.training.penalties import L2, Penalty, Tikhonov, WeightElimination
+from pipeline.trial import Trial
 
 LAMS = np.geomspace(1e-4, 1e5, 91)
 PENALTIES = {
-    "uniform": (WeightDecay(), r"uniform, $\gamma_q = 1$"),
-    "low_order": (Tikhonov(weights="low_order"), r"favours low orders, $\gamma_q = 2^q$"),
-    "high_order": (Tikhonov(weights="high_order"), r"favours high orders, $\gamma_q = 2^{-q}$"),
+    "uniform": (L2(), r"uniform, $\gamma_q = 1$"),
+    "low_order": (Tikhonov(gamma="low_order"), r"favours low orders, $\gamma_q = 2^q$"),
+    "high_order": (Tikhonov(gamma="high_order"), r"favours high orders, $\gamma_q = 2^{-q}$"),
 }
-ON_NETWORKS: dict[str, RegularizerSettings] = {
+ON_NETWORKS: dict[str, Penalty] = {
     "weight_decay": L2(biases=True),
     "weight_elimination": WeightElimination(biases=True),
 }
@@ -34,7 +34,7 @@ ON_NETWORKS: dict[str, RegularizerSettings] = {
 def _simulate(s: Regularizers, batch: Batch) -> Array:
     """E_out as [runs, cases, penalties, lams]."""
     problems = Problems.draw(batch, s.n, [(order, s.noise_variance) for order in s.order])
-    gammas = [penalty.gamma(np.arange(s.model_order + 1)) for penalty, _ in PENALTIES.values()]
+    gammas = [penalty.factors(np.arange(s.model_order + 1)) for penalty, _ in PENALTIES.values()]
     ridges = [problems.ridge(s.model_order, gamma=gamma) for gamma in gammas]
     return np.stack([problems.E_out(ridge.weights(LAMS)) for ridge in ridges], axis=2)
 

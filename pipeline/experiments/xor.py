@@ -7,19 +7,20 @@ from itertools import product
 import numpy as np
 from matplotlib.figure import Figure
 
-from pipeline.core.models import group
 from pipeline.data import targets
 from pipeline.experiments import networks
 from pipeline.experiments.drawing import legend_below
 from pipeline.experiments.monte_carlo import mean
 from pipeline.experiments.result import Result, Row, Table
+from pipeline.models.base import Recipe, Stack
+from pipeline.models.stacks import group
 from pipeline.reports import style
 from pipeline.settings.experiments import Xor
-from pipeline.settings.model import L2
 from pipeline.settings.search import Stopping
 from pipeline.settings.space import Params
 from pipeline.split import Array, Rows
-from pipeline.trial import Fit, Recipe, Stack, Trial
+from pipeline.training.penalties import L2
+from pipeline.trial import Fit, Trial
 
 # By (depth, width): an independent computation in torch, from 30 and from 100 starts.
 REFERENCE = {(4, 100): 1.0, (1, 2): 0.21}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from pipeline.selection.answer import Answer
 from pipeline.settings.space import Space, is_swept
 from pipeline.split import Array
 from pipeline.trial import Fit
@@ -36,7 +37,7 @@ class Predictions:
 
 @dataclass(frozen=True)
 class Findings:
-    answer: Mapping[str, Any]
+    answer: Answer
     config: Mapping[str, Any]
     space: Space
     fits: Sequence[Fit]  # in order
@@ -51,7 +52,7 @@ class Findings:
 
     @cached_property
     def winner(self) -> Fit:
-        return next(f for f in self.fits if f.score.trial.number == self.answer["best"]["trial"])
+        return next(f for f in self.fits if f.score.trial.number == self.answer.best.trial)
 
     @cached_property
     def measured(self) -> list[Fit]:

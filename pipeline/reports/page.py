@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from pipeline.core.selection import candidates
 from pipeline.reports import text
 from pipeline.reports.advice import advise
 from pipeline.reports.chart import Figure
 from pipeline.reports.findings import Findings
 from pipeline.reports.search_figures import search_figures
 from pipeline.reports.winner_figures import fit_figures, learning_curves, validation_curve
+from pipeline.selection.rules import candidates
 from pipeline.settings.check import flatten
 
 LEADERS = 10

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pipeline.core.selection import candidates
 from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid, sampled
 from pipeline.reports.findings import SIZES, Findings
 from pipeline.reports.importance import GROUPS, groups, importances
 from pipeline.reports.text import counted, number, settings_line, symbol
 from pipeline.reports.winner_figures import error_axis, penalty_path
+from pipeline.selection.rules import candidates
 from pipeline.settings.space import Interval
 from pipeline.trial import Fit
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from textwrap import indent
 from typing import Any
 
+from pipeline.selection.answer import Answer, Reproduction
+
 FIRST = ("lam", "C", "order", "depth", "width")
 SYMBOLS = {"lam": "λ", "beta": "β"}
 ERRORS = ("E_in", "E_val", "E_out")
@@ -62,21 +64,22 @@ def command(verb: str, study: str, store: Path) -> str:
     )
 
 
-def command_with_code(verb: str, answer: Mapping[str, Any], store: Path) -> str:
+def command_with_code(verb: str, answer: Answer, store: Path) -> str:
     """`reproduce` needs all of a study's own code named again, and `predict` its model."""
-    named = answer.get("code", {}).items()
+    named = answer.code.items()
     words = [f"{key}={name}" for key, name in named if verb == "reproduce" or key == "model.build"]
-    return " ".join([command(verb, answer["study"], store), *map(shlex.quote, words)])
+    return " ".join([command(verb, answer.study, store), *map(shlex.quote, words)])
 
 
 def span(ends: Sequence[float]) -> str:
     return f"{number(ends[0])} to {number(ends[1])}"
 
 
-def lam_verdict(answer: Mapping[str, Any]) -> str:
+def lam_verdict(answer: Answer) -> str:
     """What retraining the winner along λ showed, which may be that the search missed the best."""
-    low, high = answer["lam_range"]
-    if not low <= answer["best"]["params"]["lam"] <= high:
+    assert answer.lam_range is not None
+    low, high = answer.lam_range
+    if not low <= float(answer.best.params["lam"]) <= high:
         better = f"from {span([low, high])}" if low < high else number(low)
         return f"With the same other settings, λ {better} validates clearly better."
     if low < high:
@@ -91,76 +94,72 @@ def spread(ends: Sequence[float] | None) -> str:
     return "exact" if ends[0] == ends[1] else f"95%: {span(ends)}"
 
 
-def description(answer: Mapping[str, Any], store: Path) -> str:
+def description(answer: Answer, store: Path) -> str:
     """Markdown for MLflow. Users' words are in an indented block, where they stay text."""
-    best, params = answer["best"], answer["best"]["params"]
+    best, params = answer.best, answer.best.params
     numbers = {key: value for key, value in params.items() if not isinstance(value, str)}
     shape = settings_line(numbers, brief=True)
-    errors = ", ".join(f"{key} {number(best[key])}" for key in ERRORS)
-    lead = (
-        f"Trial {best['trial']} of {answer['trials']} wins{shape and f' with {shape}'}: {errors}."
-    )
+    errors = ", ".join(f"{key} {number(best.metrics[key])}" for key in ERRORS)
+    lead = f"Trial {best.trial} of {answer.trials} wins{shape and f' with {shape}'}: {errors}."
     block = f"{settings_line(params)}\n{command_with_code('reproduce', answer, store)}"
     return f"{lead} Its settings follow, with how to reproduce it.\n\n{indent(block, '    ')}"
 
 
-def answer_text(answer: Mapping[str, Any], store: Path, report: Path | None = None) -> str:
-    best, final = answer["best"], answer["final"]
-    params = dict(best["params"])
+def answer_text(answer: Answer, store: Path, report: Path | None = None) -> str:
+    best, final = answer.best, answer.final
+    params = dict(best.params)
     budget = params.pop("iterations", None)
-    statuses = [
-        f"{n} {s.replace('_', ' ')}" for s, n in answer["statuses"].items() if s != "complete"
-    ]
+    statuses = [f"{n} {s.replace('_', ' ')}" for s, n in answer.statuses.items() if s != "complete"]
     others = f" ({', '.join(statuses)})" if statuses else ""
-    how = "lowest E_val" if answer["rule"] == "min" else "one-standard-error rule"
+    how = "lowest E_val" if answer.rule == "min" else "one-standard-error rule"
     lines = [
-        f"Study {answer['study']}: {counted(answer['trials'], 'trial')}{others}",
-        f"Trial {best['trial']} wins by the {how}:",
+        f"Study {answer.study}: {counted(answer.trials, 'trial')}{others}",
+        f"Trial {best.trial} wins by the {how}:",
         f"  {settings_line(params)}"
-        + (f"; stops at step {best['step']} of {budget}" if budget else ""),
+        + (f"; stops at step {best.step} of {budget}" if budget else ""),
         "  "
-        + "   ".join(f"{key} {number(best[key])}" for key in ERRORS)
-        + f"   ({answer['loss']})",
+        + "   ".join(f"{key} {number(best.metrics[key])}" for key in ERRORS)
+        + f"   ({answer.loss})",
     ]
-    if answer["lam_range"]:
+    if answer.lam_range:
         lines.append(f"  {lam_verdict(answer)}")
-    if (simple := answer["rules"]["one_se"])["trial"] != best["trial"]:
+    if (simple := answer.rules["one_se"]).trial != best.trial:
         lines.append(
-            f"  The one-standard-error rule picks trial {simple['trial']}: "
-            f"{settings_line(simple['params'], brief=True)}."
+            f"  The one-standard-error rule picks trial {simple.trial}: "
+            f"{settings_line(simple.params, brief=True)}."
         )
-    if answer["widen"]:
-        lines.append(
-            f"  λ is at the edge of its range. Widen it with {shlex.quote(answer['widen'])}"
-        )
+    if answer.widen:
+        lines.append(f"  λ is at the edge of its range. Widen it with {shlex.quote(answer.widen)}")
 
-    kept = answer["delivered_trial"] == best["trial"]
-    rows = [
+    kept = answer.delivered_trial == best.trial
+    rows: list[list[Any]] = [
         ["", "E_val", "E_out", ""],
         [
             "Delivered model" if kept else "This trial's model",
-            f"{number(final['E_val_corrected'])} corrected",
-            final["E_out"],
-            spread(final["E_out_interval"]),
+            f"{number(final.E_val_corrected)} corrected",
+            final.E_out,
+            spread(final.E_out_interval),
         ],
     ]
-    for name, found in answer["baselines"].items():
-        rows.append([name.title(), found["E_val"], found["E_out"], VERDICTS[found["ours_is"]]])
+    for name, found in answer.baselines.items():
+        rows.append([name.title(), found.E_val, found.E_out, VERDICTS[found.ours_is]])
     lines += ["", table(rows)]
-    if "error_rate_out" in final:
-        auc = f", with AUC {final['auc_out']:.3f}" if "auc_out" in final else ""
-        lines.append(f"It misclassifies {final['error_rate_out']:.1%} of the test rows{auc}.")
+    if "error_rate_out" in final.metrics:
+        auc = f", with AUC {final.metrics['auc_out']:.3f}" if "auc_out" in final.metrics else ""
+        lines.append(
+            f"It misclassifies {final.metrics['error_rate_out']:.1%} of the test rows{auc}."
+        )
 
     if not kept:
         lines.append(
-            f"`predict` still uses the sweep's own winner, trial {answer['delivered_trial']}. "
+            f"`predict` still uses the sweep's own winner, trial {answer.delivered_trial}. "
             "Give the sweep itself the rule that you want delivered."
         )
 
     if report:
         lines += ["", f"Report: {nearby(report)}"]
 
-    study = answer["study"]
+    study = answer.study
     steps = [
         [command("ui", study, store), "# browse the trials (or: make ui)"],
         [
@@ -180,22 +179,24 @@ def _bin() -> str:
     return shlex.quote(f"{nearby(folder)}{os.sep}")
 
 
-def reproduction_text(result: Mapping[str, Any]) -> str:
-    old, new = result["recorded"], result["best"]
-    rows = [["", "recorded", "reproduced"], ["trial", old["trial"], new["trial"]]]
-    for key in (key for key in FIRST if key in old["params"]):
-        rows.append([symbol(key), *(str(side["params"][key]) for side in (old, new))])
-    rows += [[key, *(str(side.get(key, "-")) for side in (old, new))] for key in ("step", *ERRORS)]
-    count = counted(result["trials"], "trial")
-    lines = [f"Study {result['study']}: retrained {count}", table(rows, "  ")]
-    if result["environment"]:
-        lines += ["This is not the recorded set-up:", *(f"  {c}" for c in result["environment"])]
-    if result["identical"]:
+def reproduction_text(result: Reproduction) -> str:
+    sides = old, new = result.recorded, result.answer.best
+    rows: list[list[Any]] = [["", "recorded", "reproduced"], ["trial", old.trial, new.trial]]
+    rows += [
+        [symbol(k), *(str(side.params[k]) for side in sides)] for k in FIRST if k in old.params
+    ]
+    rows += [["step", old.step, new.step]]
+    rows += [[key, *(str(side.metrics.get(key, "-")) for side in sides)] for key in ERRORS]
+    count = counted(result.answer.trials, "trial")
+    lines = [f"Study {result.answer.study}: retrained {count}", table(rows, "  ")]
+    if result.environment:
+        lines += ["This is not the recorded set-up:", *(f"  {c}" for c in result.environment)]
+    if result.identical:
         lines.append(f"Reproduced: bit-identical errors in {count}.")
-    elif result["reproduced"]:
-        lines.append(f"Reproduced: the winner's errors agree within {result['tolerance']:.0%}.")
+    elif result.reproduced:
+        lines.append(f"Reproduced: the winner's errors agree within {100 * result.tolerance:g}%.")
     else:
-        found = result["mismatches"]
+        found = result.mismatches
         lines += ["NOT reproduced:", *(f"  {line}" for line in found[:MISMATCHES_SHOWN])]
         if len(found) > MISMATCHES_SHOWN:
             lines.append(f"  and {len(found) - MISMATCHES_SHOWN} more")

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.core.judge import CURVE_ROWS
-from pipeline.core.selection import choose
 from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid
 from pipeline.reports.findings import Curve, Findings, Predictions
 from pipeline.reports.text import ERRORS, counted, number, symbol
+from pipeline.selection.rules import choose
+from pipeline.training.evaluation import CURVE_ROWS
 from pipeline.trial import Fit
 
 MOST_CLASSES = 12
@@ -17,8 +17,8 @@ MOST_CLASSES = 12
 def error_axis(found: Findings, values: Sequence[float], label: str = "") -> Axis:
     """It stops at twice the error of a constant, so that a wild fit cannot flatten the rest."""
     own = [found.winner.metrics[key] for key in ERRORS]
-    top = 2 * max(*own, found.answer["baselines"]["constant"]["E_val"])
-    return Axis(label or found.answer["loss"], np.minimum(values, top), log=None)
+    top = 2 * max(*own, found.answer.baselines["constant"].E_val)
+    return Axis(label or found.answer.loss, np.minimum(values, top), log=None)
 
 
 def penalty_path(found: Findings) -> list[Fit]:
@@ -58,7 +58,7 @@ def validation_curve(found: Findings) -> Figure | None:
         f"{number(at[0])}. The most regularised point within one standard error of that is "
         f"{name} = {number(at[1])}."
     )
-    if lowest.E_val < found.winner.score.E_val and found.answer["rule"] == "min":
+    if lowest.E_val < found.winner.score.E_val and found.answer.rule == "min":
         caption += " This curve was drawn after the search, and has no say in the choice."
     return Figure("validation", f"The validation curve over {name}", caption, chart)
 

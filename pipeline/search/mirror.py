@@ -80,7 +80,7 @@ class Mirror:
                         distributions=self._distributions,
                         value=_value(fit),
                         intermediate_values=dict(zip(score.steps, score.curve, strict=True)),
-                        user_attrs={"trial": score.trial.number, **fit.metrics},
+                        user_attrs={"trial": score.trial.number, **fit.flat_metrics()},
                     )
                 )
                 self._held.append((score.trial.number, _value(fit)))

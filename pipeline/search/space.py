@@ -59,5 +59,12 @@ def at_share(dimension: Dimension, share: float) -> Value:
         return dimension.values[int(share * len(dimension.values))]
     low, high = dimension.low, dimension.high + dimension.integer
     value = low * (high / low) ** share if dimension.log else low + (high - low) * share
-    value = min(value, dimension.high)
-    return math.floor(value) if dimension.integer else value
+    if dimension.integer:
+        return math.floor(min(value, dimension.high))
+    return rounded(value, low, high)
+
+
+def rounded(value: float, low: float, high: float) -> float:
+    """To five digits, or more in a narrow interval. The last bits depend on the machine."""
+    narrowness = int(max(abs(low), abs(high)) / (high - low))
+    return min(max(float(f"{value:.{4 + len(str(narrowness))}g}"), low), high)

@@ -1,5 +1,6 @@
 """Asking for waves of trials, and telling how they did."""
 
+import sys
 import warnings
 from collections.abc import Sequence
 
@@ -7,6 +8,7 @@ import numpy as np
 import optuna
 
 from pipeline.search.space import at_share, distribution, grid_point, quiet
+from pipeline.search.tpe import PortableTPE
 from pipeline.settings.search import Sampler
 from pipeline.settings.space import Params, Space, is_swept
 from pipeline.trial import Score
@@ -58,13 +60,9 @@ class Search:
     def _for_wave(self, first: int) -> optuna.samplers.BaseSampler:
         # Optuna does not store a sampler's random state, so each wave gets a sampler of its own.
         seed = int(np.random.SeedSequence([self._seed, first]).generate_state(1)[0])
-        if self._sampler.kind == "random":
-            return optuna.samplers.RandomSampler(seed)
-        return optuna.samplers.TPESampler(
-            seed=seed,
-            n_startup_trials=self._sampler.startup,
-            multivariate=self._sampler.multivariate,
-        )
+        startup = self._sampler.startup if self._sampler.kind == "tpe" else sys.maxsize
+        multivariate = self._sampler.multivariate
+        return PortableTPE(seed=seed, n_startup_trials=startup, multivariate=multivariate)
 
     def _sobol(self, numbers: range) -> list[Params]:
         # Optuna's QMCSampler keeps its place in the study's storage, so it cannot start mid-way.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.errors import InputError
 from pipeline.settings.check import check, flatten
 from pipeline.settings.space import Choice, Interval
-from pipeline.study.plan import decisive
+from pipeline.study.identity import AFTERWARDS, decisive
 from pipeline.study.predict import as_text
 from pipeline.tracking import fields, view
 from pipeline.tracking.read import Record, records
@@ -74,7 +74,8 @@ def _comparable(config: Mapping[str, Any]) -> dict[str, Any]:
         key: str(check(Choice if "values" in given else Interval, given))
         for key, given in config["space"].items()
     }
-    return decisive(config) | {"data": config["data"], "space": space}
+    afterwards = {key: config.get(key) for key in (*AFTERWARDS, "device")}
+    return decisive(config) | afterwards | {"data": config["data"], "space": space}
 
 
 def _differing(configs: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -102,7 +103,7 @@ def trials_frame(record: Record) -> pd.DataFrame:
         results: dict[str, Any] = {key: fit.metrics.get(key, float("nan")) for key in view.ERRORS}
         for key in ("E_val_se", "step"):
             results[key] = getattr(score, key) if fit.metrics else float("nan")
-        results |= sorted(fit.metrics.items())
+        results |= sorted(fit.flat_metrics().items())
         params = {
             f"space.{key}" if key in about or key in results else key: value
             for key, value in score.trial.params.items()

@@ -1,22 +1,34 @@
 """From a study's trials to its answer and its delivered model."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from pipeline.core.selection import candidates
+import numpy as np
+
 from pipeline.executors import Executor
-from pipeline.study import evidence
-from pipeline.study.answer import Answer, answer, headline, winner
+from pipeline.objectives.losses import objective_for
+from pipeline.selection import lam_path
+from pipeline.selection.answer import Answer, answer
+from pipeline.selection.bootstrap import Bootstrap
+from pipeline.selection.evidence import Evidence, compare, ensemble_gain
+from pipeline.selection.lam_path import lam_of
+from pipeline.selection.rules import candidates, winner
+from pipeline.settings.space import is_swept
 from pipeline.study.delivered import Delivered
 from pipeline.study.plan import Plan
 from pipeline.study.waves import light, train
 from pipeline.trial import Fit
 
+PATH_SECONDS = 2.0  # of one core, beyond the fewest points
+FEWEST_POINTS, MOST_POINTS = 4, 24
+GAIN_ROWS = 2000
+
 
 @dataclass(frozen=True)
 class Conclusion:
     answer: Answer
-    metrics: dict[str, float]  # of the selection run
+    evidence: Evidence
+    best: Fit
     model: Delivered
     fits: list[Fit]
     lam_path: list[Fit]
@@ -26,11 +38,11 @@ def conclude(
     plan: Plan,
     executor: Executor,
     recorded: Callable[[], Iterable[Fit]],
-    linear: Sequence[Fit],
+    baselines: Mapping[str, Sequence[Fit]],
     deadline: float | None = None,
 ) -> Conclusion:
     """`recorded` streams the study's fits with their arrays, and is called more than once."""
-    settings = replace(plan.settings, name=plan.name)
+    settings = plan.settings
     fits = sorted(map(light, recorded()), key=lambda fit: fit.score.trial.number)
     trial = winner(fits, settings.rule).score.trial
     best = next(fit for fit in recorded() if fit.score.trial.number == trial.number)
@@ -41,15 +53,61 @@ def conclude(
     assert weights is not None
     model = Delivered(plan.recipe, trial.params, plan.dataset.schema, plan.encoders, weights)
 
-    pool = {score.trial.number for score in candidates(fit.score for fit in fits)}
-    rivals = (fit for fit in recorded() if fit.score.trial.number in pool)
     if len(fits) < plan.trials:  # the timeout has left no time to train the λ path
         deadline = 0.0
-    path = evidence.lam_path(plan, executor, best, recorded(), deadline)
-    metrics = headline(best) | evidence.comparisons(plan, rivals, linear)
-    metrics["corrected/raw"] = winner(fits, "min").score.E_val
-    metrics["corrected/ensemble_gain"] = evidence.ensemble_gain(plan, model, best.score.E_val)
-    metrics |= evidence.lam_range(plan, path)
-    result = answer(settings, fits, metrics, settings.rule)
-    metrics["final/E_val_corrected"] = result["final"]["E_val_corrected"]
-    return Conclusion(result, metrics, model, fits, [light(fit) for fit in path])
+    path = _lam_path(plan, executor, best, recorded(), deadline)
+    pool = {score.trial.number for score in candidates(fit.score for fit in fits)}
+    rivals = (fit for fit in recorded() if fit.score.trial.number in pool)
+    bootstrap = Bootstrap(plan.split.block_rows(), settings.seed)
+    corrected, comparisons = compare(rivals, baselines, bootstrap)
+    evidence = Evidence(
+        trial.number,
+        winner(fits, "min").score.E_val,
+        corrected,
+        _ensemble_gain(plan, model, best.score.E_val),
+        comparisons,
+        lam_path.lam_range(path, bootstrap),
+    )
+    result = answer(settings.about, fits, evidence, settings.rule)
+    return Conclusion(result, evidence, light(best), model, fits, [light(fit) for fit in path])
+
+
+def _ensemble_gain(plan: Plan, model: Delivered, E_val: float) -> float:
+    """Time-ordered members differ in what they have seen, not by chance, and get no credit."""
+    data = plan.dataset
+    if len(model.encoders) == 1 or data.units.ordered:
+        return 0.0
+    rows = slice(None, None, -(-data.rows // GAIN_ROWS))
+    objective = objective_for(plan.split.classes)
+    return ensemble_gain(objective, model.members(data.x[rows]), data.y[rows], E_val)
+
+
+def _lam_path(
+    plan: Plan, executor: Executor, best: Fit, fits: Iterable[Fit], deadline: float | None
+) -> list[Fit]:
+    """Fits along λ at the winner's other settings. The study's own trials serve where they can."""
+    dimension, trial = plan.settings.space.get("lam"), best.score.trial
+    if dimension is None or not is_swept(dimension) or not plan.settings.lam_path:
+        return []
+    path = {
+        lam_of(fit): fit
+        for fit in fits
+        if fit.score.status == "complete"
+        and fit.score.trial.params | {"lam": lam_of(best)} == trial.params
+    }
+    path[lam_of(best)] = best
+    learner = plan.recipe.learner
+    affordable = PATH_SECONDS / learner.cost(trial.params, plan.split)
+    count = int(np.clip(affordable, FEWEST_POINTS, MOST_POINTS if learner.exact else 10))
+    # They share the winner's number, and so its random numbers: only λ differs.
+    trials = [
+        replace(trial, params=trial.params | {"lam": lam}, thresholds=())
+        for lam in lam_path.points(dimension, lam_of(best), count)
+        if lam not in path
+    ]
+    for fit in train(executor, plan.recipe, trials, plan.split, deadline=deadline):
+        if fit.score.status == "timed_out":
+            break
+        if fit.score.status == "complete":
+            path[lam_of(fit)] = fit
+    return [path[lam] for lam in sorted(path)]

@@ -9,21 +9,36 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.core.losses import ensemble
-from pipeline.core.models import build_model
 from pipeline.data.dataset import Encoder, Schema
 from pipeline.errors import InputError
+from pipeline.models.base import Recipe
+from pipeline.objectives.losses import Objective, objective_for
+from pipeline.settings.base import ByKind
 from pipeline.settings.check import check, plain
+from pipeline.settings.search import Stopping
 from pipeline.settings.space import Params
-from pipeline.split import Array
+from pipeline.split import Array, Sizes
+from pipeline.study.settings import Models
 from pipeline.tracking.store import FORMAT, check_format
-from pipeline.trial import Recipe, Weights
+from pipeline.training.penalties import Penalties
+from pipeline.trial import Weights
 
 if TYPE_CHECKING:
     import pandas as pd
 
 ROWS_AT_ONCE = 32_768
-REQUIREMENTS = ("numpy", "pandas", "pydantic")  # beside Occam itself, which no index serves
+REQUIREMENTS = (
+    "numba",
+    "numpy",
+    "pandas",
+    "pydantic",
+)  # beside Occam itself, which no index serves
+
+
+@dataclass(frozen=True)
+class _Stored:
+    model: ByKind[Models]
+    regularizer: ByKind[Penalties]
 
 
 @dataclass(frozen=True)
@@ -36,18 +51,28 @@ class Delivered:
     encoders: list[Encoder]  # one for each member
     weights: Weights
 
+    @property
+    def sizes(self) -> Sizes:
+        first = self.encoders[0]
+        return Sizes(len(first.layout), first.numeric, len(self.schema.classes))
+
+    @property
+    def objective(self) -> Objective:
+        return objective_for(len(self.schema.classes))
+
     def members(self, matrix: Array) -> Array:
-        """[members, outputs, rows] from `schema.matrix`: values, or logits."""
+        """[members, outputs, rows] from `schema.matrix`: values, or log probabilities."""
         dtype = self.weights["weights"].dtype.name
         inputs = [encoder.transform(matrix, dtype) for encoder in self.encoders]
-        return build_model(self.recipe).predict(self.params, self.weights, inputs)
+        return self.recipe.learner.predict(self.params, self.weights, self.sizes, inputs)
 
     def outputs(self, matrix: Array) -> Array:
         """[outputs, rows] from `schema.matrix`: values, or log probabilities."""
         parts = [np.zeros((len(self.schema.classes) or 1, 0))]
         for start in range(0, len(matrix), ROWS_AT_ONCE):
             with np.errstate(all="ignore"):  # `predict` names a row that overflows
-                parts.append(ensemble(self.members(matrix[start : start + ROWS_AT_ONCE])))
+                members = self.members(matrix[start : start + ROWS_AT_ONCE])
+                parts.append(self.objective.ensemble(members))
         return np.concatenate(parts, axis=1)
 
     def predict(self, data: Any, params: Any = None) -> pd.DataFrame:
@@ -75,7 +100,7 @@ class Delivered:
         folder.mkdir(parents=True)
         described = {
             "format": FORMAT,
-            "recipe": plain(self.recipe),
+            "recipe": {key: plain(getattr(self.recipe, key)) for key in ("model", "regularizer")},
             "params": self.params,
             "schema": self.schema.to_json(),
             "encoders": [encoder.to_json() for encoder in self.encoders],
@@ -89,8 +114,9 @@ class Delivered:
         check_format(described["format"], str(folder))
         with np.load(folder / "weights.npz", allow_pickle=False) as file:
             weights = dict(file)
+        stored = check(_Stored, {key: described["recipe"][key] for key in ("model", "regularizer")})
         return cls(
-            check(Recipe, described["recipe"]),
+            Recipe(stored.model, stored.regularizer, Stopping()),
             described["params"],
             Schema.from_json(described["schema"]),
             [Encoder.from_json(encoder) for encoder in described["encoders"]],

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pipeline.core.export import members
 from pipeline.data.encoder import CLIP, Encoder
 from pipeline.study.delivered import Delivered
 
@@ -52,9 +51,9 @@ class Ensemble(nn.Module):
 
     def __init__(self, model: Delivered) -> None:
         super().__init__()
-        features, count = len(model.encoders[0].layout), len(model.encoders)
+        count, learner = len(model.encoders), model.recipe.learner
         self.encoders = nn.ModuleList(map(Features, model.encoders))
-        self.members = nn.ModuleList(members(model.recipe, model.params, model.weights, features))
+        self.members = nn.ModuleList(learner.modules(model.params, model.weights, model.sizes))
         self.classes, self.copies = len(model.schema.classes), len(self.members) // count
         for name, default in ("scale", 1.0), ("shift", 0.0):
             values = np.repeat(model.weights.get(name, [default] * count), self.copies)

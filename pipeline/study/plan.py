@@ -2,57 +2,56 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
+import logging
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from pipeline.core.closed_form import features
-from pipeline.core.models import build_model, is_closed_form
-from pipeline.core.regularizers import build_regularizer
 from pipeline.data.dataset import Dataset, Encoder, load
 from pipeline.errors import InputError
 from pipeline.executors import Executor
 from pipeline.executors.local import LocalExecutor
 from pipeline.executors.resources import available_cores, free_memory
-from pipeline.settings.check import plain
-from pipeline.settings.code import CODE_KEYS
+from pipeline.models.base import Recipe
+from pipeline.search.space import at_share
+from pipeline.settings.check import check, differences, plain
 from pipeline.settings.data import TableData
-from pipeline.settings.space import DOMAINS, Choice, Params, ends, is_swept
-from pipeline.settings.study import Settings
+from pipeline.settings.space import DOMAINS, Choice, Params, Space, is_swept
 from pipeline.split import Scaling, Split
-from pipeline.study.custom import rehearse
-from pipeline.study.resolve import resolve
+from pipeline.study.identity import PATHS, UNRECORDED, decisive, identity, with_recorded_defaults
+from pipeline.study.resolve import point_out_idle_keys, resolve
+from pipeline.study.settings import Settings
+from pipeline.tracking import names
+from pipeline.tracking.read import Started
 from pipeline.tracking.store import Store
-from pipeline.trial import Recipe
 
 if TYPE_CHECKING:
     import pandas as pd
 
     Frames = Mapping[str, pd.DataFrame]
 
-PATHS = ("path", "val_path", "test_path")
-UNRECORDED = ("store", "executor", "tracking")  # addresses, which may hold passwords
-INCIDENTAL = ("name", "trials", "timeout", "workers")
 LONGEST_NAME = 200
 WORKER_BYTES = 2**28  # an interpreter, and a full stack of small trials
+REHEARSALS = 8
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Plan:
-    settings: Settings  # with no `auto` left
+    settings: Settings  # with a name, and no `auto` left
+    identity: str  # as the store has it, if it has the study
     dataset: Dataset
     split: Split
     encoders: list[Encoder]  # of the delivered model's members
 
     @property
     def name(self) -> str:
-        made = f"{self.dataset.label}-{self.settings.model.kind}-{self.identity[:8]}"
-        return self.settings.name or made
+        return str(self.settings.name)
 
     @property
     def trials(self) -> int:
@@ -60,7 +59,7 @@ class Plan:
 
     @property
     def recipe(self) -> Recipe:
-        return recipe(self.settings)
+        return self.settings.recipe
 
     @property
     def swept(self) -> list[str]:
@@ -69,12 +68,7 @@ class Plan:
     @property
     def config(self) -> dict[str, Any]:
         """The settings as the record keeps them."""
-        values = plain(replace(self.settings, name=self.name))
-        return {key: value for key, value in values.items() if key not in UNRECORDED}
-
-    @property
-    def identity(self) -> str:
-        return identity(plain(self.settings), self.dataset.fingerprint)
+        return {key: value for key, value in plain(self.settings).items() if key not in UNRECORDED}
 
     @property
     def store(self) -> Store:
@@ -89,45 +83,66 @@ class Plan:
         return RayExecutor(where.address, workers, self.settings.device)
 
 
-def recipe(settings: Settings) -> Recipe:
-    s = settings
-    return Recipe(s.model, s.regularizer, s.stopping, s.seed, s.device)
-
-
-def decisive(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that affect results. Digests stand for a table's files and for code."""
-    kept = {key: value for key, value in config.items() if key not in UNRECORDED + INCIDENTAL}
-    return kept | {
-        group: {k: v for k, v in config[group].items() if k not in (*PATHS, code)}
-        for group, code in CODE_KEYS.items()
-    }
-
-
-def identity(config: Mapping[str, Any], fingerprint: str) -> str:
-    text = json.dumps([decisive(config), fingerprint], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()
-
-
-def make_plan(settings: Settings, frames: Frames | None = None) -> Plan:
-    name = settings.name
+def make_plan(given: Settings, frames: Frames | None = None, resume: bool = True) -> Plan:
+    """With `resume`, it is the stored study that these settings describe, if there is one."""
+    name = given.name
     if name is not None and not (name.strip() and name.isprintable() and len(name) <= LONGEST_NAME):
         raise InputError(f"name must be 1 to {LONGEST_NAME} printable characters; got {name!r}.")
-    dataset = load(settings.data, settings.validation, settings.seed, frames)
-    weighs_columns = (settings.model.kind, settings.regularizer.kind) == ("linear", "tikhonov")
-    if settings.model.kind == "custom" or weighs_columns:
-        dataset = dataset.in_table_order()
-    settings = resolve(_with_absolute_paths(settings), dataset)
-    model, closed = settings.model, is_closed_form(settings.model)
+    given = _with_absolute_paths(given)
+    dataset = _load(given, frames)
+    settings = resolve(given, dataset)
+    digest = identity(settings, dataset.fingerprint)
+    prefix = f"{dataset.label}-{settings.model.kind}-"
+    settings = replace(settings, name=name or prefix + digest[:8])
+    if resume:
+        store = Store.at(given.store, given.tracking.uri)
+        for stored in names.started(store, name) if name else names.unnamed_format_1(store, prefix):
+            if found := _as_stored(given, settings, dataset, stored, frames):
+                (settings, dataset), digest = found, stored.identity
+                break
+    point_out_idle_keys(settings)
+
+    model, learner = settings.model, settings.recipe.learner
     split, encoders = dataset.split(
         cast(Scaling, model.scaling),
         model.dtype,
-        folds=not (closed and dataset.validation == "loo"),
-        whole=closed,
+        folds=not (learner.exact and dataset.validation == "loo"),
+        whole=learner.exact,
     )
-    _check_features(settings, split)
-    rehearse(recipe(settings), settings.space, split)
+    for params in _rehearsals(settings.space):
+        learner.check(params, split)
     settings = replace(settings, workers=_workers(settings, split))
-    return Plan(settings, dataset, split, encoders[-1:] if closed else encoders)
+    return Plan(settings, digest, dataset, split, encoders[-1:] if learner.exact else encoders)
+
+
+def _load(settings: Settings, frames: Frames | None) -> Dataset:
+    dataset = load(settings.data, settings.validation, settings.seed, frames)
+    ordered = settings.model.reads_in_order(settings.regularizer)
+    return dataset.in_table_order() if ordered else dataset
+
+
+def _as_stored(
+    given: Settings, fresh: Settings, dataset: Dataset, stored: Started, frames: Frames | None
+) -> tuple[Settings, Dataset] | None:
+    """The settings and data with which `given` is the stored study, if any make it so."""
+    with suppress(InputError):  # what it was started with does not go with the rest of `given`
+        recorded, settings = check(Settings, stored.config), fresh
+        wanted = identity(recorded, stored.fingerprint)
+        if given.name and identity(fresh, dataset.fingerprint) != wanted:
+            amended = with_recorded_defaults(given, recorded)
+            dataset = dataset if amended.validation == given.validation else _load(amended, frames)
+            settings = resolve(amended, dataset)
+        elif given.model.precision == "auto" and recorded.model.precision == "mixed":
+            # In format 1 that is what `auto` meant, on some processors.
+            settings = replace(fresh, model=replace(fresh.model, precision="mixed"))
+        if identity(settings, dataset.fingerprint) == wanted:
+            if kept := differences(*(decisive(plain(s)) for s in (settings, fresh))):
+                keys = ", ".join(
+                    dict.fromkeys(".".join(k.split(":")[0].split(".")[:2]) for k in kept)
+                )
+                log.info("Study %s keeps its recorded %s.", stored.name, keys)
+            return replace(settings, name=stored.name), dataset
+    return None
 
 
 def _with_absolute_paths(settings: Settings) -> Settings:
@@ -139,40 +154,37 @@ def _with_absolute_paths(settings: Settings) -> Settings:
     return replace(settings, data=replace(settings.data, **paths))
 
 
-def _largest(settings: Settings) -> Params:
+def _largest(space: Space) -> Params:
     """The trial that needs the most."""
     return {
-        key: d.values[0] if isinstance(d, Choice) and key not in DOMAINS else _top(d)
-        for key, d in settings.space.items()
+        key: max(d.values, key=float)
+        if isinstance(d, Choice) and key in DOMAINS
+        else at_share(d, 1 - 1e-9)
+        for key, d in space.items()
     }
 
 
-def _top(dimension: Any) -> int | float:
-    top: Any = max(dimension.values) if isinstance(dimension, Choice) else ends(dimension)[1]
-    return int(top) if getattr(dimension, "integer", False) else top
-
-
-def _check_features(settings: Settings, split: Split) -> None:
-    x = (split.whole or split.folds[0]).train.x[:1]
-    if settings.model.kind == "legendre" and (x.shape[1], split.numeric) != (1, 1):
-        raise InputError(
-            f"model=legendre fits polynomials of one numeric input, and the data has {x.shape[1]} "
-            "features. Use model=linear or model=mlp, or leave the others out with data.drop."
-        )
-    degrees = np.arange(features(x, _largest(settings)).shape[1])
-    build_regularizer(settings.regularizer).gamma(degrees)  # a listed γ must be long enough
+def _rehearsals(space: Space) -> list[Params]:
+    """Both ends of every range, and the listed values between."""
+    listed = [len(d.values) for d in space.values() if isinstance(d, Choice)]
+    shares = np.linspace(0, 1 - 1e-9, min(max([2, *listed]), REHEARSALS)).tolist()
+    return [
+        *({key: at_share(d, share) for key, d in space.items()} for share in shares),
+        _largest(space),
+    ]
 
 
 def _workers(settings: Settings, split: Split) -> int:
     """As many as asked for, or as there are cores, while their data and stacks fit in memory."""
     folds = [*split.folds, *([split.whole] if split.whole else [])]
+    learner = settings.recipe.learner
     data = sum(rows.x.nbytes for fold in folds for rows in (fold.train, fold.val, fold.test))
-    trial = build_model(recipe(settings)).memory(_largest(settings), split)
+    trial = learner.memory(_largest(settings.space), split)
     wanted = available_cores() if settings.workers == "auto" else settings.workers
     if settings.executor.kind == "ray":  # each stack is weighed against the cluster's own nodes
         return wanted
     if data + trial > (free := free_memory()):
-        fix = "space.order" if is_closed_form(settings.model) else "space.width or space.depth"
+        fix = "space.order" if learner.exact else "space.width or space.depth"
         raise InputError(
             f"The largest trial needs {(data + trial) / 1e9:.1f} GB of memory, and "
             f"{free / 1e9:.1f} GB is free. Lower {fix}, model.batch_size or validation.folds."

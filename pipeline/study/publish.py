@@ -6,12 +6,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pipeline.reports.text import description
+from pipeline.selection.answer import to_json
 from pipeline.study import delivered
 from pipeline.study.conclude import Conclusion
 from pipeline.study.plan import Plan
 from pipeline.study.report import write_report
 from pipeline.tracking import view
 from pipeline.tracking.provenance import provenance
+from pipeline.tracking.selection import selection_metrics
 from pipeline.tracking.write import Writer, save_model
 
 
@@ -19,20 +21,21 @@ def publish(
     plan: Plan, conclusion: Conclusion, writer: Writer, seconds: Mapping[str, float]
 ) -> None:
     note = description(conclusion.answer, plan.store.folder)
-    view.save_view(writer.record, plan.swept, curves=conclusion.answer["best"]["step"] > 0)
+    view.save_view(writer.record, plan.swept, curves=conclusion.answer.best.step > 0)
     made_by = provenance()
+    metrics = selection_metrics(conclusion.best, conclusion.evidence, conclusion.answer)
     with TemporaryDirectory() as scratch:
         files, data = Path(scratch, "files"), Path(scratch, "occam")
         conclusion.model.save(data)
         save_model(files / "model", data, delivered.__name__, delivered.REQUIREMENTS)
-        for name, value in ("config", plan.config), ("answer", conclusion.answer):
+        for name, value in ("config", plan.config), ("answer", to_json(conclusion.answer)):
             (files / f"{name}.json").write_text(json.dumps(value, indent=1))
         write_report(plan, conclusion, made_by, files)
         run_id = writer.selection(
-            winner=conclusion.answer["best"]["trial"],
+            winner=conclusion.answer.best.trial,
             trials=len(conclusion.fits),
             config=plan.config,
-            metrics=conclusion.metrics | {f"seconds/{key}": s for key, s in seconds.items()},
+            metrics=metrics | {f"seconds/{key}": s for key, s in seconds.items()},
             fingerprint=plan.dataset.fingerprint,
             provenance=made_by,
             files=files,

@@ -11,25 +11,29 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.custom import named_again
 from pipeline.errors import InputError, OccamError
+from pipeline.selection.answer import Reproduction, Summary, answer
+from pipeline.selection.rules import winner
 from pipeline.settings.check import check, differences
 from pipeline.settings.code import Code
 from pipeline.settings.space import holds
-from pipeline.settings.study import Settings
-from pipeline.study.answer import Answer, answer, describe, headline, winner
+from pipeline.study.baselines import baselines
 from pipeline.study.conclude import conclude
-from pipeline.study.evidence import linear_baseline
-from pipeline.study.plan import PATHS, Plan, identity, make_plan
+from pipeline.study.identity import PATHS, recorded_identity
+from pipeline.study.plan import Plan, make_plan
+from pipeline.study.settings import Settings
 from pipeline.study.waves import Listener, Progress, train
 from pipeline.tracking.provenance import provenance
 from pipeline.tracking.read import Record, Selection
+from pipeline.tracking.selection import evidence_from, selection_metrics, winner_metrics
 from pipeline.trial import Fit
 
 if TYPE_CHECKING:
     from pipeline.study.plan import Frames
 
 ERRORS = ("E_in", "E_val", "E_out")
-# Training amplifies differences in rounding, so elsewhere errors agree only to about seed noise.
-TOLERANCE = 0.1
+# For fits whose bits depend on something that has changed. A closed form then agrees to rounding.
+# Training amplifies rounding, so its errors agree only about as well as those of two seeds.
+ROUNDING, SEED_NOISE = 1e-6, 0.1
 
 
 def reproduce(
@@ -39,7 +43,7 @@ def reproduce(
     overrides: Mapping[str, Any],
     frames: Frames | None = None,
     codes: Mapping[str, Code] | None = None,
-) -> Answer:
+) -> Reproduction:
     """`overrides` may say where the data is now (`data.path`, ...) and set `workers`."""
     selection, recorded = record.selection(), record.fits()
     plan = _plan(record, selection, overrides, frames, codes or {})
@@ -53,8 +57,6 @@ def reproduce(
                 f"{trial.number}, {trial.params}, lie outside its space."
             )
     changed = differences(*({**p, "commit": ""} for p in (selection.provenance, provenance())))
-    if number is not None and plan.settings.device == "cuda":
-        changed.append("stack: on a GPU, rounding depends on a trial's neighbours")
 
     with closing(plan.executor()) as executor:
         fits = []
@@ -64,28 +66,34 @@ def reproduce(
         fits.sort(key=lambda fit: fit.score.trial.number)
         if number is None:
             quick = replace(plan, settings=replace(plan.settings, lam_path=False))
-            again = conclude(quick, executor, lambda: fits, linear_baseline(plan, executor))
+            again = conclude(quick, executor, lambda: fits, baselines(plan, executor))
             result, before = again.answer, winner(recorded, plan.settings.rule)
         else:
-            before = wanted[0]
-            result = answer(plan.settings, recorded, selection.metrics, plan.settings.rule)
-            result |= {"trials": 1, "best": describe(fits[0])}
+            evidence, before = evidence_from(selection.metrics), wanted[0]
+            result = answer(plan.settings.about, recorded, evidence, plan.settings.rule)
+            result = replace(result, trials=1, best=Summary.of(fits[0]))
 
     mismatches = _trial_mismatches(wanted, fits)
     if number is None and not mismatches:
-        mismatches = _selection_mismatches(selection, again.metrics)
-    identical = not mismatches
-    if changed and mismatches:
-        mismatches = _beyond_tolerance(before, wanted, fits, plan)
+        metrics = selection_metrics(again.best, again.evidence, again.answer)
+        mismatches = _selection_mismatches(selection, metrics)
+    identical, tolerance = not mismatches, 0.0
+    moved = [
+        old for old, new in zip(wanted, fits, strict=True) if old.environment != new.environment
+    ]
+    if moved and not changed:
+        changed.append(f"{len(moved)} of the trials ran on another device or version")
+    if number is not None and plan.settings.device == "cuda":
+        changed.append("stack: on a GPU, rounding depends on a trial's neighbours")
+        moved = wanted
+    if moved:
+        tolerance = ROUNDING if plan.recipe.learner.exact else SEED_NOISE
+        mismatches = mismatches and _beyond_tolerance(before, wanted, fits, plan, tolerance)
     mismatches += _tampering(record, selection, recorded, plan)
-    return result | {
-        "recorded": describe(before),
-        "reproduced": not mismatches,
-        "identical": identical and not mismatches,
-        "tolerance": TOLERANCE if changed else 0.0,
-        "environment": changed,
-        "mismatches": mismatches,
-    }
+    agrees = not mismatches
+    return Reproduction(
+        result, Summary.of(before), agrees, identical and agrees, tolerance, changed, mismatches
+    )
 
 
 def _plan(
@@ -100,7 +108,7 @@ def _plan(
     config.update(name=record.name, workers=overrides.get("workers", "auto"))
     config["data"] = config["data"] | moved
     try:
-        plan = make_plan(named_again(check(Settings, config), codes), frames)
+        plan = make_plan(named_again(check(Settings, config), codes), frames, resume=False)
     except InputError as failure:
         fix = " If the data has moved, add data.path=FILE." if _moved(config) else ""
         raise InputError(f"Cannot rebuild study {record.name}: {failure}{fix}") from None
@@ -125,7 +133,7 @@ def _finite(metrics: Mapping[str, float]) -> dict[str, float]:
 
 def _trial_mismatches(recorded: Sequence[Fit], fits: Sequence[Fit]) -> list[str]:
     def facts(fit: Fit) -> dict[str, object]:
-        return {"status": fit.score.status, "step": fit.score.step, **_finite(fit.metrics)}
+        return {"status": fit.score.status, "step": fit.score.step, **_finite(fit.flat_metrics())}
 
     return [
         f"trial {old.score.trial.number}: {'; '.join(changes[:3])}"
@@ -135,18 +143,21 @@ def _trial_mismatches(recorded: Sequence[Fit], fits: Sequence[Fit]) -> list[str]
 
 
 def _selection_mismatches(selection: Selection, metrics: Mapping[str, float]) -> list[str]:
-    """The driver computes these with as many threads as it has, which may move the last bits."""
+    """The linear baseline is a closed form, whose last bits depend on the machine."""
     return [
         f"selection: {key}: was {was}, now {now}"
         for key, now in _finite(metrics).items()
         if not math.isclose(
-            was := selection.metrics.get(key, math.nan), now, rel_tol=1e-9, abs_tol=1e-12
+            was := selection.metrics.get(key, math.nan),
+            now,
+            rel_tol=ROUNDING if key.startswith("linear/") else 1e-12,
+            abs_tol=1e-9 * metrics["best/E_val"],
         )
     ]
 
 
 def _beyond_tolerance(
-    before: Fit, recorded: Sequence[Fit], fits: Sequence[Fit], plan: Plan
+    before: Fit, recorded: Sequence[Fit], fits: Sequence[Fit], plan: Plan, tolerance: float
 ) -> list[str]:
     """The recorded winner must get nearly its old errors, and still be nearly the best."""
     now = fits[list(recorded).index(before)]
@@ -156,10 +167,10 @@ def _beyond_tolerance(
     found = [
         f"trial {before.score.trial.number}: {key}: was {was}, now {now.metrics[key]}"
         for key in ERRORS
-        if abs(now.metrics[key] - (was := before.metrics[key])) > TOLERANCE * scale
+        if abs(now.metrics[key] - (was := before.metrics[key])) > tolerance * scale
     ]
     best = winner(fits, plan.settings.rule).score
-    if best.E_val < (1 - TOLERANCE) * before.score.E_val:
+    if best.E_val < (1 - tolerance) * before.score.E_val:
         found.append(f"trial {best.trial.number} is now clearly better, at E_val {best.E_val}")
     return found
 
@@ -167,12 +178,13 @@ def _beyond_tolerance(
 def _tampering(record: Record, selection: Selection, fits: Sequence[Fit], plan: Plan) -> list[str]:
     """Ways in which the record disagrees with itself."""
     found = []
-    if identity(selection.config, selection.fingerprint) != record.identity:
+    started, now = record.started, recorded_identity(selection.config, selection.fingerprint)
+    if recorded_identity(started.config, started.fingerprint) != now:
         found.append("the recorded config is not the one that the study was started with")
     if len(fits) != selection.trials:
         found.append(f"the study had {selection.trials} trials, and the record has {len(fits)}")
     best = winner(fits, plan.settings.rule)
-    stated = _finite(headline(best)).items()
+    stated = _finite(winner_metrics(best)).items()
     if selection.winner != best.score.trial.number or stated - selection.metrics.items():
         found.append("the selection run does not agree with the recorded trials")
     return found

@@ -3,10 +3,12 @@
 import logging
 
 from pipeline.errors import OccamError
+from pipeline.selection.answer import Answer, answer
+from pipeline.selection.rules import Rule
 from pipeline.settings.check import check
-from pipeline.settings.study import Rule, Settings
-from pipeline.study.answer import Answer, answer
+from pipeline.study.settings import Settings
 from pipeline.tracking.read import Record
+from pipeline.tracking.selection import evidence_from
 
 log = logging.getLogger(__name__)
 
@@ -24,4 +26,4 @@ def select(record: Record, rule: Rule | None = None) -> Answer:
         if not any(fit.metrics for fit in fits):
             raise OccamError(f"{gone}, or sweep under another name.")
         log.warning("%s to choose among them all.", gone)
-    return answer(settings, fits, selection.metrics, rule or settings.rule)
+    return answer(settings.about, fits, evidence_from(selection.metrics), rule or settings.rule)

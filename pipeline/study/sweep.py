@@ -6,16 +6,19 @@ from contextlib import closing
 from dataclasses import replace
 
 from pipeline.errors import InputError, OccamError
-from pipeline.study.answer import Answer
+from pipeline.selection.answer import Answer
+from pipeline.study.baselines import baselines
 from pipeline.study.conclude import conclude
-from pipeline.study.evidence import linear_baseline
-from pipeline.study.plan import Plan, decisive
+from pipeline.study.identity import AFTERWARDS, decisive
+from pipeline.study.plan import Plan
+from pipeline.study.predict import delivered
 from pipeline.study.publish import publish
 from pipeline.study.recorder import Recorder
 from pipeline.study.select import select
 from pipeline.study.waves import Clock, Listener, Progress, light, waves
 from pipeline.tracking import fields, write
 from pipeline.tracking.names import Name
+from pipeline.tracking.read import Record, Selection
 from pipeline.trial import Fit
 
 log = logging.getLogger(__name__)
@@ -34,7 +37,8 @@ def sweep(plan: Plan, listen: Listener, started: float) -> Answer:
         if had > plan.trials:
             log.warning("Study %s already has %d trials, and keeps them all.", plan.name, had)
         unfinished = record and record.experiment.tags.get(fields.WRITER)
-        if record and selection and selection.trials >= max(plan.trials, had) and not unfinished:
+        enough = selection and selection.trials >= max(plan.trials, had) and not unfinished
+        if record and selection and enough and _is_current(plan, record, selection):
             write.mark_latest(record)
             name.store.expect_writes(False)
             if len(known) == had:
@@ -52,6 +56,17 @@ def sweep(plan: Plan, listen: Listener, started: float) -> Answer:
             raise
 
 
+def _is_current(plan: Plan, record: Record, selection: Selection) -> bool:
+    """Whether what was made of the trials is whole, and what this command would make of them."""
+    if any(selection.config.get(key) != plan.config[key] for key in AFTERWARDS):
+        return False
+    try:
+        model = delivered(record)
+    except OccamError:
+        return False
+    return model.schema == plan.dataset.schema
+
+
 def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: float) -> Answer:
     journal, clock, deadline = name.journal, Clock(), _deadline(plan.settings.timeout, started)
     with closing(Recorder(plan, name, known)) as recorder, closing(plan.executor()) as executor:
@@ -64,7 +79,7 @@ def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: fl
         recorder.start()
         clock.seconds["startup"] = time.time() - started
         with clock.on("selection"):
-            linear = linear_baseline(plan, executor)
+            simpler = baselines(plan, executor)
         scores = [fit.score for fit in known]
         for fits in waves(plan, executor, scores, deadline, progressed, clock):
             journal.append(fits)
@@ -73,7 +88,7 @@ def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: fl
                 recorder.keep_pace()
         try:
             with clock.on("selection"):
-                conclusion = conclude(plan, executor, journal.fits, linear, deadline)
+                conclusion = conclude(plan, executor, journal.fits, simpler, deadline)
         except OccamError:
             recorder.finish(None)  # trials that all diverged are still worth seeing
             raise

@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from pipeline.errors import InputError
 from pipeline.tracking import fields
+from pipeline.tracking.names import free_name
 from pipeline.tracking.read import pages
 from pipeline.tracking.store import Store, load_mlflow, slug
 
@@ -29,15 +30,15 @@ class ExperimentWriter:
 
     def _open(self) -> str:
         client = self._client
+        free_name(
+            client,
+            self.name,
+            self._store.folder / f".freeing-{slug(self.name + self._store.place)}",
+        )
         found = client.get_experiment_by_name(self.name)
-        if found and found.lifecycle_stage != "active":
-            number = found.experiment_id  # it keeps its name, and only a live one can be renamed
-            client.restore_experiment(number)
-            client.rename_experiment(number, f"{self.name} (deleted {number})")
-            client.delete_experiment(number)
-        elif found and found.tags.get(fields.KIND) != "experiment":
+        if found and found.tags.get(fields.KIND) != "experiment":
             raise InputError(f"{self.name} is the name of a study in this store. Give store=DIR.")
-        elif found:
+        if found:
             return found.experiment_id
         location = None if self._store.is_server else f"mlflow-artifacts:/{slug(self.name)}"
         return client.create_experiment(self.name, location, {fields.KIND: "experiment"})

@@ -21,6 +21,7 @@ from pipeline.errors import InputError, StoreError
 from pipeline.trial import Fit, Score, Trial
 
 HEADER = "study"
+ARRAYS = ("block_losses", "predictions")
 SET_ASIDE = "deleted-"
 log = logging.getLogger(__name__)
 
@@ -122,10 +123,13 @@ class Journal:
     def append(self, fits: Sequence[Fit]) -> None:
         arrays: dict[str, Any] = {}
         for i, fit in enumerate(fits):
-            if fit.block_losses is not None:
-                arrays[f"{i}.block_losses"] = fit.block_losses
+            arrays |= {f"{i}.{key}": a for key in ARRAYS if (a := getattr(fit, key)) is not None}
             arrays |= {f"{i}.weights.{key}": value for key, value in (fit.weights or {}).items()}
-        rest = [{"score": asdict(f.score), "metrics": f.metrics, "curves": f.curves} for f in fits]
+        rest = [
+            {"score": asdict(f.score), "metrics": f.flat_metrics(), "curves": f.curves}
+            | {"environment": f.environment}
+            for f in fits
+        ]
         for key, value in ("fits", rest), (HEADER, self.header()):
             arrays[key] = np.frombuffer(json.dumps(value).encode(), np.uint8)
         content = io.BytesIO()
@@ -167,11 +171,14 @@ def _fits(arrays: dict[str, Any]) -> list[Fit]:
     fits = []
     for i, entry in enumerate(json.loads(arrays["fits"].tobytes())):
         score = _tuples(entry["score"])
-        score["trial"] = Trial(**_tuples(score["trial"]))
+        trial = _tuples(score["trial"])
+        trial["thresholds"] = trial.pop("bars", trial.get("thresholds"))  # as format 1 named them
+        score["trial"] = Trial(**trial)
         prefix = f"{i}.weights."
         weights = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
-        losses, curves = arrays.get(f"{i}.block_losses"), _tuples(entry["curves"])
-        fits.append(Fit(Score(**score), entry["metrics"], curves, losses, weights or None))
+        rest = {key: arrays.get(f"{i}.{key}") for key in ARRAYS} | {"weights": weights or None}
+        rest |= {"curves": _tuples(entry["curves"]), "environment": entry.get("environment", "")}
+        fits.append(Fit.from_flat(Score(**score), entry["metrics"], **rest))
     return fits
 
 

@@ -3,15 +3,74 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pipeline.errors import InputError
 from pipeline.settings.check import differences
 from pipeline.tracking import fields
 from pipeline.tracking.artifacts import SCHEME
-from pipeline.tracking.journal import Journal
-from pipeline.tracking.read import Record
+from pipeline.tracking.journal import HEADER, Journal, write_whole
+from pipeline.tracking.read import Record, Started
 from pipeline.tracking.store import FORMAT, Store, check_format, slug
+
+
+def started(store: Store, name: str) -> list[Started]:
+    """The study of this name, as MLflow or else its journal has it, unless it was deleted."""
+    header = Journal(store.study_folder(name)).read(HEADER)
+    if (header or store.shared or (store.artifacts / slug(name)).exists()) and store.exists():
+        client = store.client()
+        found = client.get_experiment_by_name(name)
+        if found and fields.SETTINGS in found.tags:
+            return [Record(client, found).started] if found.lifecycle_stage == "active" else []
+    return _from_header(name, header)
+
+
+def unnamed_format_1(store: Store, prefix: str) -> list[Started]:
+    """The studies that format 1 named by a digest of its own, which is no longer worked out."""
+    found = []
+    for folder in sorted((store.folder / "studies").glob(f"{prefix}*")):
+        header = Journal(folder).read(HEADER)
+        if header.get("format") == 1 and folder.name == prefix + header["identity"][:8]:
+            found += _from_header(folder.name, header)
+    return found
+
+
+def _from_header(name: str, header: dict[str, Any]) -> list[Started]:
+    keys = "identity", "config", "fingerprint"
+    return [Started(name, *(header[key] for key in keys))] if header.keys() >= set(keys) else []
+
+
+def free_name(client: Any, name: str, note: Path) -> None:
+    """Take the name from a deleted experiment, which would keep it for ever.
+
+    Only a live experiment can be renamed, so this takes three steps. The file `note` holds its id
+    until all are done, and a later call finishes them.
+    """
+    old = client.get_experiment_by_name(name)
+    if old and old.lifecycle_stage != "active":
+        write_whole(note, old.experiment_id.encode())
+    if not note.exists():
+        return
+    number = note.read_text()
+    aside = f"{name} (deleted {number})"
+    if old and old.experiment_id == number:
+        if old.lifecycle_stage != "active":
+            client.restore_experiment(number)
+        client.rename_experiment(number, aside)
+    if (old := client.get_experiment_by_name(aside)) and old.lifecycle_stage == "active":
+        client.delete_experiment(old.experiment_id)
+    note.unlink()
+
+
+def _comparable(theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
+    """Their settings, without those that only one release has."""
+    groups = {
+        key: ours[key] | theirs[key]
+        for key in ours
+        if key != "space" and isinstance(ours[key], dict)
+    }
+    return {key: theirs[key] for key in ours if key in theirs} | groups
 
 
 @dataclass(frozen=True)
@@ -43,6 +102,10 @@ class Name:
         """Names this MLflow among those that the journal was copied to, wherever the store is."""
         return self.store.place if self.store.shared else "store"
 
+    @property
+    def _note(self) -> Path:
+        return self.journal.folder / f"freeing-{slug(self._here)}"
+
     def claim(self) -> Record | None:
         """Refuse the name if another study has it, and return this study's record, if any."""
         store, journal = self.store, self.journal
@@ -55,7 +118,8 @@ class Name:
         record, missing = None, False
         if store.exists():
             client = store.client()
-            self._finish_freeing(client)
+            if self._note.exists():
+                free_name(client, self.text, self._note)
             record = self._find(client)
             missing = record is None and self._here in recorded  # `mlflow gc`, or a rename
         if record and record.experiment.lifecycle_stage != "active":
@@ -64,7 +128,7 @@ class Name:
                 header = {}
             else:
                 journal.write("recorded", {k: v for k, v in recorded.items() if k != self._here})
-            self._free(record)
+            free_name(record.client, self.text, self._note)
             record = None
         if record:
             self._check(record)
@@ -81,8 +145,7 @@ class Name:
         if record is None or record.experiment.lifecycle_stage != "active":
             if again:
                 raise InputError(f"Study {self.text} was deleted or renamed while it ran.")
-            if record:
-                self._free(record)
+            free_name(client, self.text, self._note)
             tags = {fields.FORMAT: str(FORMAT), fields.IDENTITY: self.identity, fields.WRITER: own}
             tags |= fields.encode({fields.SETTINGS: self._settings})
             # Only a server knows whether it serves artifacts, and where it puts them.
@@ -92,7 +155,8 @@ class Name:
             )
         else:
             self._check(record)
-            client.set_experiment_tag(record.experiment.experiment_id, fields.WRITER, own)
+            for key, value in (fields.FORMAT, str(FORMAT)), (fields.WRITER, own):
+                client.set_experiment_tag(record.experiment.experiment_id, key, value)
         here = {self._here: record.experiment.experiment_id}
         self.journal.write("recorded", self.journal.read("recorded") | here)
         return record
@@ -121,7 +185,7 @@ class Name:
 
     def _refusal(self, theirs: dict[str, Any] | None, places: list[str]) -> InputError:
         theirs = theirs or self._settings
-        changes = differences(theirs["config"], self.config)
+        changes = differences(_comparable(theirs["config"], self.config), self.config)
         if (was := theirs["fingerprint"]) != self.fingerprint:
             changes.append(f"the data: was {was[:12]}, now {self.fingerprint[:12]}")
         listed = "".join(f"\n  {change}" for change in changes or ["its settings"])
@@ -130,24 +194,3 @@ class Name:
             f"Study {self.text} exists{where}, and differs from this one in:{listed}\n"
             "Give another name, or leave name out to have one made."
         )
-
-    def _free(self, deleted: Record) -> None:
-        self.journal.write("freeing", {self._here: deleted.experiment.experiment_id})
-        self._finish_freeing(deleted.client)
-
-    def _finish_freeing(self, client: Any) -> None:
-        """A deleted experiment keeps its name, and only a live one can be renamed.
-
-        That takes three steps, so the journal notes the intent until all are done.
-        """
-        if (number := self.journal.read("freeing").get(self._here)) is None:
-            return
-        aside = f"{self.text} (deleted {number})"
-        old = client.get_experiment_by_name(self.text)
-        if old and old.experiment_id == number:
-            if old.lifecycle_stage != "active":
-                client.restore_experiment(number)
-            client.rename_experiment(number, aside)
-        if (old := client.get_experiment_by_name(aside)) and old.lifecycle_stage == "active":
-            client.delete_experiment(old.experiment_id)
-        (self.journal.folder / "freeing.json").unlink()

@@ -13,7 +13,18 @@ from threadpoolctl import threadpool_info
 
 from pipeline import __version__
 
-LIBRARIES = ("numpy", "scipy", "torch", "optuna", "mlflow", "hydra-core", "pandas", "scikit-learn")
+COMPUTING = ("portable.py", "objectives/*.py", "training/**/*.py", "models/*.py", "data/*.py")
+LIBRARIES = (
+    "numpy",
+    "numba",
+    "scipy",
+    "torch",
+    "optuna",
+    "mlflow",
+    "hydra-core",
+    "pandas",
+    "scikit-learn",
+)
 PACKAGE = Path(__file__).parents[1]
 
 
@@ -26,19 +37,25 @@ def processor() -> dict[str, str]:
     return {}
 
 
-def has_bfloat16() -> bool:
-    return bool({"avx512_bf16", "amx_bf16"} & set(processor().get("flags", "").split()))
+@cache
+def environment(portable: bool, device: str) -> str:
+    """A digest of all outside a study that a fit's bits depend on."""
+    # Of the libraries, a portable fit depends only on numpy's streams of random numbers.
+    facts = [_source_digest(), version("numpy")] if portable else [*_setup().values(), device]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
 
 
 def provenance() -> dict[str, str]:
-    """Results are bit-identical where all of these but `commit` agree."""
+    return _setup() | {"commit": _commit()}
+
+
+def _setup() -> dict[str, str]:
     blas = [lib for lib in threadpool_info() if "numpy" in lib["filepath"]]
     core = processor()
     model = [core.get(key, "") for key in ("model name", "cpu family", "model")]
     return {
         "occam": __version__,
         "source": _source_digest(),
-        "commit": _commit(),
         "python": platform.python_version(),
         **{name: version(name) for name in LIBRARIES},
         "system": f"{platform.system()} {platform.machine()}",
@@ -50,8 +67,8 @@ def provenance() -> dict[str, str]:
 def _source_digest() -> str:
     """Covers the code that computes results, committed or not."""
     digest = hashlib.sha256()
-    for path in sorted([*PACKAGE.glob("core/*.py"), *PACKAGE.glob("data/*.py")]):
-        digest.update(path.read_bytes())
+    for path in sorted(path for part in COMPUTING for path in PACKAGE.glob(part)):
+        digest.update(path.read_text("utf-8").encode())
     return digest.hexdigest()[:12]
 
 

@@ -30,6 +30,16 @@ def pages(search: Any, *args: Any, **options: Any) -> Iterator[Any]:
 
 
 @dataclass(frozen=True)
+class Started:
+    """What a study was started with."""
+
+    name: str
+    identity: str  # a digest of the next two
+    config: dict[str, Any]  # the settings that change its trials
+    fingerprint: str  # of its data
+
+
+@dataclass(frozen=True)
 class Selection:
     """A study's selection run."""
 
@@ -60,6 +70,12 @@ class Record:
     @property
     def identity(self) -> str:
         return str(self.experiment.tags.get(fields.IDENTITY))
+
+    @property
+    def started(self) -> Started:
+        return Started(
+            self.name, self.identity, **fields.tagged(self.experiment.tags, fields.SETTINGS)
+        )
 
     @property
     def swept(self) -> float:
@@ -166,8 +182,9 @@ def _fit(run: Any) -> Fit:
     trial = Trial(
         int(tags[fields.TRIAL]),
         fields.decode(run.data.params),
-        tuple(fields.tagged(tags, fields.BARS) or ()),
+        tuple(fields.tagged(tags, fields.THRESHOLDS) or ()),
         cut=int(extra["steps_run"]) if status == "timed_out" else None,
     )
     E_val = metrics.get("E_val", math.inf)
-    return Fit(Score(trial, status, E_val, extra["E_val_se"], int(extra["step"])), metrics)
+    score = Score(trial, status, E_val, extra["E_val_se"], int(extra["step"]))
+    return Fit.from_flat(score, metrics, environment=tags.get(fields.ENVIRONMENT, ""))

@@ -15,7 +15,7 @@ from pipeline.settings.services import DATABASES, checked_address, scheme
 from pipeline.tracking.client import Client, guarded
 from pipeline.tracking.client import load_mlflow as load_mlflow
 
-FORMAT = 1
+FORMAT = 2
 SERVERS = ("http", "https")
 CREATION_LOCK = int.from_bytes(b"occam")  # PostgreSQL's advisory locks are named by number
 

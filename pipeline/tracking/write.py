@@ -60,7 +60,10 @@ class Writer:
         run = min(agreeing, key=lambda run: run.info.status == "RUNNING", default=None)
         if run is None:
             tags = {fields.KIND: "trial", fields.TRIAL: str(trial.number)}
-            tags |= {fields.STATUS: fit.score.status} | fields.encode({fields.BARS: trial.bars})
+            tags |= {fields.STATUS: fit.score.status} | fields.encode(
+                {fields.THRESHOLDS: trial.thresholds}
+            )
+            tags[fields.ENVIRONMENT] = fit.environment or "unknown"
             tags[COLOUR] = SKY if fit.score.status == "complete" else GREY
             run = self._client.create_run(self._id, tags=tags, run_name=_run_name(fit, swept))
         self._discard(live, but=run.info.run_id)
@@ -70,7 +73,7 @@ class Writer:
 
     def _fill(self, run: Any, fit: Fit) -> None:
         score, trial = fit.score, fit.score.trial
-        metrics = dict(fit.metrics)
+        metrics = fit.flat_metrics()
         if score.steps:
             metrics |= {"E_val_se": score.E_val_se, "step": score.step}
             metrics["steps_run"] = score.steps[-1]
@@ -124,7 +127,7 @@ class Writer:
         return run_id
 
     def finish(self) -> None:
-        """The last write of a sweep: until it is made, the same command goes over the rest."""
+        """Mark the study finished. Until then, the same command checks the whole record again."""
         if self._shared:  # a request that was sent twice leaves a second, empty run
             query = f"tags.`{fields.KIND}` = 'trial' and attributes.status = 'RUNNING'"
             self._discard(list(pages(self._client.search_runs, [self._id], query)))

@@ -9,14 +9,14 @@ from numpy.polynomial.legendre import leggauss, legval, legvander
 from sklearn.linear_model import Ridge
 
 from pipeline.config.experiment import compose_experiment
-from pipeline.core.network import Network
-from pipeline.core.trainer import member_rng
 from pipeline.errors import OccamError
 from pipeline.experiments import xor
 from pipeline.experiments.monte_carlo import Batch, average, collect, median
 from pipeline.experiments.polynomials import Problems
 from pipeline.experiments.proxies import vc_bound
 from pipeline.settings.experiments import Experiment
+from pipeline.training.job import member_rng
+from pipeline.training.network import Network
 
 
 @pytest.mark.parametrize("order", [0, 4, 9])
@@ -65,7 +65,9 @@ def test_xor_is_plain_sgd_on_the_summed_loss():
     fit = xor._train(settings, [(4, 100)])[4, 100][0]
     net = Network(2, 1, depth=4, width=100)
     start = net.initial(member_rng(0, fit.score.trial.number, 0), {})
-    layers = [torch.tensor(m[0], requires_grad=True) for m in net.matrices(start[None])]
+    views = [torch.tensor(view) for view in net.views(start).values()]
+    pairs = zip(views[::2], views[1::2], strict=True)
+    layers = [torch.column_stack(pair).requires_grad_() for pair in pairs]
     x, y = torch.tensor([[0, 0], [0, 1], [1, 0], [1, 1]]).double(), torch.tensor([0, 1, 1, 0])
     losses = []
     for _ in range(101):

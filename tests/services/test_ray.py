@@ -11,8 +11,9 @@ import pytest
 from pipeline.config.compose import compose
 from pipeline.errors import OccamError
 from pipeline.executors.ray import LOOPBACK, _needs
+from pipeline.models.base import Stack
 from pipeline.study.plan import make_plan
-from pipeline.trial import Stack, Trial
+from pipeline.trial import Trial
 from tests.durability.harness import (
     NETWORK,
     alive,

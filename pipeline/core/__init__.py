@@ -1,1 +1,0 @@
-"""Models, regularizers, training and selection. No I/O."""

@@ -1,0 +1,157 @@
+"""Fitting by gradient descent: in the compiled kernel where it can, and otherwise in torch."""
+
+from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pipeline.models.base import Learner, Model, Recipe, Stack
+from pipeline.objectives.losses import objective_for
+from pipeline.settings.space import Params
+from pipeline.split import Array, Sizes, Split
+from pipeline.training.compiled import cache
+from pipeline.training.compiled.layout import PENALTIES
+from pipeline.training.compiled.trainer import CompiledForward, CompiledTrainer
+from pipeline.training.job import Architecture, Forward, Job
+from pipeline.training.loop import train
+from pipeline.training.network import Network
+from pipeline.trial import Fit, Weights
+
+STACK_SECONDS = 0.02  # shorter trials share a stack, to save trips to a worker
+TORCH_SECONDS = 6e-5  # what torch's own calls add to one member's step
+GPU_MEMORY = 2**31  # what one stack may take on a card
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientModel(Model):
+    def architecture(self, params: Params, sizes: Sizes) -> Architecture:
+        raise NotImplementedError
+
+    def features(self, x: Array, params: Params) -> Array:
+        """Any fixed transform of [rows, inputs]."""
+        return x
+
+    def with_features(self, module: Any, params: Params) -> Any:
+        """The torch module with that transform in front of it."""
+        return module
+
+    def blamed(self, params: Params, sizes: Sizes) -> AbstractContextManager[None]:
+        """Surrounds every use of the architecture, for a model whose code may fail."""
+        return nullcontext()
+
+    def check(self, params: Params, split: Split, recipe: Recipe) -> None:
+        """See `Learner.check`."""
+
+    def learner(self, recipe: Recipe) -> Learner:
+        return GradientLearner(recipe, self, built_in=True)
+
+
+@dataclass(frozen=True)
+class GradientLearner:
+    recipe: Recipe
+    model: GradientModel
+    built_in: bool  # whether its architectures are `Network`s
+    exact = False
+
+    @property
+    def _compiled(self) -> bool:
+        fits_kernel = self.model.dtype == "float32" and self.recipe.regularizer.form in PENALTIES
+        return self.built_in and fits_kernel and self.recipe.device == "cpu"
+
+    @property
+    def portable(self) -> bool:
+        return self._compiled and self.model.precision != "mixed"
+
+    def check(self, params: Params, split: Split) -> None:
+        self.model.check(params, split, self.recipe)
+        self.recipe.regularizer.check(params)
+
+    def prepare(self) -> None:
+        if self._compiled:
+            cache.prepare()
+
+    def shape(self, params: Params) -> Hashable:
+        rates = "lam", "iterations", "lr", "frequency", *self.recipe.regularizer.space_keys
+        return tuple(item for item in params.items() if not (self.built_in and item[0] in rates))
+
+    def _work(self, params: Params, split: Split) -> tuple[int, int, int, int]:
+        """A trial's members, and each one's weights, values for each row, and rows in a batch."""
+        with self.model.blamed(params, split.sizes):
+            net = self.model.architecture(params, split.sizes)
+            size, units = net.size, net.units
+        rows = self.model.batch_rows(max(len(fold.train) for fold in split.folds))
+        return len(split.folds) * int(self.model.copies), size, units, rows
+
+    def cost(self, params: Params, split: Split) -> float:
+        members, size, units, rows = self._work(params, split)
+        step = size * (rows * 2.5e-11 + 2e-10) + units * rows * 1e-10 + 5e-7
+        step = step if self._compiled else 3 * step + TORCH_SECONDS
+        return step * int(params["iterations"]) * members
+
+    def stack_size(self, params: Params, split: Split) -> int:
+        if self.recipe.device == "cuda" and self.built_in:
+            return max(1, GPU_MEMORY // self.memory(params, split))
+        return max(1, int(STACK_SECONDS / self.cost(params, split)))
+
+    def memory(self, params: Params, split: Split) -> int:
+        members, size, units, rows = self._work(params, split)
+        floats = (
+            12 * size * (members + 1)
+            if self._compiled
+            else members * (12 * size + 4 * units * rows)
+        )
+        return floats * np.dtype(self.model.dtype).itemsize
+
+    def fit(self, stack: Stack, split: Split) -> list[Fit]:
+        """On a CPU each trial trains alone, as torch's rounding depends on an entry's place."""
+        recipe, params = self.recipe, stack.trials[0].params
+        together = recipe.device == "cuda" and self.built_in
+        with self.model.blamed(params, split.sizes):
+            net = self.model.architecture(params, split.sizes)
+            split = split.transformed(lambda x: self.model.features(x, params))
+            job = Job(
+                net, self.model, recipe.regularizer, split, stack.trials, recipe.seed, recipe.device
+            )
+            jobs = [job] if together else [replace(job, trials=(trial,)) for trial in job.trials]
+            forward = self._forward(net, self._compiled, recipe.device)
+            return [fit for job in jobs for fit in self._train(job, forward, stack)]
+
+    def _train(self, job: Job, forward: Forward, stack: Stack) -> list[Fit]:
+        # Until some trial has finished, one that the deadline cuts short is the only result.
+        limits = self.recipe.stopping, stack.deadline, stack.keep_below == np.inf
+        if self._compiled and isinstance(job.architecture, Network):
+            return train(job, CompiledTrainer(job, job.architecture), forward, *limits)
+        from pipeline.training.stacked.modules import seeded
+        from pipeline.training.stacked.trainer import StackedTrainer
+
+        with seeded(job.trial_seed(0)):
+            static = self.built_in and job.penalty.form in PENALTIES
+            return train(job, StackedTrainer(job, static), forward, *limits)
+
+    def _forward(self, net: Architecture, compiled: bool, device: str = "cpu") -> Forward:
+        if compiled and isinstance(net, Network):
+            return CompiledForward(net)
+        from pipeline.training.stacked.modules import StackedForward
+
+        return StackedForward(net, self.model.dtype, device)
+
+    def predict(
+        self, params: Params, weights: Weights, sizes: Sizes, inputs: Sequence[Array]
+    ) -> Array:
+        with self.model.blamed(params, sizes):
+            forward = self._forward(
+                self.model.architecture(params, sizes), self.model.dtype == "float32"
+            )
+            folds = forward(weights["weights"], [self.model.features(x, params) for x in inputs])
+        outputs = objective_for(sizes.classes).ensemble(np.stack(folds, axis=1))
+        return outputs * weights["scale"][:, None, None] + weights["shift"][:, None, None]
+
+    def modules(self, params: Params, weights: Weights, sizes: Sizes) -> list[Any]:
+        from pipeline.training.stacked.modules import member
+
+        with self.model.blamed(params, sizes):
+            net = self.model.architecture(params, sizes)
+            members = [member(net, flat) for flat in weights["weights"].reshape(-1, net.size)]
+        return [self.model.with_features(module, params) for module in members]

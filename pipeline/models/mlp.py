@@ -1,0 +1,50 @@
+"""The multilayer perceptron, in its two recipes `mlp` and `plain_mlp`."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Self
+
+from annotated_types import Ge, Le, Lt
+
+from pipeline.models.base import Problem
+from pipeline.models.gradient import GradientModel
+from pipeline.settings.space import Params, Space
+from pipeline.split import Sizes
+from pipeline.training.network import Network
+from pipeline.training.optimizers import Auto
+from pipeline.training.penalties import Penalty
+
+MOST_SINES = 256  # in an embedding; more would dominate the cost on a wide table
+
+
+@dataclass(frozen=True, kw_only=True)
+class MLP(GradientModel):
+    kind: Literal["mlp", "plain_mlp"] = "plain_mlp"
+    activation: Literal["relu", "silu"] = "relu"
+    embedding: Annotated[int, Ge(0), Le(64)] | Auto = 0
+    gates: bool = False
+    zero_start: bool = False
+    dropout: Annotated[float, Ge(0), Lt(1)] = 0.0
+
+    def resolved(self, problem: Problem, penalty: Penalty) -> Self:
+        model, numeric = super().resolved(problem, penalty), problem.numeric
+        if model.embedding != "auto":
+            return model
+        return replace(model, embedding=numeric and min(4, MOST_SINES // numeric))
+
+    def space_keys(self, space: Space, penalty: Penalty) -> list[str]:
+        frequency = ["frequency"] if self.embedding else []
+        return ["depth", "width", "lam", "iterations", "lr", *frequency, *penalty.space_keys]
+
+    def architecture(self, params: Params, sizes: Sizes) -> Network:
+        return Network(
+            sizes.features,
+            sizes.outputs,
+            int(params["depth"]),
+            int(params["width"]),
+            self.activation,
+            int(self.embedding),
+            sizes.numeric,
+            self.gates,
+            self.zero_start,
+            self.dropout,
+        )

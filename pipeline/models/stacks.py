@@ -1,0 +1,38 @@
+"""From trials to stacks, and from a stack to its fits."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.models.base import Learner, Recipe, Stack
+from pipeline.split import Split
+from pipeline.trial import Fit, Trial
+
+
+def _by_shape(learner: Learner, trials: Iterable[Trial]) -> list[list[Trial]]:
+    shapes: dict[Hashable, list[Trial]] = {}
+    for trial in trials:
+        shapes.setdefault(learner.shape(trial.params), []).append(trial)
+    return list(shapes.values())
+
+
+def group(recipe: Recipe, trials: Sequence[Trial], split: Split) -> list[tuple[Trial, ...]]:
+    """Trials of like shape in even groups, the costliest first so that workers finish together."""
+    learner, groups = recipe.learner, []
+    for alike in _by_shape(learner, trials):
+        count = -(-len(alike) // min(learner.stack_size(trial.params, split) for trial in alike))
+        groups += [tuple(alike[first::count]) for first in range(count)]
+    return sorted(groups, key=lambda trials: -sum(learner.cost(t.params, split) for t in trials))
+
+
+def fit_stack(stack: Stack, split: Split) -> list[Fit]:
+    """Train trials of any mix of shapes, and return their fits in the same order."""
+    learner = stack.recipe.learner
+    fits: dict[int, Fit] = {}
+    with np.errstate(all="ignore"):  # a member that overflows is reported as diverged
+        for alike in _by_shape(learner, stack.trials):
+            trained = learner.fit(replace(stack, trials=tuple(alike)), split)
+            fits |= dict(zip(map(id, alike), trained, strict=True))
+    ordered = [fits[id(trial)] for trial in stack.trials]
+    return [f if f.score.E_val < stack.keep_below else replace(f, weights=None) for f in ordered]

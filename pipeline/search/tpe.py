@@ -1,0 +1,45 @@
+"""Optuna's TPE, with the same proposals on every processor.
+
+Its arithmetic differs between processors in the last bits, and numpy sorts equal values in an order
+that depends on them. So proposals and their scores are rounded, and equal values are kept apart.
+"""
+
+from typing import Any
+
+import numpy as np
+from optuna.distributions import FloatDistribution
+from optuna.samplers import TPESampler
+
+from pipeline.search.space import rounded
+
+
+class PortableTPE(TPESampler):
+    def sample_relative(self, study: Any, trial: Any, search_space: Any) -> dict[str, Any]:
+        params = super().sample_relative(study, trial, search_space)
+        return {key: _rounded(value, search_space[key]) for key, value in params.items()}
+
+    def sample_independent(
+        self, study: Any, trial: Any, param_name: str, param_distribution: Any
+    ) -> Any:
+        value = super().sample_independent(study, trial, param_name, param_distribution)
+        return _rounded(value, param_distribution)
+
+    # Optuna has no public hook for these two. The tests notice if it stops calling them.
+
+    def _get_internal_repr(self, *args: Any, **options: Any) -> dict[str, Any]:
+        observed = super()._get_internal_repr(*args, **options)
+        return {key: values + _ramp(values) for key, values in observed.items()}
+
+    def _compute_acquisition_func(self, *args: Any, **options: Any) -> Any:
+        return super()._compute_acquisition_func(*args, **options).round(6)
+
+
+def _ramp(values: Any) -> Any:
+    """Far above rounding error, and far below anything that matters."""
+    return np.arange(len(values)) * 1e-12 * np.where(values == 0, 1, np.abs(values))
+
+
+def _rounded(value: Any, distribution: Any) -> Any:
+    if isinstance(distribution, FloatDistribution):
+        return rounded(value, distribution.low, distribution.high)
+    return value

@@ -1,0 +1,75 @@
+"""How much a choice flatters its E_val, and which differences are more than luck."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.portable import weighted_sums
+from pipeline.split import Array
+
+RESAMPLES = 1000
+FEWEST_BLOCKS = 6  # fewer all favour one of two equal models more than 2.5% of the time
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean with its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, draws: Array) -> "Estimate":
+        low, high = np.quantile(draws, [0.025, 0.975])
+        return cls(float(draws.mean()), float(low), float(high))
+
+
+class Bootstrap:
+    """Bootstrap bias correction (Tsamardinos, Greasidou and Borboudakis, 2018).
+
+    Each resample of the validation blocks picks its own winner among all (trial, step) pairs, and
+    scores it on the blocks that it left out, which had no say in that choice.
+    """
+
+    def __init__(self, block_rows: Array, seed: int) -> None:
+        present = block_rows > 0
+        self._can_tell = bool(present.sum() >= FEWEST_BLOCKS)
+        rng = np.random.default_rng([seed, RESAMPLES])
+        drawn = rng.multinomial(present.sum(), present / present.sum(), RESAMPLES)
+        left = (drawn == 0) & present
+        usable = left.any(axis=1)
+        if not usable.any():  # a single block: there is nothing to leave out
+            left, usable = drawn > 0, ~usable
+        drawn, left = drawn[usable], left[usable]
+        self._drawn = drawn.astype(float)
+        self._left = left / (left @ block_rows)[:, None]
+
+    def winners_errors(self, block_losses: Iterable[Array]) -> Array:
+        """Each resample's held-out error, from every trial's [steps, blocks], one at a time."""
+        best, errors = np.full(len(self._drawn), np.inf), np.zeros(len(self._drawn))
+        for losses in block_losses:
+            inside = weighted_sums(self._drawn, losses)
+            step, lowest = inside.argmin(axis=1), inside.min(axis=1)
+            won = lowest < best
+            best[won] = lowest[won]
+            errors[won] = (self._left[won] * losses[step[won]]).sum(axis=1)
+        return errors
+
+    def gain(self, ours: Array, theirs: Array) -> Estimate:
+        """How much lower our held-out errors are. From too few blocks, it may always be 0."""
+        gain = Estimate.of(theirs - ours)
+        if self._can_tell:
+            return gain
+        return replace(gain, low=min(gain.low, 0.0), high=max(gain.high, 0.0))
+
+    def indistinguishable(self, block_losses: Array) -> Array:
+        """Which of [models, blocks] do as well as the best in at least 2.5% of the resamples.
+
+        A t-test would not do: gaps that a few rows dominate never pass it, however large.
+        """
+        gaps = block_losses - block_losses[block_losses.sum(axis=1).argmin()]
+        return ((weighted_sums(self._drawn, gaps) <= 0).mean(axis=0) >= 0.025) | (
+            not self._can_tell
+        )

@@ -1,0 +1,43 @@
+"""The rules that choose a trial."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import numpy as np
+
+from pipeline.errors import OccamError
+from pipeline.settings.space import Params
+from pipeline.trial import Fit, Score
+
+Rule = Literal["min", "one_se"]
+
+
+def candidates(scores: Iterable[Score]) -> list[Score]:
+    """Finished trials or, if there is none, those that the timeout cut short."""
+    usable = [score for score in scores if np.isfinite(score.E_val)]
+    return [score for score in usable if score.status == "complete"] or usable
+
+
+def choose(scores: Iterable[Score], rule: Rule) -> Score:
+    """The lowest E_val, or the most regularised trial within one standard error of it."""
+    pool = candidates(scores)
+    best = min(pool, key=lambda score: (score.E_val, score.trial.number))
+    if rule == "min":
+        return best
+    close = [score for score in pool if score.E_val <= best.E_val + best.E_val_se]
+    return min(close, key=lambda s: (*_complexity(s.trial.params), s.E_val, s.trial.number))
+
+
+def _complexity(params: Params) -> tuple[float, ...]:
+    keys = ("C", "order", "depth", "width")
+    return -float(params.get("lam", 0)), *(float(params.get(key, 0)) for key in keys)
+
+
+def winner(fits: Sequence[Fit], rule: Rule) -> Fit:
+    if not any(fit.metrics for fit in fits):
+        raise OccamError(
+            f"All {len(fits)} trials diverged: their errors overflowed. Lower space.lr or, with "
+            "model.optimizer=sgd, space.lam; or scale the inputs with model.scaling=robust."
+        )
+    chosen = choose((fit.score for fit in fits), rule)
+    return next(fit for fit in fits if fit.score is chosen)

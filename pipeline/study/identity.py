@@ -1,0 +1,67 @@
+"""What makes two commands the same study: its data, and the settings that change its trials.
+
+A setting counts only where it differs from its dataclass's default. That default is therefore the
+setting's neutral value, which must never change; the defaults that users get are in conf/.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+from pipeline.settings.check import check, plain
+from pipeline.settings.code import CODE_KEYS
+from pipeline.study.settings import Settings
+
+PATHS = ("path", "val_path", "test_path")
+UNRECORDED = ("store", "executor", "tracking")  # addresses, which may hold passwords
+INCIDENTAL = ("name", "trials", "timeout", "workers", "device")
+AFTERWARDS = ("rule", "lam_path")  # these only change what is made of the trials
+
+
+def decisive(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that change the trials. Digests stand for a table's files and for code."""
+    kept = {
+        k: value for k, value in config.items() if k not in UNRECORDED + INCIDENTAL + AFTERWARDS
+    }
+    return kept | {
+        group: {key: value for key, value in config[group].items() if key not in (*PATHS, code)}
+        for group, code in CODE_KEYS.items()
+    }
+
+
+def identity(settings: Settings, fingerprint: str) -> str:
+    text = json.dumps(
+        [decisive(_not_neutral(settings, plain(settings))), fingerprint], sort_keys=True
+    )
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def recorded_identity(config: Mapping[str, Any], fingerprint: str) -> str:
+    """Worked out afresh, as format 1 hashed every setting."""
+    return identity(check(Settings, config), fingerprint)
+
+
+def _not_neutral(group: Any, values: dict[str, Any]) -> dict[str, Any]:
+    kept = {}
+    for field in fields(group):
+        value = getattr(group, field.name)
+        if field.name == "kind" or value != field.default:
+            inner = is_dataclass(value) and isinstance(values[field.name], dict)
+            kept[field.name] = (
+                _not_neutral(value, values[field.name]) if inner else values[field.name]
+            )
+    return kept
+
+
+def with_recorded_defaults(given: Settings, recorded: Settings) -> Settings:
+    """With each `auto` in a group, and each range left out, as the study was started with."""
+    changed: dict[str, Any] = {"space": recorded.space | given.space}
+    for name, group in vars(given).items():
+        if is_dataclass(group) and type(theirs := getattr(recorded, name)) is type(group):
+            autos = {
+                key: getattr(theirs, key) for key, value in vars(group).items() if value == "auto"
+            }
+            changed[name] = replace(group, **autos)  # type: ignore[type-var]
+    return replace(given, **changed)

@@ -1,0 +1,56 @@
+"""A study's conclusion as the metrics of its selection run, and back."""
+
+from collections.abc import Mapping
+
+from pipeline.selection.answer import Answer
+from pipeline.selection.bootstrap import Estimate
+from pipeline.selection.evidence import Comparison, Evidence
+from pipeline.trial import FINAL, Fit
+
+BASELINES = ("constant", "linear")
+
+
+def winner_metrics(best: Fit) -> dict[str, float]:
+    trial = best.score.trial
+    numbers = {
+        key: float(value) for key, value in trial.params.items() if not isinstance(value, str)
+    }
+    numbers |= {key: best.metrics[key] for key in ("E_in", "E_val", "E_out")} | {
+        "trial": trial.number
+    }
+    final = {key: value for key, value in best.flat_metrics().items() if key.startswith(FINAL)}
+    return {f"best/{key}": value for key, value in numbers.items()} | final
+
+
+def selection_metrics(best: Fit, evidence: Evidence, answer: Answer) -> dict[str, float]:
+    optimism = {"raw": evidence.lowest_E_val, "ensemble_gain": evidence.ensemble_gain}
+    groups = {
+        "corrected": vars(evidence.corrected) | optimism,
+        "lam_range": dict(zip(("low", "high"), evidence.lam_range or (), strict=False)),
+        "final": {"E_val_corrected": answer.final.E_val_corrected},
+        **{name: vars(comparison) for name, comparison in evidence.baselines.items()},
+    }
+    flat = {
+        f"{name}/{key}": value for name, group in groups.items() for key, value in group.items()
+    }
+    return winner_metrics(best) | flat
+
+
+def evidence_from(metrics: Mapping[str, float]) -> Evidence:
+    def group(name: str, *keys: str) -> list[float]:
+        return [metrics[f"{name}/{key}"] for key in keys]
+
+    return Evidence(
+        int(metrics["best/trial"]),
+        metrics["corrected/raw"],
+        Estimate(*group("corrected", "mean", "low", "high")),
+        metrics["corrected/ensemble_gain"],
+        {
+            name: Comparison(*group(name, "E_val", "E_out", "gain_low", "gain_high"))
+            for name in BASELINES
+            if f"{name}/E_val" in metrics
+        },
+        (metrics["lam_range/low"], metrics["lam_range/high"])
+        if "lam_range/low" in metrics
+        else None,
+    )

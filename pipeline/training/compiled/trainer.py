@@ -1,0 +1,77 @@
+"""The kernel behind the trainer's protocol."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pipeline.objectives.losses import objective_for
+from pipeline.split import Array
+from pipeline.training.compiled.cache import kernel
+from pipeline.training.compiled.layout import BLOCK, LANES, LOSSES, PENALTIES, Layout
+from pipeline.training.job import Job
+from pipeline.training.network import Network
+
+
+class CompiledTrainer:
+    """Each member takes its steps alone, so that nothing about its neighbours changes its bits."""
+
+    def __init__(self, job: Job, network: Network) -> None:
+        self._job, descent = job, job.descent
+        self._layout = layout = Layout(
+            network,
+            job.batch,
+            reduced=descent.precision == "mixed",
+            loss=LOSSES.index(objective_for(job.split.classes).kind),
+            penalty=PENALTIES.index(job.penalty.form),
+            adam=descent.optimizer == "adam",
+            beta2=descent.beta2,
+        )
+        weights, self._shuffles = job.start()
+        states = layout.pack(weights, 1 + descent.moments)
+        self._states = states.reshape(len(job.trials), len(job.counts), -1, *states.shape[1:])
+        self._gamma = layout.pack(job.penalty.factors(network.degree)[None])
+        self._x = [np.ascontiguousarray(fold.train.x, np.float32) for fold in job.split.folds]
+        self._y = job.targets()
+        self._members = np.arange(len(weights)).reshape(self._states.shape[:3])
+        # Dropout draws from a counter, which each member begins far from the others.
+        seeds = [job.trial_seed(trial) for trial in range(len(job.trials))]
+        shape = self._members.shape[1:]
+        self._keys = np.array([np.random.default_rng(s).integers(2**32, size=shape) for s in seeds])
+
+    def advance(self, trials: Sequence[int], start: int, end: int) -> None:
+        job, train, work = self._job, kernel().train, tuple(self._layout.work)
+        for trial in trials:
+            params = job.trials[trial].params
+            sizes = job.step_sizes(trial, start, end).astype(np.float32)
+            lam, beta = (float(params.get(key, 0)) for key in ("lam", "beta"))
+            for fold, (x, y) in enumerate(zip(self._x, self._y, strict=True)):
+                batches = self._batches(self._members[trial, fold], len(y), end - start)
+                keys = self._keys[trial, fold] + start * batches.shape[2]
+                states, penalty = self._states[trial, fold], (2 * lam / len(y), beta)
+                train(work, states, self._gamma, x, y, batches, keys, penalty, sizes)
+
+    def _batches(self, members: Array, rows: int, steps: int) -> Array:
+        if self._job.full_batches:
+            return np.arange(rows)[None, None]
+        drawn = [self._shuffles[member].draw(steps * self._job.batch) for member in members]
+        return np.concatenate(drawn).reshape(len(members), steps, -1)
+
+    def weights(self, trial: int) -> Array:
+        states = self._states[trial]
+        return states[:, :, 0].take(self._layout.places, axis=2).reshape(len(states), -1)
+
+
+class CompiledForward:
+    """Always in float32. A row's prediction does not depend on the rows beside it."""
+
+    def __init__(self, network: Network) -> None:
+        self._network, self._layout = network, Layout(network, BLOCK)
+
+    def __call__(self, weights: Array, inputs: Sequence[Array]) -> list[Array]:
+        layout, predict, outputs = self._layout, kernel().predict, []
+        states = layout.pack(weights.reshape(-1, self._network.size))
+        for copies, x in zip(states.reshape(len(weights), -1, 1, layout.size), inputs, strict=True):
+            out = np.empty((len(copies), self._network.outputs, len(x) + LANES), np.float32)
+            predict(tuple(layout.work), copies, np.ascontiguousarray(x, np.float32), out)
+            outputs.append(out[..., : len(x)].astype(float))
+        return outputs

@@ -1,0 +1,139 @@
+"""What a trainer is given, and what it must offer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, Protocol
+
+import numpy as np
+
+from pipeline.settings.space import Params
+from pipeline.split import Array, Split
+from pipeline.training.optimizers import Descent
+from pipeline.training.penalties import Penalty
+from pipeline.trial import Trial
+
+
+class Architecture(Protocol):
+    """One shape of hypothesis, with each member's weights in one flat vector."""
+
+    @property
+    def degree(self) -> Array:
+        """[weights]: what each entry is to a penalty (see `Penalty.factors`)."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def units(self) -> int:
+        """The values that a forward pass holds for each row."""
+
+    @property
+    def outputs(self) -> int: ...
+
+    def initial(self, rng: np.random.Generator, params: Params) -> Array:
+        """[weights] to start from."""
+
+    def module(self) -> Any:
+        """A new torch.nn.Module from [rows, features] to [rows, outputs], with any weights."""
+
+    def views(self, weights: Any) -> dict[str, Any]:
+        """The module's tensors by name, as views of a torch [..., weights]."""
+
+    def suits_vmap(self, rows: int, padded: bool, device: str) -> bool:
+        """Whether members should step as one, on batches of which some are `padded`."""
+
+
+class Trainer(Protocol):
+    """Owns the weights and the optimizer's state of a job's members. Trials go by their place."""
+
+    def advance(self, trials: Sequence[int], start: int, end: int) -> None:
+        """Take these trials from step `start` to step `end`. The others have ended."""
+
+    def weights(self, trial: int) -> Array:
+        """[folds, copies × weights] as they now are."""
+
+
+class Forward(Protocol):
+    def __call__(self, weights: Array, inputs: Sequence[Array]) -> list[Array]:
+        """Each fold's [copies, outputs, rows] in float64, from its weights and [rows, features]."""
+
+
+class Shuffle:
+    """One member's endless stream of row numbers: one permutation after another."""
+
+    def __init__(self, rows: int, rng: np.random.Generator) -> None:
+        self._rows, self._rng = np.arange(rows), rng
+        self._ahead: Array = self._rows[:0]
+
+    def draw(self, count: int) -> Array:
+        if (epochs := -((len(self._ahead) - count) // len(self._rows))) > 0:
+            fresh = self._rng.permuted(np.tile(self._rows, (epochs, 1)), axis=1)
+            self._ahead = np.concatenate([self._ahead, fresh.ravel()])
+        drawn, self._ahead = self._ahead[:count], self._ahead[count:]
+        return drawn
+
+
+def member_rng(seed: int, trial: int, fold: int, copy: int = 0) -> np.random.Generator:
+    """The source of a member's initial weights and, after them, of its minibatches."""
+    return np.random.default_rng([seed, trial, fold, copy])
+
+
+@dataclass(frozen=True)
+class Job:
+    """Trials of one shape. Its members are each trial's folds, and each fold's copies."""
+
+    architecture: Architecture
+    descent: Descent
+    penalty: Penalty
+    split: Split
+    trials: tuple[Trial, ...]
+    seed: int
+    device: str = "cpu"
+
+    @cached_property
+    def counts(self) -> Array:
+        """Each fold's training rows."""
+        return np.array([len(fold.train) for fold in self.split.folds])
+
+    @cached_property
+    def batch(self) -> int:
+        return self.descent.batch_rows(int(self.counts.max()))
+
+    @property
+    def full_batches(self) -> bool:
+        return bool(self.batch == self.counts.max())
+
+    @cached_property
+    def target_scale(self) -> tuple[Array, Array]:
+        """[folds] each: a fold trains on (y − shift) / scale."""
+        if self.split.classes or self.descent.scaling in ("none", "range"):
+            return np.zeros(len(self.counts)), np.ones(len(self.counts))
+        targets = [fold.train.y for fold in self.split.folds]
+        return np.array([y.mean() for y in targets]), np.array([y.std() or 1 for y in targets])
+
+    def targets(self) -> list[Array]:
+        folds = zip(self.split.folds, *self.target_scale, strict=True)
+        return [
+            ((f.train.y - shift) / scale).astype(self.descent.dtype) for f, shift, scale in folds
+        ]
+
+    def start(self) -> tuple[Array, list[Shuffle]]:
+        """Every member's initial weights, as [members, weights], and its stream of rows."""
+        weights, shuffles = [], []
+        folds, copies = range(len(self.counts)), range(int(self.descent.copies))
+        for trial, fold, copy in product(self.trials, folds, copies):
+            rng = member_rng(self.seed, trial.number, fold, copy)
+            weights.append(self.architecture.initial(rng, trial.params).astype(self.descent.dtype))
+            shuffles.append(Shuffle(self.counts[fold], rng))
+        return np.array(weights), shuffles
+
+    def step_sizes(self, trial: int, start: int, end: int) -> Array:
+        params = self.trials[trial].params
+        return self.descent.step_sizes(float(params["lr"]), int(params["iterations"]), start, end)
+
+    def trial_seed(self, trial: int) -> int:
+        """For dropout, and whatever else a module draws."""
+        sequence = np.random.SeedSequence([self.seed, self.trials[trial].number])
+        return int(sequence.generate_state(1)[0])

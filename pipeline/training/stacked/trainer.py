@@ -1,0 +1,131 @@
+"""Gradient steps in torch, on all of a job's members at once."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from pipeline.objectives.losses import objective_for
+from pipeline.split import Array
+from pipeline.training.job import Job
+from pipeline.training.optimizers import BETA1
+from pipeline.training.stacked.passes import InTurn, Together
+
+STAGED = 64  # steps whose sizes and rows go to the device together
+
+
+class StackedTrainer:
+    """A step reads only tensors that stay in place, so that a GPU can replay it if `static`."""
+
+    def __init__(self, job: Job, static: bool = False) -> None:
+        self._job, self._objective = job, objective_for(job.split.classes)
+        initial, self._shuffles = job.start()
+        self._weights = weights = torch.tensor(initial, device=job.device)
+        self._gradient = torch.zeros_like(weights)
+        self._moments = [torch.zeros_like(weights) for _ in range(job.descent.moments)]
+
+        def tensor(values: Any) -> Tensor:
+            return torch.tensor(values, dtype=weights.dtype, device=job.device)
+
+        members, self._each = len(weights), len(weights) // len(job.trials)
+        fold = np.arange(members) // int(job.descent.copies) % len(job.counts)
+        self._fold = torch.tensor(fold[:, None], device=job.device)
+        self._x = pad_sequence([tensor(f.train.x) for f in job.split.folds], batch_first=True)
+        self._y = pad_sequence([tensor(y) for y in job.targets()], batch_first=True)
+        rows = job.counts[fold] if job.full_batches else np.full(members, job.batch)
+        self._shares = tensor((np.arange(job.batch) < rows[:, None]) / rows[:, None])
+
+        def each(key: str) -> Array:
+            return np.repeat([float(trial.params[key]) for trial in job.trials], self._each)[
+                :, None
+            ]
+
+        gamma = job.penalty.factors(job.architecture.degree)
+        self._strength = tensor(each("lam") / job.counts[fold, None]) * tensor(gamma)
+        self._swept = {key: tensor(each(key)) for key in job.penalty.space_keys}
+
+        self._t = torch.zeros(1, dtype=torch.long, device=job.device)
+        self._sizes = tensor(np.zeros((STAGED, 2, members, 1)))
+        self._rows = torch.arange(job.batch, device=job.device)
+        if not job.full_batches:
+            self._rows = self._rows.new_zeros(STAGED, members, job.batch)
+        self._passes = self._choose_passes(rows)
+        self._step: Callable[[], None] = self._take_step
+        if static and job.device == "cuda":
+            self._step = self._captured()
+        for state in self._moments:
+            state.zero_()
+        weights.copy_(torch.tensor(initial))
+
+    def _choose_passes(self, rows: Array) -> Together | InTurn:
+        job, tensors = self._job, (self._weights, self._gradient)
+        if job.architecture.suits_vmap(job.batch, bool(rows.min() < job.batch), job.device):
+            together = Together(job.architecture, *tensors)
+            if together.works(self._x[self._fold[:, 0], : job.batch]):
+                return together
+        return InTurn(job.architecture, *tensors, rows.tolist())
+
+    def _captured(self) -> Callable[[], None]:
+        """The step as a CUDA graph, which costs one launch instead of a hundred."""
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            self._take_step()  # the first one allocates, which a graph may not
+        with torch.cuda.graph(graph, stream=stream):
+            self._take_step()
+        return graph.replay
+
+    def _take_step(self) -> None:
+        job, weights, gradient = self._job, self._weights, self._gradient
+        rows = self._rows if job.full_batches else self._rows.index_select(0, self._t)[0]
+        reduced = job.descent.precision == "mixed" and job.device == "cuda"
+        with torch.autocast(job.device, torch.bfloat16, reduced, cache_enabled=False):
+            outputs = self._passes.forward(self._x[self._fold, rows])
+        losses = self._objective.torch_losses(
+            outputs.to(weights.dtype).mT, self._y[self._fold, rows]
+        )
+        leaves, places = zip(*self._passes.leaves, strict=True)
+        slopes = torch.autograd.grad(losses, leaves, self._shares, allow_unused=True)
+        self._passes.save()
+
+        w = weights.detach().requires_grad_()
+        (pull,) = torch.autograd.grad(job.penalty.value(w, **self._swept), w, self._strength)
+        torch.nan_to_num(pull, 0, 0, 0, out=gradient)  # √|w| has no slope at 0, and so no pull
+        for place, slope in zip(places, slopes, strict=True):
+            if slope is not None:
+                place.add_(slope)
+
+        rate, eps = self._sizes.index_select(0, self._t)[0]
+        if self._moments:
+            m, v = self._moments
+            torch.add(gradient, m, alpha=BETA1, out=m)
+            v.mul_(job.descent.beta2).addcmul_(gradient, gradient)
+            gradient = m / v.sqrt().add_(eps)
+        weights.addcmul_(gradient, rate)
+        self._t += 1
+
+    @torch.enable_grad()
+    def advance(self, trials: Sequence[int], start: int, end: int) -> None:
+        """Trials that have ended keep their place, at a rate of 0."""
+        job = self._job
+        for first in range(start, end, STAGED):
+            steps = min(STAGED, end - first)
+            sizes = np.tile([[0.0], [1.0]], (steps, 1, len(job.trials)))
+            for trial in trials:
+                sizes[..., trial] = job.step_sizes(trial, first, first + steps)
+            self._sizes[:steps] = torch.tensor(sizes.repeat(self._each, axis=2)[..., None])
+            if not job.full_batches:
+                drawn = np.array([shuffle.draw(steps * job.batch) for shuffle in self._shuffles])
+                self._rows[:steps] = (
+                    torch.from_numpy(drawn).unflatten(1, (steps, -1)).transpose(0, 1)
+                )
+            self._t.zero_()
+            for _ in range(steps):
+                self._step()
+
+    def weights(self, trial: int) -> Array:
+        own = self._weights[trial * self._each : (trial + 1) * self._each]
+        return own.cpu().numpy().reshape(len(self._job.counts), -1).copy()
