@@ -29,13 +29,14 @@ class Run:
     result: dict
 
 
-def timed(command: list, folder: Path) -> Run:
+def timed(command: list, folder: Path, variables: dict | None = None) -> Run:
     """Runs a command that prints JSON, from its start to its exit."""
     out, err = folder / "stdout", folder / "stderr"
     with out.open("w") as stdout, err.open("w") as stderr:
         start, peak = time.perf_counter(), 0
+        env = environment() | (variables or {})
         words = list(map(str, command))
-        process = psutil.Popen(words, cwd=folder, env=environment(), stdout=stdout, stderr=stderr)
+        process = psutil.Popen(words, cwd=folder, env=env, stdout=stdout, stderr=stderr)
         while True:
             try:
                 code = process.wait(0.25)

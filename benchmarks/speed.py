@@ -1,6 +1,6 @@
 """Whole-process time beside the peers, on the same grid, folds and steps.
 
-make bench ARGS='small medium large sklearn ridge'
+make bench ARGS='small medium large odd default default-avx2 sklearn ridge'
 """
 
 import argparse
@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
+from benchmarks import previous
 from benchmarks.harness import OCCAM, each_core, header, module, row, timed
 
 DEPTHS = [1, 2, 3, 4]
@@ -81,24 +82,34 @@ def ceiling(_):
 
 
 def compare(name, peer, device, operations_a_second):
+    """Where the layers are wide enough for bfloat16, that gets a row too."""
     workload = WORKLOADS[name]
+    precisions = ["float32", "mixed"] if max(workload.widths) > 64 and peer == "peer" else ["float32"]
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         workload.write(folder, device)
         files = "data.path=data.csv", "data.test_path=test.csv"
-        ours = timed(
-            [*OCCAM, "sweep", *workload.overrides, *files, f"device={device}", "--json"], folder
-        )
+        sweep = [*OCCAM, "sweep", *files, f"device={device}", "--json"]
+        timed([*sweep, "data=table", "data.target=y", "trials=1", "space.iterations=1"], folder)  # compiles
+        runs = [
+            timed([*sweep, *workload.overrides, f"model.precision={p}", f"store={p}"], folder)
+            for p in precisions
+        ]
         theirs = timed([*module(peer), "job.json"], folder)
-    row(
-        name,
-        "Optuna + torch" if peer == "peer" else "scikit-learn",
-        f"{theirs.seconds:.1f} s",
-        f"{ours.seconds:.1f} s",
-        f"**{theirs.seconds / ours.seconds:.1f}×**",
-        f"{theirs.result['E_val']:.3f}, {ours.result['best']['E_val']:.3f}",
-        f"{workload.operations / ours.seconds / operations_a_second:.0%}",
-    )
+    for precision, ours in zip(precisions, runs, strict=True):
+        row(
+            name if precision == "float32" else f"{name}, mixed",
+            "Optuna + torch" if peer == "peer" else "scikit-learn",
+            f"{theirs.seconds:.1f} s",
+            f"{ours.seconds:.1f} s",
+            f"**{theirs.seconds / ours.seconds:.1f}×**",
+            f"{theirs.result['E_val']:.3f}, {ours.result['best']['E_val']:.3f}",
+            f"{workload.operations / ours.seconds / operations_a_second:.0%}",
+        )
+
+
+def write_table(rows, columns, folder):
+    Workload(rows, columns, [], 0, None, 0).write(folder)
 
 
 def ridge(shape):
@@ -125,9 +136,7 @@ def ridge(shape):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "names", nargs="*", default=["small", "medium", "large", "sklearn", "ridge"]
-    )
+    parser.add_argument("names", nargs="*", default=[*WORKLOADS, "default", "default-avx2"])
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
     peak = sum(each_core(ceiling, [0] * os.cpu_count()))
@@ -136,8 +145,12 @@ def main():
     for name in args.names:
         if name == "sklearn":
             compare("medium", "peer_sklearn", "cpu", peak)
-        elif name != "ridge":
+        elif name in WORKLOADS:
             compare(name, "peer", args.device, peak)
+    for name, variables in {"default": {}, "default-avx2": previous.AVX2}.items():
+        if name in args.names:
+            print(f"\n{name}")
+            previous.compare(write_table, variables)
     if "ridge" in args.names:
         header("Rows × features", "RidgeCV", "Occam", "Ratio")
         for shape in (100, 20), (5000, 100), (100_000, 50), (200, 2000):

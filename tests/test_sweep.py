@@ -238,7 +238,9 @@ def test_changed_data_is_named_and_moved_data_can_be_pointed_to(occam, table, tm
     assert occam("reproduce", f"data.path={tmp_path / 'kept.csv'}")["identical"]
 
 
-def test_under_other_libraries_reproduce_says_what_differs_and_uses_a_tolerance(occam, quick, monkeypatch):
+def test_under_other_libraries_reproduce_says_what_differs_and_uses_a_tolerance(
+    occam, quick, monkeypatch
+):
     occam("sweep", *quick)
     here = provenance.provenance()
     monkeypatch.setattr(reproduce, "provenance", lambda: here | {"numpy": "9.9"})

@@ -31,10 +31,6 @@ inline = njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)
 macro = njit(inline="always", **OPTIONS)  # without reference counts, no true call returns an array
 
 
-def declared(signature: Any) -> Any:
-    return njit(signature, no_cpython_wrapper=True, **OPTIONS)
-
-
 class Lanes(types.Type):
     def can_convert_from(self, context: Any, other: Any) -> Any:
         return Conversion.safe if self == VECTOR and isinstance(other, types.Number) else None

@@ -151,7 +151,7 @@ def _paired_columns(x: Matrix, memory: Any) -> Matrix:
     return out[:, :half]
 
 
-@llvm.declared(types.none(MATRIX, MATRIX, MATRIX, types.boolean, index, types.float32[::1]))
+@llvm.function
 def product(
     a: Matrix, b: Matrix, out: Matrix, accumulate: bool, reduced: bool, memory: Any
 ) -> None:
@@ -192,7 +192,7 @@ def _transpose_block(
             builder.store(column, place, align=4)
 
 
-@llvm.declared(types.none(MATRIX, ROWS, MATRIX))
+@llvm.function
 def transpose(x: Matrix, rows: Any, out: Matrix) -> None:
     """out = x[rows].T, with zeros in any further columns of `out`."""
     for i in range(0, out.shape[1], REGISTER):
