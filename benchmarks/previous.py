@@ -41,9 +41,19 @@ def compare(write_table, variables):
         for rows, columns, trials in TABLES:
             write_table(rows, columns, folder)
             old, new = (
-                timed([*OCCAM, *WORDS, f"trials={trials}", f"store={side}{rows}{columns}"], folder, own)
+                timed(
+                    [*OCCAM, *WORDS, f"trials={trials}", f"store={side}{rows}{columns}"],
+                    folder,
+                    own,
+                )
                 for side, own in sides.items()
             )
             times = f"{old.seconds:.1f} s", f"{new.seconds:.1f} s"
             errors = ", ".join(f"{run.result['final']['E_out']:.4f}" for run in (old, new))
-            row(f"{rows:,} × {columns}", trials, *times, f"**{old.seconds / new.seconds:.2f}×**", errors)
+            row(
+                f"{rows:,} × {columns}",
+                trials,
+                *times,
+                f"**{old.seconds / new.seconds:.2f}×**",
+                errors,
+            )

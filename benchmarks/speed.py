@@ -84,13 +84,17 @@ def ceiling(_):
 def compare(name, peer, device, operations_a_second):
     """Where the layers are wide enough for bfloat16, that gets a row too."""
     workload = WORKLOADS[name]
-    precisions = ["float32", "mixed"] if max(workload.widths) > 64 and peer == "peer" else ["float32"]
+    precisions = (
+        ["float32", "mixed"] if max(workload.widths) > 64 and peer == "peer" else ["float32"]
+    )
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         workload.write(folder, device)
         files = "data.path=data.csv", "data.test_path=test.csv"
         sweep = [*OCCAM, "sweep", *files, f"device={device}", "--json"]
-        timed([*sweep, "data=table", "data.target=y", "trials=1", "space.iterations=1"], folder)  # compiles
+        timed(
+            [*sweep, "data=table", "data.target=y", "trials=1", "space.iterations=1"], folder
+        )  # compiles
         runs = [
             timed([*sweep, *workload.overrides, f"model.precision={p}", f"store={p}"], folder)
             for p in precisions

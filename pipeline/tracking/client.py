@@ -8,14 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from pipeline.errors import InputError, OccamError, StoreError, root_cause
 from pipeline.tracking import artifacts
 from pipeline.tracking.journal import write_whole
-
-if TYPE_CHECKING:
-    from pipeline.tracking.store import Store
 
 OFFLINE = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -30,6 +27,19 @@ FAIL_FAST = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
 NO_ACTIVE_MODEL = dict.fromkeys(("MLFLOW_ACTIVE_MODEL_ID", "_MLFLOW_ACTIVE_MODEL_ID"))
+
+
+class Location(Protocol):
+    """What a client needs to know of its `Store`."""
+
+    @property
+    def place(self) -> str: ...
+    @property
+    def uri(self) -> str: ...
+    @property
+    def is_server(self) -> bool: ...
+    @property
+    def artifacts(self) -> Path: ...
 
 
 def load_mlflow() -> Any:
@@ -61,7 +71,7 @@ def _environment(values: Mapping[str, str | None]) -> Iterator[None]:
 
 
 @contextmanager
-def guarded(store: "Store") -> Iterator[None]:
+def guarded(store: Location) -> Iterator[None]:
     """Turns any failure of the store's MLflow into a StoreError."""
     unset = FAIL_FAST.keys() - os.environ.keys() if store.is_server else ()
     try:
@@ -76,10 +86,10 @@ def guarded(store: "Store") -> Iterator[None]:
         ) from None
 
 
-def _fix(store: "Store", cause: str) -> str:
+def _fix(store: Location, cause: str) -> str:
     if "psycopg" in cause and "module" in cause:
         return "Install the driver. In Occam's checkout: pip install '.[postgres]'."
-    if store.remote:
+    if "://" in store.place:
         return "Check that it is running, and its address and credentials."
     if "malformed" in cause or "not a database" in cause:
         return "Move that file aside: each study's own sweep command then rebuilds its record."
@@ -89,7 +99,7 @@ def _fix(store: "Store", cause: str) -> str:
 class Client:
     """Has MlflowClient's methods."""
 
-    def __init__(self, store: "Store", mlflow_client: Any) -> None:
+    def __init__(self, store: Location, mlflow_client: Any) -> None:
         self.store, self._client = store, mlflow_client
 
     def __getattr__(self, name: str) -> Any:

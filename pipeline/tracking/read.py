@@ -3,19 +3,21 @@
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
-from pipeline.errors import InputError, OccamError, StoreError, suggestion
+from pipeline.errors import InputError, OccamError, StoreError, root_cause, suggestion
 from pipeline.settings.check import nest
 from pipeline.tracking import fields
 from pipeline.tracking.store import Store, check_format
 from pipeline.trial import Fit, Score, Trial
 
+T = TypeVar("T")
+ACTIVE, DELETED = 1, 2  # MLflow's ViewType
 BOOKKEEPING = ("E_val_se", "step", "steps_run", "log10_lam")
 
 
@@ -88,14 +90,16 @@ class Record:
         found = self.client.search_runs([self.experiment.experiment_id], query, max_results=1)
         return found[0] if found else None
 
-    def runs(self, kind: str, condition: str = "") -> Iterator[Any]:
+    def runs(self, kind: str, condition: str = "", view: int = ACTIVE) -> Iterator[Any]:
         query = f"tags.`{fields.KIND}` = '{kind}' and attributes.status != 'RUNNING'{condition}"
-        return pages(self.client.search_runs, [self.experiment.experiment_id], query)
+        return pages(self.client.search_runs, [self.experiment.experiment_id], query, view)
 
-    def fits(self) -> list[Fit]:
+    def fits(self, deleted: bool = False) -> list[Fit]:
         """The trials in order, without curves. An extension's count once it has finished."""
         selection = self.find_selection()
-        fits = {fit.score.trial.number: fit for fit in map(_fit, self.runs("trial"))}
+        gone = self.runs("trial", " and attributes.status != 'KILLED'", DELETED) if deleted else ()
+        runs = [*reversed([*gone]), *self.runs("trial")]  # of two for one trial, the later counts
+        fits = {fit.score.trial.number: fit for fit in map(_fit, runs)}
         return [fits[n] for n in sorted(fits) if selection is None or selection.covers(n)]
 
     def curves(self, number: int) -> dict[str, dict[int, float]]:
@@ -132,6 +136,19 @@ class Record:
         if found := self.find_selection():
             return found
         raise InputError(f"Study {self.name} has not finished. Run its sweep again to resume it.")
+
+    def read(self, path: str, parse: Callable[[Path], T]) -> T:
+        """What `parse` makes of one of the selection run's files or folders."""
+        with self.artifact(path) as copy:
+            try:
+                return parse(copy)
+            except OccamError:
+                raise
+            except Exception as failure:  # a damaged file fails in many ways
+                raise OccamError(
+                    f"The stored {path} of study {self.name} is damaged: {root_cause(failure)}. "
+                    "Run the study's sweep command again, which rebuilds it from the journal."
+                ) from None
 
     @contextmanager
     def artifact(self, path: str) -> Iterator[Path]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numba
+import numpy as np
 from numba import types
 
 from pipeline.training.compiled import layers
@@ -18,6 +19,7 @@ from pipeline.training.optimizers import BETA1
 LOG_LOSS, ELIMINATION = LOSSES.index("log"), PENALTIES.index("weight_elimination")
 NARROW = 4  # a layer with at most this many outputs sums its gradient along the lanes
 NEGLIGIBLE = 1e-15  # set to 0, as some processors are many times slower on subnormal products
+OVERWRITE = np.False_  # of `product`, which Numba would compile again for a literal False
 SPREAD = 0x9E3779B9  # sets the counters of one dropout mask far from those of the next
 
 
@@ -42,7 +44,7 @@ def _forward(work: Work, w: Any, count: int, dropout: float, key: int) -> None:
         weights = _matrix(layer, work.gated if i == 0 and net.gates else w)[:, : layer.fan_out]
         h, end = _units(values, layer.inputs, layer.outputs, count), layer.outputs + layer.fan_out
         a = _units(values, layer.outputs, end, count)
-        product(weights.T, h, a, False, layer.reduced, work.packed)
+        product(weights.T, h, a, OVERWRITE, layer.reduced, work.packed)
         if i == len(work.layers) - 1:
             break
         if net.silu:
@@ -80,7 +82,7 @@ def _backward(work: Work, w: Any, count: int, key: int, accumulate: bool) -> Non
                 weights[skipped:-1, : layer.fan_out],
                 delta,
                 below,
-                False,
+                OVERWRITE,
                 layer.reduced,
                 work.packed,
             )
