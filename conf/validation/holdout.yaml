@@ -3,4 +3,5 @@ share: 0.2  # of the rows, for D_v
 repeats: 1  # times the rows are dealt afresh
 stratify: true  # keep the shares of the classes in every part
 group: null  # a column whose equal values stay on one side of every split
-time: null  # a column that orders the rows: train on the past, test on the latest
+# A column that orders the rows: train on the past, test on the latest.
+time: auto  # the date that the rows are sorted by, if any; null splits at random

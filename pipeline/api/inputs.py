@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pipeline.data.schema import UNNAMED, as_frame
 from pipeline.errors import InputError
 
 if TYPE_CHECKING:
@@ -61,15 +62,11 @@ def read(
 
 def frame(rows: Any) -> pd.DataFrame:
     """A DataFrame of [rows, columns], or of [rows] as one column."""
-    import pandas as pd
-
-    if isinstance(rows, pd.DataFrame | pd.Series):
-        return pd.DataFrame(rows)
     for method in "to_pandas", "toarray":  # Arrow's and Polars' tables; sparse matrices
-        if hasattr(rows, method):
-            return pd.DataFrame(getattr(rows, method)())
+        if hasattr(type(rows), method):
+            return as_frame(getattr(rows, method)())
     try:
-        return pd.DataFrame(rows.detach().cpu().numpy() if hasattr(rows, "detach") else rows)
+        return as_frame(rows.detach().cpu().numpy() if hasattr(type(rows), "detach") else rows)
     except (ValueError, TypeError) as failure:
         raise InputError(f"Rows must be a DataFrame or a 2-D array: {failure}") from None
 
@@ -90,15 +87,18 @@ def _joined(
             f"{role}: X and y have the same index in different orders. Pass y.loc[X.index] to "
             "pair them by index, or y.to_numpy() to pair them by position."
         )
-    if like is not None and np.array_equal(rows.columns, np.arange(like.shape[1] - 1)):
+    numbered = like is not None and np.array_equal(rows.columns, np.arange(like.shape[1] - 1))
+    if like is not None and numbered and (rows.columns.name == UNNAMED or 0 not in like.columns):
         rows = rows.set_axis(like.columns[:-1], axis=1)
-    own = labels.columns[0]
-    if isinstance(own, str) and own in rows.columns:
+    given = labels.columns[0]
+    if isinstance(given, str) and given in rows.columns:
         raise InputError(
-            f"{role}: X holds the target {own!r}. Drop it, or pass the name as target."
+            f"{role}: X holds the target {given!r}. Drop it, or pass the name as target."
         )
     if name is None:
-        name = own if isinstance(own, str) else "y"
+        name = given if isinstance(given, str) else "y"
         while name in rows.columns:
             name += "_target"
-    return rows.assign(**{name: labels.iloc[:, 0].array}), name
+    return rows.rename_axis(columns=[None] * rows.columns.nlevels).assign(
+        **{name: labels.iloc[:, 0].array}
+    ), name

@@ -115,10 +115,14 @@ class Study:
         return list(self._model.schema.classes)
 
     def encode(self, rows: Any) -> torch.Tensor:
-        """[rows, columns] in float64: numbers unscaled, categories as codes, NaN where missing."""
+        """[rows, columns] in float64: numbers, category codes (−1 if unseen), NaN if missing."""
         import torch
 
-        return torch.tensor(self._model.schema.matrix(inputs.frame(rows))).contiguous()
+        from pipeline.data.notes import review
+
+        schema, frame = self._model.schema, inputs.frame(rows)
+        review(schema, frame, matrix := schema.matrix(frame))
+        return torch.tensor(matrix).contiguous()
 
     @isolated()
     def reproduce(

@@ -28,6 +28,9 @@ def run(argv: Sequence[str]) -> None:
 
     study = record(Store.at(values["store"]), names[0] if len(names) == 2 else None)
     codes = load_all({"model": values.get("model.build")})
-    rows, csv = predict_file(study, Path(names[-1]), args.output, codes)
-    text = f"Wrote {rows:,} predictions to {args.output}" if csv is None else csv.rstrip("\n")
-    arguments.emit({"study": study.name, "rows": rows, "output": str(args.output)}, text, args.json)
+    code_file = Path(values.get("model.build", "").rpartition(":")[0])
+    protected = [values["store"].database, code_file]
+    summary, csv = predict_file(study, Path(names[-1]), args.output, codes, protected)
+    wrote = f"Wrote {summary['rows']:,} predictions to {args.output}"
+    result = {"study": study.name, **summary, "output": str(args.output)}
+    arguments.emit(result, wrote if csv is None else csv.rstrip("\n"), args.json)

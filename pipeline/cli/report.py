@@ -1,5 +1,6 @@
 """occam report"""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,7 +17,7 @@ def run(argv: Sequence[str]) -> None:
     args = parser.parse_intermixed_args(argv)
     names, values = arguments.split_words(args.words, 1)
 
-    from pipeline.study.browse import check_destination
+    from pipeline.study.output import check_destination, writing
     from pipeline.study.report import fetch_report, report_path
     from pipeline.tracking.read import record
     from pipeline.tracking.store import Store
@@ -26,5 +27,9 @@ def run(argv: Sequence[str]) -> None:
     store = Store.at(values["store"])
     study = record(store, names[0] if names else None)
     path = args.output or report_path(store, study.name)
-    fetch_report(study, path)
+    if not args.output:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    if args.output or not path.exists() or os.access(path, os.W_OK):  # a store may be read-only
+        with writing(path, study) as draft:
+            fetch_report(study, draft)
     arguments.emit({"study": study.name, "report": str(path)}, str(path), args.json)

@@ -1,7 +1,5 @@
 """The cells below a header, tidied into a table."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,17 +8,22 @@ from itertools import zip_longest
 import pandas as pd
 
 from pipeline.data import cells, layout
+from pipeline.data.schema import UNNAMED
+from pipeline.errors import InputError
 
-_FOOTER = re.compile(
+FOOTER = re.compile(
     r"((grand )?totals?|sum|average|mean):?|```|\x1a|(# |source:|notes?:|\(\d+ rows).*"
 )
 
 
 @dataclass(frozen=True)
 class Table:
-    frame: pd.DataFrame  # its columns are 0, 1, ... if the file has no header
+    frame: pd.DataFrame
     notes: list[str] = field(default_factory=list)
     decimal: str | None = None  # the decimal mark, if it is known
+    units: tuple[str, ...] = ()  # the cells of the row of units
+    text: bool = False  # whether the source was text, whose cells have no types
+    index: tuple[str, ...] = ()  # columns that were a DataFrame's index
 
 
 def find_decimal(body: Sequence[layout.Record], usual: str | None) -> str | None:
@@ -34,44 +37,45 @@ def find_decimal(body: Sequence[layout.Record], usual: str | None) -> str | None
     marks = set[str]().union(*proven)
     if len(marks) < 2:
         return marks.pop() if marks else usual
-    for texts, own in zip(marked, proven, strict=True):
-        for text in [] if own else texts:
+    for texts, found in zip(marked, proven, strict=True):
+        for text in [] if found else texts:
             cells.refuse_two_readings(text, "it has decimal points and decimal commas, and")
     return None
 
 
 def tidied(
-    body: pd.DataFrame, found: layout.Layout, known: Sequence[str], decimal: str | None
+    body: pd.DataFrame, found: layout.Layout, hints: layout.Hints, decimal: str | None
 ) -> Table:
-    """`body` under its names, without empty rows, unnamed empty columns and footers."""
+    """`body` under its names, without unnamed empty columns, footers and empty training rows."""
     notes = []
     if found.top:
         notes.append(f"Skipped {found.top} line(s) above the table (data.skip_rows).")
     if found.units:
         notes.append("Skipped the row of units below the header.")
-    if found.names is None:
-        notes.append("Found no header, so the columns are named 0, 1, ... (data.header).")
     present = body.notna()
-    rows = present.any(axis=1)
-    rows = rows[::-1].cummax()[::-1] if found.width == 1 else rows
-    body = body if rows.all() else body[rows]
-    while len(body) > 1 and _is_footer(body):
-        notes.append(f"Skipped the last row, {body.iloc[-1].dropna().iloc[0]!r}, as a footer.")
-        body = body.iloc[:-1]
     names = [*(found.names or []), *[""] * found.width][: found.width]
     kept = [position for position, used in enumerate(present.any()) if used or names[position]]
-    if found.names is None and kept:  # gaps keep their places, as columns go by position
-        kept = list(range(found.width if found.width <= len(known) else kept[-1] + 1))
-    labels = [names[position] or f"Unnamed: {position}" for position in kept]
-    body = body.iloc[:, kept].reset_index(drop=True).infer_objects()
-    return Table(body.set_axis(labels if found.names else range(len(kept)), axis=1), notes, decimal)
+    labels = pd.Index([names[position] or f"Unnamed: {position}" for position in kept])
+    if found.names is None:  # empty columns keep their places, as columns go by position
+        notes.append("Found no header, so the columns are named 0, 1, ... (data.header).")
+        width = found.width if found.width <= len(hints.names) else max(kept, default=0) + 1
+        kept, labels = list(range(width)), pd.RangeIndex(width, name=UNNAMED)
+    filled = present.any(axis=1)
+    body = (body if hints.is_row or filled.all() else body[filled]).iloc[:, kept]
+    body = body.set_axis(labels, axis=1).reset_index(drop=True)
+    while len(body) > 1 and _is_footer(body) and not (hints.is_row and hints.is_row(body.tail(1))):
+        notes.append(f"Skipped the last row, {body.iloc[-1].dropna().iloc[0]!r}, as a footer.")
+        body = body.loc[: body.iloc[:-1].last_valid_index() or 0]
+    alike = body[body.iloc[:, 0] == labels[0]] if found.names else body.iloc[:0]
+    if len(again := alike.index[(alike == list(labels)).all(axis=1)]) and len(labels) > 1:
+        raise InputError(f"data row {again[0] + 1} repeats the header. Remove it.")
+    return Table(body.infer_objects(), notes, decimal, found.units)
 
 
 def _is_footer(body: pd.DataFrame) -> bool:
-    last = body.iloc[-1].dropna()
-    if last.empty or not _FOOTER.fullmatch(cells.plain(str(last.iloc[0]))):
+    """Whether the last row holds one word, such as Total, that its column has nowhere else."""
+    last = body.iloc[-1].reset_index(drop=True).dropna()
+    if last.empty or not FOOTER.fullmatch(cells.plain(str(last.iloc[0]))):
         return False
     words = sum(not cells.readings(cells.plain(str(cell)))[0] for cell in last)
-    column = body[last.index[0]]
-    alone = len(last) == 1 or words == 1
-    return alone and bool((column == last.iloc[0]).sum() == 1)
+    return (words == 1 or len(last) == 1) and bool((body.iloc[:, last.index[0]] == last.iloc[0]).sum() == 1)

@@ -1,26 +1,29 @@
-"""Cells as people type them, read as numbers, dates or categories."""
-
-from __future__ import annotations
+"""Cells as people type them, read as numbers or categories."""
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 
+from pipeline.data.schema import Column
 from pipeline.errors import InputError
 from pipeline.split import Array
 
+COMMON_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A"]
 MISSING = frozenset(
     {"", "?", "na", "n/a", "n.a", "nan", "-nan", "nat", "null", "<na>", "\\n", "#n/a", "#na"}
     | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
-NO_NUMBER = frozenset({"-", "--", "–", "—", "none", "missing", "unknown"})  # but fine categories
-TRUTH = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
-GLANCE = 2000  # texts that decide how a column is read
+NO_NUMBER = frozenset({"-", "--", "–", "—", "none", "missing", "unknown"})  # valid as categories
+TRUTH = {word: float(word[0] in "ty1") for word in "true t yes y 1 false f no n 0".split()}  # noqa: SIM905
+SAMPLE = 2000  # distinct texts that decide how a column is read
 LARGEST = 1e150  # its square is finite
+CURRENCIES = "$€£¥₹"
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 _NUMBER = re.compile(
@@ -28,17 +31,17 @@ _NUMBER = re.compile(
     r"(?P<after>[)\-]?) ?(?P<unit>(?:[$€£¥₹%°]|[^\W\d_])(?:[%°/]|[^\W\d_]){0,7}(?:(?<=m)[23])?)?"
     r"(?P<end>\)?)"
 )
-_CLOCK = re.compile(r"(\d{1,2}):([0-5]\d)(?::([0-5]\d))?")
+_CLOCK = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_DOTTED_CLOCK = re.compile(r"()([012]?\d)\.([0-5]\d)\.([0-5]\d)")
 _SPELLINGS = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}([,' ]\d{2,3})*[,' ]\d{3})(\.\d+)?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?"),
 }
-_TWO_WAYS = r"^([\s(+\-−$€£¥₹]*[1-9]\d{0,2})%s(\d{3})(\D*)$"  # 1,234 or 1.234
 
 
 def spelling(cell: object) -> str:
-    """A cell as text. A float gets an exponent, so that no decimal mark can be in doubt."""
-    return f"{cell:.17e}" if isinstance(cell, float) else str(cell)
+    """A cell as text. A float gets an exponent, so that its decimal mark is unambiguous."""
+    return f"{cell:.17e}" if isinstance(cell, float | Decimal) else str(cell)
 
 
 def plain(text: str) -> str:
@@ -48,32 +51,58 @@ def plain(text: str) -> str:
 
 
 def category(text: str) -> str:
-    """The one spelling of a plain text, so that 1, 01 and 1.0 are one category."""
-    if text.isdecimal():
+    """The plain text, with numbers normalised so that 1, 01 and 1.0 are one category."""
+    if (text := plain(text)).isdecimal():
         return text.lstrip("0") or "0"
     return f"{float(text) + 0.0:.15g}" if _PLAIN.fullmatch(text) else text
 
 
-def distinct(series: pd.Series, missing: Sequence[str] = ()) -> tuple[Array, list[str]]:
-    """Each row's index into the distinct plain texts, or −1 where it is missing, and the texts."""
+def distinct(
+    series: pd.Series, missing: Sequence[str] = (), literal: Iterable[str] | None = None
+) -> tuple[Array, list[str]]:
+    """Each row's index into the distinct plain texts, or −1 where it is missing, and the texts.
+
+    Given `literal`, the texts are categories, and those in `literal` stay as they are spelt.
+    """
     if series.dtype == object:
         series = series.map(spelling, na_action="ignore")
     codes, found = pd.factorize(series)
-    texts = [plain(spelling(cell)) for cell in found.tolist()]
-    if marks := {category(plain(mark)) for mark in missing}:
-        texts = ["" if category(text) in marks else text for text in texts]
-    return _merged(codes, [None if text in MISSING else text for text in texts])
+    marks, kept = set(map(category, missing)), set(literal or ())
+
+    def key(text: str) -> str | None:
+        if marks and category(text) in marks:
+            return None
+        if text.strip() in kept:
+            return text.strip()
+        text = plain(text) if literal is None else category(text)
+        return None if text in MISSING else text
+
+    merged, texts = pd.factorize(np.array([*map(key, map(spelling, found.tolist())), None], object))
+    return merged[codes], list(texts)
 
 
-def categories(series: pd.Series, missing: Sequence[str] = ()) -> tuple[Array, list[str]]:
-    """As `distinct`, with equal numbers merged."""
-    codes, texts = distinct(series, missing)
-    return _merged(codes, [category(text) for text in texts])
+def literals(series: pd.Series) -> tuple[str, ...]:
+    """The spellings that are categories of their own, which `category` would merge.
 
+    They are numerals such as 1.1 and 1.10, short codes such as AA and Aa when both are common,
+    and declared pandas categories. Other differences of letter case are typing errors.
+    """
+    groups: dict[str, Counter[str]] = defaultdict(Counter)
+    for cell, count in series.value_counts().items():
+        groups[category(str(cell))][str(cell).strip()] += count
+    merged = {key: group for key, group in groups.items() if len(group) > 1 or key in MISSING}
 
-def _merged(codes: Array, texts: Sequence[str | None]) -> tuple[Array, list[str]]:
-    merged, kept = pd.factorize(np.array([*texts, None], dtype=object))
-    return merged[codes], list(kept)
+    def differ(key: str, group: Counter[str]) -> bool:
+        if _PLAIN.fullmatch(key):
+            return len({re.sub(r"\.0*$", "", text) for text in group}) > 1
+        short = re.fullmatch(r".{1,2}|((.)\2)+", key) and not groups.keys() <= TRUTH.keys()
+        return bool(short) and key not in MISSING and max(group.values()) <= 0.8 * group.total()
+
+    if series.dtype == "category":
+        return tuple(sorted(text for group in merged.values() for text in group if text))
+    if not any(differ(*item) for item in merged.items()):
+        return ()
+    return tuple(sorted(text for key in merged.keys() - MISSING for text in merged[key]))
 
 
 def per_row(values: Sequence[float] | Array, codes: Array) -> Array:
@@ -85,9 +114,9 @@ def readings(text: str) -> tuple[dict[str, float], str]:
     """A plain text's value under each decimal mark that fits it, and the unit beside it."""
     if text.lstrip("+-") in ("inf", "infinity", "∞"):
         return dict.fromkeys(".,", np.inf), ""
-    if clock := _CLOCK.fullmatch(text):
-        hours = sum(int(part or 0) / 60**place for place, part in enumerate(clock.groups()))
-        return dict.fromkeys(".,", hours), ""
+    if clock := _CLOCK.fullmatch(text) or _DOTTED_CLOCK.fullmatch(text):
+        days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
+        return dict.fromkeys(".,", 24 * days + hours + minutes / 60 + seconds / 3600), ""
     if not (match := _NUMBER.fullmatch(text)):
         return {}, ""
     before, digits, power, after, unit, end = match.groups("")
@@ -105,6 +134,11 @@ def decimal_marks(texts: Iterable[str]) -> set[str]:
     return {mark for text in texts if len(values := readings(text)[0]) == 1 for mark in values}
 
 
+def usual_unit(texts: Iterable[str]) -> str:
+    units = Counter(unit for values, unit in map(readings, texts) if values)
+    return max(units, key=units.__getitem__, default="")
+
+
 def refuse_two_readings(text: str, place: str) -> None:
     values = readings(text)[0]
     if len(set(values.values())) > 1:
@@ -114,89 +148,73 @@ def refuse_two_readings(text: str, place: str) -> None:
         )
 
 
-def settled(frame: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
-    """`frame` with cells such as 1,234 respelt, so that they have only one reading.
-
-    A column that itself proves the other mark is left as it is.
-    """
-    if decimal is None:
-        return frame
-    thousands = "," if decimal == "." else r"\."
-    rules = {_TWO_WAYS % thousands: r"\1\2\3", _TWO_WAYS % re.escape(decimal): r"\1.\g<2>0\3"}
-    frame = frame.copy(deep=False)
-    for position, dtype in enumerate(frame.dtypes):
-        if pd.api.types.is_string_dtype(dtype):
-            cells = frame.iloc[:, position]
-            typed = cells.astype("str")
-            glance = (plain(spelling(cell)) for cell in cells.dropna().head(GLANCE))
-            if typed.str.contains(r"\d[.,]\d{3}").any() and decimal_marks(glance) <= {decimal}:
-                frame.isetitem(position, cells.replace(rules, regex=True).array)
-    return frame
+def typed(series: pd.Series, decimal: str | None = None) -> pd.Series | None:
+    """The column in a numeric dtype, unless its cells must be read one at a time."""
+    if series.dtype.kind == "m":
+        return series / pd.Timedelta(hours=1)
+    if series.dtype == "str" and not (decimal == "," and series.str.contains(r"\.").any()):
+        with suppress(ValueError):
+            series = series.mask(series.isin(COMMON_MISSING)).astype("float64[pyarrow]")
+            return series.astype(np.float64)
+    return series if series.dtype.kind in "biuf" else None
 
 
-def parse_numbers(texts: Sequence[str], name: object = None) -> Array:
-    """Each plain text's value, or NaN. A column has one unit: 3 kg among grams is not read."""
-    read = [readings(text) for text in texts]
-    units = Counter(unit for values, unit in read if values)
-    usual = max(units, key=units.__getitem__, default="")
-    proven = {mark for values, _ in read if len(values) == 1 for mark in values}
-    mark = "," if proven == {","} else "."
-    numbers = np.full(len(texts), np.nan)
-    for index, (values, unit) in enumerate(read):
-        if not values or (unit != usual and any(values.values())):
-            continue
-        if name and len(proven) != 1 and "," in texts[index]:
-            refuse_two_readings(texts[index], f"Column {name!r}")
-        numbers[index] = values.get(mark, next(iter(values.values())))
-    return numbers
-
-
-def is_typed_number(series: pd.Series) -> bool:
-    return series.dtype.kind in "biuf"
-
-
-def numbers(
-    series: pd.Series, missing: Sequence[str] = (), *, lenient: bool = False, truth: bool = False
-) -> Array:
-    """float64, NaN where missing. A cell that is no number is refused, or missing if `lenient`.
-
-    With `truth`, words such as yes and no are 1 and 0.
-    """
-    if is_typed_number(series):
-        values = series.to_numpy(np.float64, na_value=np.nan) + 0.0  # a copy, and −0 becomes 0
-        if missing:
-            marks = [float(mark) for mark in map(plain, missing) if _is_float(mark)]
-            values[np.isin(values, marks)] = np.nan
+def numbers(series: pd.Series, column: Column, missing: Sequence[str] = ()) -> Array:
+    """float64 in the column's unit, NaN where missing. Any other cell is refused."""
+    if (found := typed(series, column.decimal)) is not None:
+        values = found.to_numpy(np.float64, na_value=np.nan) + 0.0  # a copy, and −0 becomes 0
+        marks = [float(m) for m in map(plain, missing) if _PLAIN.fullmatch(m.replace("inf", "0"))]
+        values[np.isin(values, marks)] = np.nan
+        filled, values = ~np.isnan(values), _converted(values, "", column.unit or "", column)
     else:
         codes, texts = distinct(series, missing)
-        parsed = parse_numbers(texts, series.name)
-        for index in np.flatnonzero(np.isnan(parsed)):
-            if truth and texts[index] in TRUTH:
-                parsed[index] = TRUTH[texts[index]]
-            elif not lenient and texts[index] not in NO_NUMBER:
-                raise unreadable(series, codes == index, "a number like the others")
-        values = per_row(parsed, codes) + 0.0
+        values = per_row(_parse(texts, column), codes) + 0.0
+        filled = per_row([text not in NO_NUMBER for text in texts], codes) == 1
+    if not column.lenient and (stray := filled & np.isnan(values)).any():
+        unit = f"in {column.unit!r}" if column.unit else "without a unit"
+        expected = "a number like the others" if column.unit is None else f"a number {unit}"
+        raise unreadable(series, stray, expected)
     if (huge := np.abs(values) > LARGEST).any():
-        raise InputError(
-            f"{_place(series, huge)}, which is infinite or too large to use. Correct or empty the "
-            "cell, or list its value in data.missing."
-        )
+        raise unreadable(series, huge, f"a finite number below {LARGEST:g}")
     return values
 
 
-def unreadable(series: pd.Series, rows: Array, expected: str) -> InputError:
-    return InputError(
-        f"{_place(series, rows)}, which is not {expected}. Correct or empty the cell. A sweep can "
-        "also take the value in data.missing, or the column in data.categorical or data.drop."
+def _parse(texts: Sequence[str], column: Column) -> Array:
+    """Each plain text's value, or NaN."""
+    read = [readings(text) for text in texts]
+    proven = {mark for values, _ in read if len(values) == 1 for mark in values}
+    mark = proven.pop() if len(proven) == 1 else column.decimal
+    wanted = usual_unit(texts) if column.unit is None else column.unit
+    parsed = np.full(len(texts), np.nan)
+    for index, (text, (values, unit)) in enumerate(zip(texts, read, strict=True)):
+        if mark is None and "," in text:
+            refuse_two_readings(text, f"Column {column.name!r}")
+        if values:
+            value = values.get(mark or ".", next(iter(values.values())))
+            parsed[index] = value and _converted(np.array(value), unit, wanted, column)
+        elif column.kind == "boolean":
+            parsed[index] = TRUTH.get(text, np.nan)
+    return parsed
+
+
+def _converted(values: Array, unit: str, wanted: str, column: Column) -> Array:
+    """`values` in the `wanted` unit, or NaN. A spreadsheet stores 12% as 0.12, so those convert."""
+    top = max(map(abs, column.span), default=np.nan)
+    if (unit, wanted) == ("", "%"):
+        return np.where(np.abs(values) <= top / 50, 100 * values, np.nan)
+    if (unit, wanted) == ("%", "") and top <= 2:
+        return values / 100
+    return (
+        values if unit in ("", wanted) or (not wanted and unit in CURRENCIES) else values * np.nan
     )
 
 
-def _place(series: pd.Series, rows: Array) -> str:
+def unreadable(series: pd.Series, rows: Array, expected: str) -> InputError:
     first = int(rows.argmax())
     row = series.index[first]
-    number = row + 1 if isinstance(row, int | np.integer) else first + 1
-    return f"Column {series.name!r}, data row {number}, holds {str(series.iloc[first])[:60]!r}"
-
-
-def _is_float(text: str) -> bool:
-    return bool(_PLAIN.fullmatch(text)) or text.lstrip("+-") in ("inf", "infinity")
+    return InputError(
+        f"Column {series.name!r}, data row {(row if pd.api.types.is_integer(row) else first) + 1}, "
+        f"holds {str(series.iloc[first])[:60]!r}, which is not {expected}. Correct or empty the "
+        "cell. A sweep can also take the value in data.missing, or the column in "
+        "data.categorical or data.drop."
+    )

@@ -1,7 +1,5 @@
 """What kind of input a column is, and its values as that kind."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,20 +8,18 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data import cells, dates
-from pipeline.data.cells import GLANCE
+from pipeline.data.cells import NO_NUMBER, SAMPLE
 from pipeline.data.encoder import MIN_LEVEL_ROWS
-from pipeline.data.schema import Column, Kind, name_key
+from pipeline.data.schema import UNSEEN, Column, Kind, name_key
 from pipeline.split import Array
 
 MAX_LEVELS = 100
+MAX_RARE = 10  # a column with more rare levels is open: the model learns what a new level means
 ROW_NUMBER = "row number"
 
 _BOOLEANS = ({"true", "false", "yes", "no", "1", "0"}, {"t", "f"}, {"y", "n"})
-_ID_NAME = re.compile(r"unnamed:.*|indexlevel\d|.*id")
-_ID_WORD = re.compile(
-    r".*(paid|acid|bid|grid|fluid|liquid|solid|lipid|valid|humid|covid|oid|rapid|hybrid|mid)|aid|kid"
-)
-_SERIAL_NAME = re.compile(r"#|index|idx|row|obs|.*(no|nr|number|key|code)\.?")
+_ID_NAME = re.compile(r"(?i:unnamed:.*|__index_level_\d+__|(.*[\W_\d])?u{0,2}id)|.*[a-z]I[dD]")
+_SERIAL_NAME = re.compile(r"(?i:#|index|idx|row|obs|(.*[\W_])?(no|nr|key|code)\.?)|.*[a-z]N[or]")
 _AXIS_NAME = re.compile(r"[xtn]\d?|.*(time|year|month|week|day|hour|step|age|period|epoch|size)s?")
 
 
@@ -33,25 +29,30 @@ def column_values(series: pd.Series, column: Column, missing: Sequence[str]) -> 
         days = dates.days(series, column.day_first, missing)
         return np.column_stack([dates.part(days, name) for name in column.parts])
     if column.kind == "categorical":
-        codes, texts = cells.categories(series, missing)
-        known = {level: code for code, level in enumerate(column.levels)}
-        return cells.per_row([known.get(text, len(known)) for text in texts], codes)[:, None]
-    return _numbers(series, column, missing)[:, None]
+        known: dict[str, float] = dict.fromkeys(column.rare or (), len(column.levels))
+        known |= {level: code for code, level in enumerate(column.levels)}
+    elif column.rare is not None:
+        known = cells.TRUTH | dict.fromkeys(NO_NUMBER, np.nan)
+    else:
+        return cells.numbers(series, column, missing)[:, None]
+    codes, texts = cells.distinct(series, missing, column.literal)
+    other = len(column.levels) if column.rare is None else UNSEEN
+    return cells.per_row([known.get(text, other) for text in texts], codes)[:, None]
 
 
-def kind_of(series: pd.Series, missing: Sequence[str]) -> Kind:
+def kind_of(series: pd.Series, missing: Sequence[str] = ()) -> Kind:
     """The kind that nearly all cells have. A stray cell is reported when the column is read."""
-    if dates.is_typed_date(series):
-        return "date"
-    if cells.is_typed_number(series):
-        return "date" if dates.is_numbered_date(series) else "numeric"
+    if series.dtype.kind in "bM":
+        return "boolean" if series.dtype.kind == "b" else "date"
+    if (values := cells.typed(series)) is not None:
+        return "date" if dates.is_numbered_date(values) else "numeric"
     series = series.dropna()
-    codes, texts = cells.distinct(series.iloc[:: len(series) // (10 * GLANCE) + 1], missing)
-    counts = np.bincount(codes[codes >= 0], minlength=len(texts))[:GLANCE]
-    texts = texts[:GLANCE]
-    counts = counts[[text not in cells.NO_NUMBER for text in texts]]
-    worded = [text for text in texts if text not in cells.NO_NUMBER]
-    if any({cells.category(text) for text in texts} <= words for words in _BOOLEANS):
+    codes, texts = cells.distinct(series.iloc[:: len(series) // (10 * SAMPLE) + 1], missing)
+    counts = np.bincount(codes[codes >= 0], minlength=len(texts))[:SAMPLE]
+    texts = texts[:SAMPLE]
+    counts = counts[[text not in NO_NUMBER for text in texts]]
+    worded = [text for text in texts if text not in NO_NUMBER]
+    if any(set(map(cells.category, texts)) <= words for words in _BOOLEANS):
         return "boolean"
 
     def prevails(fits: Array) -> bool:
@@ -61,79 +62,97 @@ def kind_of(series: pd.Series, missing: Sequence[str]) -> Kind:
 
     if prevails(np.array([dates.looks_like_date(text) for text in worded], bool)):
         return "date"
-    return "numeric" if prevails(~np.isnan(cells.parse_numbers(worded))) else "categorical"
+    usual, read = cells.usual_unit(worded), map(cells.readings, worded)
+    fits = [bool(found) and (unit == usual or not any(found.values())) for found, unit in read]
+    return "numeric" if prevails(np.array(fits, bool)) else "categorical"
 
 
 def infer(
-    series: pd.Series, forced: Kind | None, missing: Sequence[str], day_first: bool | None
+    series: pd.Series, forced: Kind | None, missing: Sequence[str], column: Column
 ) -> Column | str:
-    """How to read a column, or the reason to leave it out. Its index counts the file's rows."""
-    kind = forced or kind_of(series, missing)
-    if (
-        kind == "numeric"
-        and not cells.is_typed_number(series)
-        and kind_of(series, missing) == "boolean"
-    ):
-        kind = "boolean"
-    column = Column(str(series.name), kind, lenient=forced == "numeric" or kind == "boolean")
+    """How to read a column, or the reason to leave it out.
+
+    `column` holds the name and the user's notation. The index of `series` counts the file's rows.
+    """
+    kind, day_first = kind_of(series, missing), column.day_first
+    kind = kind if (forced, kind) == ("numeric", "boolean") else forced or kind
+    column = replace(column, kind=kind, day_first=None, lenient=forced == "numeric")
     if kind == "categorical":
         return _categorical(series, column, missing, forced is not None)
     if kind == "date":
-        if not dates.is_typed_date(series) and not dates.is_iso(series):
+        if not dates.is_iso(series):
             day_first = dates.day_order(cells.distinct(series, missing)[1], series.name, day_first)
         values = dates.days(series, day_first, missing)
         parts = () if np.isnan(values).all() else dates.useful_parts(values)
         return _useless(values) or replace(column, parts=parts, day_first=day_first)
-    values = _numbers(series, column, missing)
-    if (reason := _useless(values)) or forced:
-        return reason or column
-    present = values[~np.isnan(values)]
-    if ((present == 0) | (present == 1)).all():
-        return replace(column, kind="boolean")
-    if (present == np.round(present)).all():
-        key = name_key(column.name)
-        if is_named_id(column.name):
-            # A shop's number, which repeats, is a category.
-            found = _categorical(series, replace(column, kind="categorical"), missing, False)
-            return "identifier" if isinstance(found, str) else found
-        counts_rows = np.isin(values - series.index.to_numpy(), (0, 1)).mean() > 0.9
-        if counts_rows and not _AXIS_NAME.fullmatch(key):
-            return ROW_NUMBER
-        if _SERIAL_NAME.fullmatch(key) and len(pd.unique(present)) > 0.95 * len(present):
-            return "identifier"
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return _categorical(series, replace(column, kind="categorical"), missing, False)
-    return column
+    if kind == "boolean":
+        column = replace(column, rare=())
+        return _useless(column_values(series, column, missing)) or column
+    texts = [] if cells.typed(series) is not None else cells.distinct(series, missing)[1]
+    marks = cells.decimal_marks(texts[:SAMPLE])
+    decimal = marks.pop() if len(marks) == 1 else column.decimal
+    column = replace(column, unit=cells.usual_unit(texts[:SAMPLE]), decimal=decimal)
+    values = cells.numbers(series, column, missing)
+    if reason := _useless(values):
+        return reason
+    column = replace(column, span=(float(np.nanmin(values)), float(np.nanmax(values))))
+    return column if forced else _refined(series, values, column, missing)
 
 
 def is_named_id(name: str) -> bool:
-    key, apart = name_key(name), re.search(r"[\W_](?i:id)$|[a-z]I[dD]$", name)
-    return bool(apart or (_ID_NAME.fullmatch(key) and not _ID_WORD.fullmatch(key)))
+    return bool(_ID_NAME.fullmatch(name))
 
 
-def _numbers(series: pd.Series, column: Column, missing: Sequence[str]) -> Array:
-    return cells.numbers(series, missing, lenient=column.lenient, truth=column.kind == "boolean")
+def is_code(series: pd.Series) -> bool:
+    """Whether whole numbers are padded with zeros, or have more digits than a float holds."""
+    if series.dtype.kind in "iu":
+        return bool(series.abs().max() > 2**53)
+    return series.dtype.kind in "OU" and bool(series.astype("str").str.match(r"0\d+$|\d{17}").any())
+
+
+def _refined(
+    series: pd.Series, values: Array, column: Column, missing: Sequence[str]
+) -> Column | str:
+    """A column of numbers may also be a flag, a category or an identifier."""
+    present, name = values[~np.isnan(values)], column.name
+    if ((present == 0) | (present == 1)).all():
+        return replace(column, kind="boolean")
+    whole = bool((present == np.round(present)).all())
+    if series.dtype == "category" or (whole and (is_named_id(name) or is_code(series))):
+        found = _categorical(series, Column(name, "categorical"), missing, False)
+        if isinstance(found, Column):  # such as a shop's number, which repeats
+            return found
+        if is_named_id(name):
+            return "identifier"
+    counts_rows = whole and np.isin(values - series.index.to_numpy(), (0, 1)).mean() > 0.9
+    if counts_rows and not _AXIS_NAME.fullmatch(name_key(name)):
+        return ROW_NUMBER
+    if whole and _SERIAL_NAME.fullmatch(name) and len(pd.unique(present)) > 0.95 * len(present):
+        return "identifier"
+    return column
 
 
 def _useless(values: Array) -> str | None:
     if np.isnan(values).all():
         return "empty"
-    return "constant" if values.min() == values.max() else None  # with gaps, presence may tell
+    return "constant" if values.min() == values.max() else None  # gaps alone may be informative
 
 
 def _categorical(
     series: pd.Series, column: Column, missing: Sequence[str], forced: bool
 ) -> Column | str:
-    if not forced and series.dtype != object and series.nunique() > max(0.9 * len(series), GLANCE):
+    if not forced and series.dtype != object and series.nunique() > max(0.9 * len(series), SAMPLE):
         return "identifier or free text"  # known without tidying a million texts
-    codes, texts = cells.categories(series, missing)
+    literal = cells.literals(series)
+    codes, texts = cells.distinct(series, missing, literal)
     if reason := _useless(np.where(codes < 0, np.nan, codes)):
         return reason
     counts = np.bincount(codes[codes >= 0])
-    # A column of one-hot features costs memory by the row, so long tables get fewer.
+    # Each level costs a number in every row, so long tables get fewer.
     cap = int(np.clip(2e7 / len(series), 16, MAX_LEVELS))
     commonest = sorted(range(len(texts)), key=lambda code: (-counts[code], texts[code]))[:cap]
     levels = sorted(texts[code] for code in commonest if counts[code] >= MIN_LEVEL_ROWS)
     if not forced and (not levels or len(texts) > max(0.5 * counts.sum(), 5)):
         return "identifier or free text"
-    return replace(column, levels=tuple(levels))
+    rare = tuple(sorted({*texts} - {*levels})) if len(texts) - len(levels) <= MAX_RARE else None
+    return replace(column, levels=tuple(levels), rare=rare, literal=literal)

@@ -1,8 +1,7 @@
 """Rows that are copies of one another, and so must not sit on both sides of a split."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from pipeline.split import Array
 
 COARSE = 32  # a column with at most this many values repeats them by its nature
 CHANCE = 0.05  # equal rows are copies if fewer than this many are expected by chance
+BLOCK = 0.02  # a set of equal rows with this share of the table may be a common case, not copies
 
 
 def equal_rows(columns: Iterable[Array]) -> Array:
@@ -25,30 +25,41 @@ def equal_rows(columns: Iterable[Array]) -> Array:
 def copy_units(columns: Callable[[], Iterable[tuple[Array, bool]]]) -> Array:
     """Each row's unit, shared by rows with equal inputs unless chance explains them.
 
-    `columns` yields each input's values and whether they are categories. Where a few coarse
-    columns make rows repeat, new rows will repeat them too; keeping those apart would score the
-    model only on combinations that it has never seen. The targets play no part.
+    `columns` yields each input's values and whether they are categories. Rows repeat by nature
+    where the columns are few and coarse, or where one set is far larger than the others. New rows
+    will repeat those too, so they are split freely. The targets play no part.
     """
-    cell = equal_rows(values for values, _ in columns())
+    # A row counter makes copies look distinct, so it is ignored if two other columns remain.
+    keep = [categorical or not _is_counter(values) for values, categorical in columns()]
+    keep = keep if sum(keep) > 1 else [True] * len(keep)
+    cell = equal_rows(values for values, _ in compress(columns(), keep))
     rows, cells = len(cell), int(cell.max()) + 1
     if cells == rows:
         return cell
     size = np.bincount(cell)[cell]
     repeated = np.flatnonzero(size > 1)
     expected, coarse = np.full(len(repeated), float(rows)), True
-    for values, categorical in columns():
+    for values, categorical in compress(columns(), keep):
         codes = pd.factorize(values, use_na_sentinel=False)[0]
         counts = np.bincount(codes)
         sharing = counts[codes[repeated]]
         if not categorical and len(counts) > COARSE:
-            # A fine value is common only if rows other than these have it too.
+            # In a column of many values, only other rows are evidence that a value is common.
             sharing, coarse = sharing - size[repeated], False
         expected *= sharing / rows
     if coarse and 10 * cells <= rows:
         return np.arange(rows)
-    natural = repeated[expected > CHANCE]
+    block = size[repeated] > max(BLOCK * rows, 10 * np.median(np.bincount(cell)))
+    natural = repeated[(expected > CHANCE) | block]
     cell[natural] = cells + natural
     return pd.factorize(cell)[0]
+
+
+def _is_counter(values: Array) -> bool:
+    """Whether the values are evenly spaced, from any start and in any order."""
+    steps = np.diff(np.sort(values))
+    step = np.median(steps) if len(steps) else 0
+    return bool(step > 0 and np.isclose(steps, step, atol=0).mean() > 0.9)
 
 
 def joined(first: Array, second: Array) -> Array:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +14,7 @@ import numpy as np
 from pipeline.data import splits, synthetic
 from pipeline.data.encoder import Encoder
 from pipeline.data.sample import Sample, fingerprint
-from pipeline.data.schema import Schema
+from pipeline.data.schema import UNSEEN, Schema
 from pipeline.errors import InputError
 from pipeline.settings.data import BundledData, DataSettings, TableData, Validation
 from pipeline.split import Array, Fold, Rows, Scaling, Split
@@ -30,9 +32,9 @@ class Dataset(Sample):
     """A sample and the way it is validated."""
 
     validation: str  # kfold, holdout or loo
-    settings: Validation
+    settings: Validation  # with `time` resolved
     seed: int
-    ordered: bool = False  # whether features keep the order of the table's columns
+    table_order: bool = False  # whether features keep the order of the table's columns
 
     @property
     def rows(self) -> int:
@@ -42,25 +44,47 @@ class Dataset(Sample):
     def synthetic(self) -> bool:
         return self.truth is not None
 
+    @property
+    def one_scale(self) -> bool:
+        """Whether the inputs are like pixels: many numbers, most with the same least and greatest."""
+        spans = Counter(column.span for column in self.schema.columns if column.kind == "numeric")
+        return 2 * max(spans.values(), default=0) > len(self.schema.columns) >= 16
+
     def in_table_order(self) -> Dataset:
         """For a model that may read its inputs as a sequence or an image."""
         places = [name in self.constant for name in self.schema.names if name != self.schema.target]
         digest = fingerprint([self.fingerprint, repr(places), np.nan_to_num(self.x[:64])])
-        return replace(self, ordered=True, fingerprint=digest)
+        notes = [note for note in self.notes if not note.startswith("Left out as constant")]
+        return replace(self, table_order=True, fingerprint=digest, notes=notes)
 
     def split(
-        self, scaling: Scaling, dtype: str, *, folds: bool = True, whole: bool = False
+        self,
+        scaling: Scaling,
+        dtype: str,
+        *,
+        folds: bool = True,
+        whole: bool = False,
+        memory: float = np.inf,
     ) -> tuple[Split, list[Encoder]]:
-        """The encoded folds, and their encoders followed by that of `whole` if it is asked for."""
+        """The encoded folds, and their encoders followed by that of `whole` if it is asked for.
+
+        They may take half of `memory`, the free bytes, since training copies them.
+        """
         if scaling == "range" and self.synthetic:
             scaling = "none"
         masks = self.partitions() if folds else []
         scored = np.logical_or.reduce([val for _, val in masks]) if masks else None
         block, blocks = self.units.blocks(scored)
         layout = Encoder.unfitted(self.schema, self.x)
-        if self.ordered:
+        if self.table_order:
             layout = layout.in_table_order(self.schema, self.constant)
-        self._check_size(len(masks) + whole, len(layout.layout))
+        shape = len(masks) + whole, self.rows + len(self.test_y), len(layout.layout)
+        limit = min(MAX_ENCODED_CELLS, memory / 2 / np.dtype(dtype).itemsize)
+        if np.prod(shape) > limit:
+            raise InputError(
+                f"{shape[0]} folds of {shape[1]:,} rows by {shape[2]:,} features pass the limit of "
+                f"{limit:,.0f} numbers in memory. Use validation=holdout, or fewer rows or columns."
+            )
 
         def encode(train: Array, val: Array) -> tuple[Fold, Encoder]:
             encoder = layout.fitted(self.x, train, scaling)
@@ -92,14 +116,6 @@ class Dataset(Sample):
             return [(~self.own_val, self.own_val)]
         return splits.partitions(self.units, self.validation, self.settings, self.seed)
 
-    def _check_size(self, copies: int, features: int) -> None:
-        rows = self.rows + len(self.test_y)
-        if copies * rows * features > MAX_ENCODED_CELLS:
-            raise InputError(
-                f"{copies} folds of {rows:,} rows by {features:,} features pass the limit of "
-                f"{MAX_ENCODED_CELLS:,} numbers. Use validation=holdout, or fewer rows or columns."
-            )
-
 
 def load(
     data: DataSettings,
@@ -112,21 +128,37 @@ def load(
         from pipeline.data import table  # pandas takes half a second to import
 
         sample = table.sample(data, validation, seed, frames)
-    elif validation.group is not None or validation.time is not None:
+    elif validation.group is not None or validation.time not in (None, "auto"):
         raise InputError(
             f"validation.group and validation.time name a table's columns, and data={data.kind} "
             "is drawn at random. Leave them out, or use data=table."
         )
     else:
         sample = synthetic.draw(data, seed)
+    validation = replace(validation, time=sample.time)
     kind = splits.resolve(validation, len(sample.y), sample.own_val is not None)
     splits.check_enough(sample.units, kind, validation)
     return Dataset(**vars(sample), validation=kind, settings=validation, seed=seed)
 
 
 def read_rows(path: Path, schema: Schema) -> pd.DataFrame:
-    """The rows of a file to predict for, ready for `schema.matrix`."""
-    from pipeline.data.files import Hints, read_table
+    """Every row of a file to predict for."""
+    from pipeline.data.cells import category
+    from pipeline.data.files import read_table
+    from pipeline.data.layout import Hints
 
-    hints = Hints(schema.names, schema.decimal, schema.encoding, schema.separator)
-    return read_table(path, TableData(), hints).frame
+    def is_row(last: pd.DataFrame) -> bool:
+        """A row with a word such as "average" is data if it holds values that the model knows."""
+        word = category(str(last.iloc[0].dropna().iloc[0]))
+        with suppress(InputError):
+            values = schema.matrix(last)
+            return bool((~np.isnan(values) & (values != UNSEEN)).any())
+        return any(word in column.levels for column in schema.columns)
+
+    labels = [column.name for column in schema.columns if column.kind == "categorical"]
+    written = schema.decimal, schema.encoding, schema.separator
+    table = read_table(
+        path, TableData(), Hints(schema.names, *written, labels, schema.units, is_row)
+    )
+    table.frame.attrs = {"decimal": table.decimal, "notes": table.notes}
+    return table.frame

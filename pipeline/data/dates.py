@@ -1,14 +1,12 @@
 """Dates as people type them, and the numbers that a date becomes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from pipeline.data.cells import NO_NUMBER, categories, per_row, unreadable
+from pipeline.data.cells import NO_NUMBER, distinct, per_row, unreadable
 from pipeline.errors import InputError
 from pipeline.split import Array
 
@@ -17,7 +15,7 @@ SERIALS = (30_000, 55_000)  # a spreadsheet's numbers for the years 1982 to 2050
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _YEAR_LAST = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})((?:,? .*)?)")
-_YEAR_FIRST = re.compile(r"[12]\d{3}(([/.-])\d{1,2}\2\d{1,2}([t ].*)?|-(0[1-9]|1[0-2]))")
+_YEAR_FIRST = re.compile(r"(?:[12]\d{3}|9999|0001)(([/.-])\d\d?\2\d\d?([t ].*)?|-(0[1-9]|1[0-2]))")
 _NAMED = re.compile(
     rf"([a-z]+, )?(\d{{1,2}}[ -]{_MONTH}[ ,-]+\d\d"
     rf"|{_MONTH} \d{{1,2}}\w*,? \d{{4}}|{_MONTH}[ -]\d{{4}}).*"
@@ -26,16 +24,16 @@ _DIGITS = re.compile(r"[12]\d{3}(\d{4})?")  # 2024 or 20240131, in a column know
 
 
 def looks_like_date(text: str) -> bool:
-    return any(form.fullmatch(text) for form in (_YEAR_FIRST, _YEAR_LAST, _NAMED))
-
-
-def is_typed_date(series: pd.Series) -> bool:
-    return series.dtype.kind == "M"
+    if match := _YEAR_LAST.fullmatch(text):  # 14.00.00 is a time of day
+        low, high = sorted((int(match[1]), int(match[3])))
+        return match[2] != "." or (0 < low <= 12 and high <= 31)
+    return bool(_YEAR_FIRST.fullmatch(text) or _NAMED.fullmatch(text))
 
 
 def is_iso(series: pd.Series) -> bool:
-    """Whether all cells start as 2024-01-31 does. Those are read without a look at each."""
-    return series.dtype == "str" and bool(series.dropna().str.match(r"\d{4}-\d\d-\d\d").all())
+    """Whether the column is typed, or spelt as 2024-01-31 is, and so can be read in one call."""
+    spelt = series.dtype == "str" and series.dropna().str.match(r"\d{4}-\d\d-\d\d").all()
+    return series.dtype.kind == "M" or bool(spelt)
 
 
 def is_numbered_date(series: pd.Series) -> bool:
@@ -48,35 +46,33 @@ def is_numbered_date(series: pd.Series) -> bool:
 
 
 def day_order(texts: Sequence[str], name: object, known: bool | None) -> bool | None:
-    """Whether the day comes first: as the dates prove, or else as `known`. None if it is moot."""
+    """Whether the day comes first: as `known`, or as the dates prove. None if it is moot."""
     matches = [match for text in texts if (match := _YEAR_LAST.fullmatch(text))]
     proven = {int(m[1]) > 12 for m in matches if (int(m[1]) > 12) != (int(m[3]) > 12)}
-    if len(proven) == 1:
-        return proven.pop()
-    if proven:
-        raise InputError(
-            f"Column {name!r} has dates with the day first and dates with the month first. "
-            "Write them all as YYYY-MM-DD."
-        )
     doubtful = [m for m in matches if int(m[1]) != int(m[3])]
-    if all(m[2] == "." for m in doubtful):
-        return True if doubtful else known  # nobody writes the month first with dots
-    if known is None:
+    dotted = all(m[2] == "." for m in doubtful)  # nobody writes the month first with dots
+    if known is not None and not dotted and any(max(int(m[1]), int(m[3])) <= 12 for m in doubtful):
+        proven.add(known)  # or one mistyped date would change how the others are read
+    if len(proven) > 1:
         raise InputError(
-            f"Column {name!r} holds {doubtful[0][0]!r}, and no date shows whether the day or the "
-            "month comes first. Write the dates as YYYY-MM-DD, or sweep with data.day_first=true "
-            "or false."
+            f"Column {name!r} has dates with the day first and dates with the month first, or "
+            "differs in that from its training rows or data.day_first. Write them as YYYY-MM-DD."
         )
-    return known
+    if proven or dotted:
+        return proven.pop() if proven else bool(doubtful) or known
+    raise InputError(
+        f"Column {name!r} holds {doubtful[0][0]!r}, and no date shows whether the day or the month "
+        "comes first. Write the dates as YYYY-MM-DD, or sweep with data.day_first=true or false."
+    )
 
 
 def days(series: pd.Series, day_first: bool | None, missing: Sequence[str] = ()) -> Array:
     """Days since 1970 in UTC, NaN where missing. A time without a zone is taken as it stands."""
-    if not missing and (is_typed_date(series) or is_iso(series)):
+    if not missing and is_iso(series):
         moments = pd.to_datetime(series, format="ISO8601", utc=True, errors="coerce")
         if moments.count() == series.count():
             return _since_1970(pd.DatetimeIndex(moments))
-    codes, texts = categories(series, missing)
+    codes, texts = distinct(series, missing, ())
     day_first = day_order(texts, series.name, day_first)
     spelt = np.array([_year_first(text, day_first) for text in texts], dtype=object)
     values = _since_1970(pd.to_datetime(spelt, format="mixed", utc=True, errors="coerce"))
@@ -84,6 +80,12 @@ def days(series: pd.Series, day_first: bool | None, missing: Sequence[str] = ())
         if texts[index] not in NO_NUMBER:
             raise unreadable(series, codes == index, "a date such as 2024-01-31")
     return per_row(values, codes)
+
+
+def in_order(moments: Array) -> bool:
+    """Whether at least 95% of the steps from row to row go the same way in time."""
+    steps = np.sign(np.diff(moments[~np.isnan(moments)]))
+    return bool(abs(steps.sum()) >= 0.9 * np.abs(steps).sum() > 0)
 
 
 def useful_parts(values: Array) -> tuple[str, ...]:
@@ -99,7 +101,7 @@ def part(values: Array, name: str) -> Array:
         return values
     cycle, wave = name.split()
     angle = 2 * np.pi * (values % PERIODS[cycle]) / PERIODS[cycle]
-    # Rounded, so that a wave sampled at its zeros is constant and not noise to be scaled up.
+    # Rounded, so that every processor agrees, and a sine sampled at its zeros is constant.
     return np.round(np.sin(angle) if wave == "sin" else np.cos(angle), 6)
 
 

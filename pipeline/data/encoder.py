@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data.schema import Schema
+from pipeline.data.schema import UNSEEN, Schema
 from pipeline.split import Array, Scaling
 
 MIN_LEVEL_ROWS = 2  # a category with fewer training rows counts as "other"
@@ -25,6 +25,8 @@ class Feature:
     missing 1 where the cell is missing
     level   1 where the cell is one of `codes`
     other   1 where the cell is present and none of `codes`
+
+    An unseen level is neutral: each indicator of its column takes its training mean, `share`.
     """
 
     name: str
@@ -32,6 +34,7 @@ class Feature:
     reads: str
     codes: tuple[int, ...] = ()
     fill: float = 0.0
+    share: float | None = None
     centre: float = 0.0
     gain: float = 1.0  # 0 where the training rows give the feature no use
     clip: bool = False  # z / √(1 + (z/3)²)
@@ -40,11 +43,14 @@ class Feature:
         missing = np.isnan(cells)
         if self.reads == "missing":
             return missing
-        if self.reads == "level":
-            return cells == self.codes[0]
-        if self.reads == "other":
-            return ~(missing | np.isin(cells, self.codes))
-        return np.where(missing, self.fill, cells)
+        values = cells
+        if self.reads != "number" and self.reads != "flag":
+            values = (
+                cells == self.codes[0] if self.reads == "level" else ~np.isin(cells, self.codes)
+            )
+        if self.share is not None:
+            values = np.where(cells == UNSEEN, self.share, values)
+        return np.where(missing, self.fill, values)
 
     def encode(self, cells: Array) -> Array:
         z = (self.value(cells) - self.centre) * self.gain
@@ -57,7 +63,8 @@ class Feature:
         """This feature with the statistics of the training rows' `cells`."""
         if not self.gain:
             return self
-        feature, present = self, cells[~np.isnan(cells)]
+        feature, gaps = self, np.isnan(cells)
+        present = cells[~gaps if self.reads == "number" else ~gaps & (cells != UNSEEN)]
         if self.reads == "other":
             counts = np.bincount(present.astype(np.intp), minlength=max(self.codes, default=0) + 1)
             feature = replace(
@@ -65,6 +72,10 @@ class Feature:
             )
         elif self.reads in ("number", "flag") and len(present):
             feature = replace(self, fill=float(np.median(present)))
+        if self.reads in ("flag", "level", "other") and len(present):
+            feature = replace(feature, share=float(feature.value(present).mean()))
+            if self.reads != "flag" and not gaps.any():  # a missing level is then unseen too
+                feature = replace(feature, fill=feature.share or 0.0)
         values = feature.value(cells).astype(np.float64, copy=False)
         low, high = values.min(), values.max()
         if high - low < 1e-150 or (self.reads == "level" and values.sum() < MIN_LEVEL_ROWS):
@@ -92,15 +103,14 @@ class Encoder:
         """The layout that all folds of the raw matrix `x` share."""
         features = []
         slots = [(column, name) for column in schema.columns for name in column.slots]
-        # In the order of the first rows' values, so that the order and the names of a file's
-        # columns do not decide which initial weights they meet.
+        # Sorted by the first rows' values, so that reordering or renaming columns changes nothing.
         for slot in np.lexsort(x[63::-1]).tolist():
             column, name = slots[slot]
             cells = x[:, slot]
             if column.kind == "categorical":
                 codes = tuple(range(len(column.levels)))
                 levels = [Feature(f"{name}={column.levels[c]}", slot, "level", (c,)) for c in codes]
-                if len(codes) == 2 and not (cells == 2).any():
+                if len(codes) == 2 and not np.isin(cells, (2, UNSEEN)).any():
                     features.append(levels[1])  # the first is its complement
                 else:
                     features += [*levels, Feature(f"{name}: other", slot, "other", codes)]

@@ -1,53 +1,57 @@
 """The target column: its task, its classes and its values."""
 
-from __future__ import annotations
-
 import re
+from ast import literal_eval
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from pipeline.data import cells
-from pipeline.data.columns import kind_of
-from pipeline.data.schema import Label, name_key
+from pipeline.data.columns import is_code, kind_of
+from pipeline.data.schema import Column, Label, name_key
 from pipeline.errors import InputError
 from pipeline.split import Array, Task
 
 MAX_CLASSES = 200
+LARGEST_TARGET = 1e30  # training is in float32, which ends at 3e38
 
 _CLASS_NAME = re.compile(r".*(class|label|species|type|category|digit|cultivar|variety)(es|s|id)?")
+_PYTHON_VALUE = re.compile(r"True|False|0|-?[1-9]\d*|-?(0|[1-9]\d{0,9})\.(0|\d{0,3}[1-9])")
 
 
-def has_target(series: pd.Series, missing: tuple[str, ...]) -> Array:
+def has_target(series: pd.Series, missing: Sequence[str], decimal: str | None) -> Array:
     """A mask of the rows whose target is present."""
-    if kind_of(series, missing) == "numeric":
-        return ~np.isnan(cells.numbers(series, missing))
-    return cells.distinct(series, missing)[0] >= 0
+    if kind_of(series, missing) == "numeric" and series.dtype != "category":
+        return ~np.isnan(cells.numbers(series, Column(str(series.name), decimal=decimal), missing))
+    return cells.distinct(series, missing, _literals(series))[0] >= 0
 
 
-def is_classification(series: pd.Series, task: str) -> bool:
+def is_classification(series: pd.Series, task: str, decimal: str | None) -> bool:
     """Text and two-valued targets are classes; so are a few whole numbers that look like codes.
 
     Codes 0, 1, 2, ... occur about equally often, where counts tail off and ratings bunch.
     """
-    kind = kind_of(series, ())
-    if kind == "date" and task == "auto":
-        raise InputError(f"The target {series.name!r} holds dates. Turn them into numbers first.")
     if task != "auto":
         return task != "regression"
-    if kind != "numeric" or isinstance(series.dtype, pd.CategoricalDtype):
+    if (kind := kind_of(series)) == "date":
+        raise InputError(f"The target {series.name!r} holds dates. Turn them into numbers first.")
+    if kind != "numeric" or series.dtype == "category":
         return True
-    values, counts = np.unique(cells.numbers(series), return_counts=True)
+    values, counts = np.unique(target_values(series, (), decimal), return_counts=True)
     key, codes = name_key(series.name), np.array_equal(values, np.arange(len(values)))
     named = _CLASS_NAME.fullmatch(key) or (key == "target" and codes and len(values) <= 10)
     few = len(values) <= min(30, len(series) / 5) and (values == np.round(values)).all()
     even = codes and len(values) <= 10 and 2 * counts.min() > counts.max()
-    return len(values) == 2 or bool((named or even) and few)
+    return len(values) == 2 or bool(few and (named or even or is_code(series)))
 
 
-def find_classes(series: pd.Series) -> tuple[Label, ...]:
-    """The sorted classes, each in its own type or its commonest spelling."""
-    codes, texts = cells.categories(series)
+def find_classes(series: pd.Series, from_text: bool = False) -> tuple[Label, ...]:
+    """The sorted classes, each in its own type and its commonest spelling.
+
+    A text file's labels become numbers or booleans only if those print as they were written.
+    """
+    codes, texts = cells.distinct(series, (), _literals(series))
     if len(texts) > MAX_CLASSES or (len(texts) > 10 and 2 * len(texts) > len(series)):
         raise InputError(
             f"The target {series.name!r} has {len(texts):,} distinct values, such as "
@@ -55,23 +59,34 @@ def find_classes(series: pd.Series) -> tuple[Label, ...]:
             f"the limit is {MAX_CLASSES}, with two rows for each. For numbers, set "
             "data.task=regression."
         )
-    if set(texts) <= {"true", "false"}:
-        return tuple(sorted(text == "true" for text in texts))
-    if all(re.fullmatch(r"-?\d+", text) for text in texts):
-        return tuple(sorted(map(int, texts)))
-    if all(re.fullmatch(r"-?\d+(\.\d+)?(e[+-]\d+)?", text) for text in texts):
-        return tuple(sorted(map(float, texts)))
-    spelt = series.astype("str").str.strip()
-    order = sorted(range(len(texts)), key=texts.__getitem__)
-    return tuple(str(spelt[codes == code].mode().iloc[0]) for code in order)
+    order = sorted(
+        range(len(texts)), key=list(zip(sort_keys(texts), texts, strict=True)).__getitem__
+    )
+    found = [series[codes == code].value_counts().index.tolist()[0] for code in order]
+    if from_text:
+        found = [str(label).strip() for label in found]
+        return tuple(
+            map(literal_eval, found) if all(map(_PYTHON_VALUE.fullmatch, found)) else found
+        )
+    return tuple(label if isinstance(label, Label) else str(label) for label in found)
 
 
-def target_values(series: pd.Series, classes: tuple[Label, ...]) -> Array:
+def sort_keys(classes: Sequence[Label]) -> list[Label]:
+    """The classes as numbers if all of them are, or else as plain text."""
+    keys = [cells.category(str(label)) for label in classes]
+    for kind, pattern in (int, r"-?\d+"), (float, r"-?\d+(\.\d+)?(e[+-]\d+)?"):
+        if all(re.fullmatch(pattern, key) for key in keys):
+            return list(map(kind, keys))
+    return [cells.plain(str(label)) for label in classes]
+
+
+def target_values(series: pd.Series, classes: Sequence[Label], decimal: str | None = None) -> Array:
     """Numbers, or indices into `classes` with NaN for a label that is not among them."""
     if not classes:
-        return cells.numbers(series, truth=kind_of(series, ()) == "boolean")
-    known = {cells.category(cells.plain(str(label))): i for i, label in enumerate(classes)}
-    codes, texts = cells.categories(series)
+        return cells.numbers(series, Column(str(series.name), kind_of(series), decimal=decimal))
+    literal = {label.strip(): i for i, label in enumerate(classes) if isinstance(label, str)}
+    known = {cells.category(str(label)): i for i, label in enumerate(classes)} | literal
+    codes, texts = cells.distinct(series, (), literal)
     return cells.per_row([known.get(text, np.nan) for text in texts], codes)
 
 
@@ -80,9 +95,22 @@ def checked_task(name: str, y: Array, classes: tuple[Label, ...], asked: str) ->
     if y.min() == y.max():
         only = f"one class, {classes[0]!r}" if classes else f"one value, {y[0]:g}"
         raise InputError(f"The target {name!r} has only {only}. There is nothing to learn.")
+    if (largest := np.abs(y).max()) > LARGEST_TARGET:
+        raise InputError(
+            f"The target {name!r} reaches {largest:.3g}, which is too large to train on: the limit "
+            f"is {LARGEST_TARGET:g}. Use a larger unit or its logarithm, or data.missing."
+        )
     if asked == "binary" and len(classes) > 2:
         raise InputError(
             f"data.task=binary needs two classes, and {name!r} has {len(classes)}. "
             "Use data.task=multiclass."
         )
     return "regression" if not classes else "binary" if len(classes) == 2 else "multiclass"
+
+
+def _literals(series: pd.Series) -> tuple[str, ...]:
+    """Among codes in capitals, such as EU and APAC, NA is a class too."""
+    others = set(map(str, series.unique())) - {"NA"}
+    coded = all(re.fullmatch(r"[A-Z]{2,5}", text) for text in others)
+    region = coded and not {text.lower() for text in others} & cells.TRUTH.keys()
+    return cells.literals(series) + (("NA",) if region else ())

@@ -5,9 +5,10 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 from pipeline.data import cells
 from pipeline.data.dates import looks_like_date
@@ -23,25 +24,43 @@ TOP = 100  # records among which the header is looked for
 
 _SPLIT_NUMBER = re.compile(r"(-?\d+(,\d+)?)?\s*")
 _TWO_NUMBERS = re.compile(r"[-\d.]+\s+(?!\d{3}(,\d+)?$)[-\d.][-\d.\s]*")
+_RULE = re.compile(r"[-=+:]{3,}")  # a line under the header
 _FIGURE = re.compile(r"(?:[\d\s.,+-]|(?<=\d)[eE])*")
 
 
-def records(lines: Sequence[str], separator: str) -> list[Record]:
+@dataclass(frozen=True)
+class Hints:
+    """What is known of the table from elsewhere. Unlike settings, the file may overrule these."""
+
+    names: Sequence[str] = ()
+    decimal: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    verbatim: Sequence[str] = ()  # columns of labels, by name or position
+    units: Sequence[str] | None = None  # the cells that a row of units may have; None is any
+    # Given for rows to predict, of which none may be lost: whether a last row is data.
+    is_row: Callable[[Any], bool] | None = None
+
+
+def split(lines: Iterable[str], separator: str) -> Iterator[Record]:
     if separator == GAPS:
-        return [re.split(GAPS, line.strip()) for line in lines]
+        return (re.split(GAPS, line.strip()) for line in lines)
     if separator == SPACES:
-        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return [[cell.strip() for cell in record] for record in reader]
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def records(lines: Sequence[str], separator: str) -> list[Record]:
+    return [[cell.strip() for cell in record] for record in split(lines, separator)]
 
 
 def matches(record: Record, known: Sequence[str]) -> int:
     """How many of the `known` names a record holds. Numbers count only if most are there."""
     shared = len(set(record).intersection(known))
-    if shared > max(len(known) / 2, 1) and known[0] != "0":  # "0" is of a table without header
+    if shared > max(len(known) / 2, 1) and known[0] != "0":  # "0" means there was no header
         return shared
     if shared and len(known) == 1 and known[0].isdecimal() and int(known[0]) >= len(record):
-        return shared  # the target 2021 can be no position
+        return shared  # a target such as 2021 is a name, not a position
     words = {name_key(cell.lstrip("#")) for cell in record if not _FIGURE.fullmatch(cell)}
     return sum(name_key(name) in words for name in known) if words else 0
 
@@ -50,12 +69,10 @@ def best_match(found: Sequence[Record], known: Sequence[str]) -> int:
     return max((matches(record, known) for record in found[:TOP]), default=0)
 
 
-def find_separator(
-    lines: Sequence[str], known: Sequence[str], decimal: str | None, other: str | None
-) -> str:
+def find_separator(lines: Sequence[str], hints: Hints) -> str:
     """The separator that reveals the most known names and cuts the lines most evenly."""
-    scores = {}
-    unusual = [other] if other and len(other) == 1 else []
+    scores, known, decimal = {}, hints.names, hints.decimal
+    unusual = [hints.separator] if len(hints.separator or "") == 1 else []
     for separator in ("\t", ";", "|", *unusual, ",", SPACES, GAPS, ONE_COLUMN):
         try:
             found = [record for record in records(lines, separator) if any(record)]
@@ -64,14 +81,14 @@ def find_separator(
         width = _width(found)
         even = sum(len(record) == width for record in found) / max(len(found), 1)
         if found and any(map(_TWO_NUMBERS.fullmatch, found[-1])):
-            even -= 0.01  # spaces part them, as in 1,5 2,5
+            even -= 0.01  # spaces separate the numbers, as in 1,5 2,5
         if separator == "," and decimal == "," and all(map(_SPLIT_NUMBER.fullmatch, lines)):
-            even -= 0.6  # and 1,5 is one
+            even -= 0.6  # 1,5 is one number
         if width == 1:
             even = 0.45 if separator == ONE_COLUMN else 0
         # A header that is narrower than the rows names them only if it is the sole column.
         fitting = [r for r in found[:TOP] if len(r) >= width - 1 and (len(r) > 1 or width == 1)]
-        # A lone name, the target's, may also be a word of another name.
+        # If only the target's name is known, even lines count first: it may be part of a name.
         scores[separator] = (len(known) == 1 and even > 0.9, best_match(fitting, known), even)
     return max(scores, key=scores.__getitem__, default=",")
 
@@ -82,21 +99,30 @@ class Layout:
     top: int  # records above the header, or above the data if there is none
     start: int  # the first record of data
     width: int
-    units: bool  # whether a row of units lies between the header and the data
+    fields: int  # that a complete record has
+    units: tuple[str, ...]  # the filled cells of a row of units below the header
 
 
 def find_layout(
-    found: Sequence[Record], known: Sequence[str], header: bool | None, skip: int | None
+    found: Sequence[Record], hints: Hints, header: bool | None, skip: int | None
 ) -> Layout:
     """`header` and `skip` are the user's choices, if any."""
     filled = [index for index in range(skip or 0, len(found)) if any(found[index])]
     if not filled:
         raise InputError("it holds no table.")
     shape = Shape.of([found[index] for index in filled])
-    top, header = _find_top(found, filled[: TOP if skip is None else 1], shape, known, header)
-    below = [index for index in filled if index > top or (index == top and not header)]
-    units = header and len(below) > 1 and shape.is_units(found[below[0]])
-    below = below[units:]
+    near = filled[: TOP if skip is None else 1]
+    top, header = _find_top(found, near, shape, hints.names, header)
+    if hints.is_row and not header:  # only a line of one field can be a title
+        top = next(i for i, record in enumerate(found) if len(record) >= min(shape.width, 2))
+    start, below = top + header, [index for index in filled if index >= top + header]
+    units: tuple[str, ...] = ()
+    if header and len(below) > 1 and shape.is_units(found[below[0]]):
+        words = {cell for cell in found[below[0]] if not _RULE.fullmatch(cell)}
+        known = hints.units is None or words <= {*hints.units, ""}
+        if not hints.is_row or (known and not {*found[below[0]]} <= {"", "-"}):
+            units = tuple(filter(None, found[below[0]]))
+            start = below.pop(0) + 1
     body = [found[index] for index in below]
     names = _names(found[top], body) if header else None
     columns = len(names) if names else _width(body)
@@ -107,18 +133,18 @@ def find_layout(
                 "columns. Put quotes around a value that holds the separator, or set "
                 "data.separator or data.skip_rows."
             )
-    start = below[0] if below else len(found)
-    return Layout(names, top, start, max([columns, *map(len, body)]), units)
+    fields = max((p + 1 for p, name in enumerate(names or ()) if name), default=columns)
+    return Layout(names, top, start, max([columns, *map(len, found[start:])]), fields, units)
 
 
 @dataclass(frozen=True)
 class Shape:
-    """What a row of data looks like, judged by records well below any title."""
+    """What a row of data looks like, from records well below any title."""
 
     width: int
     filled: int  # cells that are usually not empty
     valued: list[int]  # columns of numbers or dates
-    labelled: bool  # whether a header may be a cell short: rows have names, or an empty end
+    labelled: bool  # whether the header may lack a cell, as rows have names or end in a separator
 
     @classmethod
     def of(cls, found: Sequence[Record]) -> Shape:
@@ -170,7 +196,7 @@ def _find_top(
     """Which of the records `near` the top starts the table, and whether it is a header."""
     wide = [i for i in near if shape.is_wide(found[i])] or near
     hits = {i: matches(found[i], known) for i in near if len(found[i]) >= shape.width - 1}
-    # A name stands once in its column; a Y among the data is not the target y.
+    # A header's name occurs once in its column, so a Y among the data is not the target y.
     named = [i for i in hits if hits[i] and matches(_unrepeated(found[i], found), known)]
     if named and header is not False:
         return max(
@@ -187,7 +213,7 @@ def _find_top(
 
 
 def _counts_up(record: Record) -> bool:
-    """As years or wavelengths do, or the 0, 1, 2 that pandas writes for unnamed columns."""
+    """Whether numbers rise evenly, as in a header of years, wavelengths or pandas' 0, 1, 2."""
     steps = [int(cell) for cell in record if cell.isdecimal()]
     if len(steps) < max(3, len(record) - 1) or 0 < steps[0] < 100:
         return False

@@ -1,11 +1,14 @@
 """The few lines that tell users how their table was read."""
 
+import logging
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
 from pipeline.data.columns import is_named_id
-from pipeline.data.schema import Column, Schema
+from pipeline.data.schema import UNSEEN, Column, Schema, select
+from pipeline.errors import InputError
 from pipeline.split import Array, Task
 
 LEAK_ROWS = 5000
@@ -25,24 +28,83 @@ def describe(
     for kind in ("numeric", "boolean", "categorical", "date"):
         if shown := [_shown(column) for column in schema.columns if column.kind == kind]:
             lines.append(f"{kind.capitalize()}: {_listed(shown)}.")
-    if left_out:
-        lines.append(f"Left out: {_listed([f'{name} ({why})' for name, why in left_out.items()])}.")
+    for start, constant in ("Left out", False), ("Left out as constant", True):
+        names = [name for name, why in left_out.items() if (why == "constant") == constant]
+        if shown := [name if constant else f"{name} ({left_out[name]})" for name in names]:
+            lines.append(f"{start}: {_listed(shown)}.")
     if ids := [c.name for c in schema.columns if c.levels and is_named_id(c.name)]:
         lines.append(f"If new rows will have new values of {ids[0]!r}, set validation.group to it.")
     slots = {column.name: x[:, slot] for column, slot in schema.first_slots()}
     gaps = {name: int(np.isnan(values).sum()) for name, values in slots.items()}
     if shown := [f"{name} ({count:,})" for name, count in gaps.items() if count]:
         lines.append(f"Missing cells, filled in and flagged: {_listed(shown)}.")
+    rows = np.random.default_rng(0).permutation(len(y))[:LEAK_ROWS]
+    slots, y = {name: values[rows] for name, values in slots.items()}, y[rows]
+    numeric = {c.name: slots[c.name] for c in schema.columns if c.kind == "numeric"}
+    if marks := {n: v for n, c in ({schema.target: y} | numeric).items() if (v := _sentinel(c))}:
+        lines.append(
+            f"Warning: {_listed([f'{name!r} is often {v:g}' for name, v in marks.items()])}, far "
+            f"from its other values. If that means missing, set data.missing=[{[*marks.values()][0]:g}]."
+        )
     if len(slots) > 1 and len(y) >= 20:
-        rows = np.random.default_rng(0).permutation(len(y))[:LEAK_ROWS]
-        ranks = y[rows] if schema.classes else np.searchsorted(np.sort(y[rows]), y[rows])
-        lines += [
-            f"Warning: {name!r} alone all but gives away the target. If it is not known at "
-            "prediction time, leave it out with data.drop."
-            for name, values in slots.items()
-            if _gives_away(values[rows], ranks, bool(schema.classes))
-        ][:SHOWN]
+        ranks = y if schema.classes else np.searchsorted(np.sort(y), y)
+        alone = [
+            n for n, values in slots.items() if _gives_away(values, ranks, bool(schema.classes))
+        ]
+        leaks = [f"{name!r} alone all but gives away the target" for name in alone[:SHOWN]]
+        if not alone and (terms := _linear_terms(numeric, y)):
+            leaks = [f"the target is an exact sum of multiples of {_listed(terms)}"]
+        advice = "Use data.drop for an input that is not known at prediction time."
+        lines += [f"Warning: {leak}. {advice}" for leak in leaks]
     return lines
+
+
+def review(schema: Schema, frame: pd.DataFrame, x: Array) -> list[str]:
+    """Warnings on rows to predict for, whose raw matrix is `x`. Refuses a mostly unseen column."""
+    lines = []
+    for column, slot in schema.first_slots() if len(x) else ():
+        values, place = x[:, slot], f"Column {column.name!r}"
+        low, high = column.span or (-np.inf, np.inf)
+        if np.isnan(values).all():
+            lines.append(f"{place} is empty, so the predictions do without it.")
+        elif column.rare is not None and (unseen := values == UNSEEN).any():
+            cells = select(frame, schema.inputs, schema.names, schema.target)[column.name][unseen]
+            shown = _listed([repr(cell[:40]) for cell in cells.astype("str").unique()])
+            place += f" has unseen values in {unseen.sum():,} of {len(x):,} rows: {shown}"
+            if 2 * unseen.sum() > len(x) > 1:
+                known = _listed(column.levels or ("yes", "no"))
+                raise InputError(f"{place}. The model knows: {known}. Correct or empty the cells.")
+            lines.append(f"{place}. They count as an average level.")
+        elif (far := (values < 2 * low - high) | (values > 2 * high - low)).any():
+            lines.append(
+                f"{place} is far outside its training range, {low:g} to {high:g}, in {far.sum():,} "
+                f"of {len(x):,} rows: data row {far.argmax() + 1} holds {values[far][0]:g}."
+            )
+    for line in lines:
+        logging.getLogger(__name__).warning("%s", line)
+    return lines
+
+
+def _sentinel(values: Array) -> float:
+    """An extreme value, such as −999, that is common and far from all the others; or else 0."""
+    found, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    for end, rest in ((0, found[1:]), (-1, found[:-1])) if len(found) > 10 else ():
+        gap = np.abs(rest - found[end]).min()
+        far = gap > np.ptp(rest) or (found[end] <= -1 and rest[0] >= 0)
+        if far and counts[end] > max(2, len(values) / 100):
+            return float(found[end])
+    return 0.0
+
+
+def _linear_terms(inputs: Mapping[str, Array], y: Array) -> list[str]:
+    """The inputs of which `y` is an exact linear function. Wide tables are not checked."""
+    inputs = {name: v for name, v in inputs.items() if np.isfinite(v).all() and np.ptp(v) > 0}
+    if not 1 < len(inputs) <= min(200, len(y) / 2) or np.ptp(y) == 0:
+        return []
+    z = np.column_stack([(v - v.mean()) / np.ptp(v) for v in (*inputs.values(), y)])
+    weights = np.linalg.lstsq(z[:, :-1], z[:, -1])[0]
+    exact = np.abs(z[:, :-1] @ weights - z[:, -1]).max() < 1e-9
+    return [name for name, w in zip(inputs, weights, strict=True) if exact and abs(w) > 1e-6]
 
 
 def _gives_away(values: Array, y: Array, classes: bool) -> bool:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from pipeline.data import cells, columns, copies, dates, labels
+from pipeline.data.body import Table
 from pipeline.data.sample import fingerprint
-from pipeline.data.schema import Column, Kind, Schema, locate, position_of, select
+from pipeline.data.schema import Column, Kind, Schema, name_key, position_of, select
 from pipeline.data.splits import Units
 from pipeline.errors import InputError
-from pipeline.settings.data import Names, TableData, Validation
+from pipeline.settings.data import TableData, Validation, listed
 from pipeline.split import Array
 
 
@@ -30,23 +32,22 @@ class Reader:
     dropped: dict[str, str]  # with the reason
 
     @classmethod
-    def of(cls, data: TableData, validation: Validation, names: tuple[str, ...]) -> Reader:
+    def of(cls, data: TableData, validation: Validation, table: Table) -> Reader:
+        """A DataFrame's index is no input, unless a setting names its kind."""
+        index, names = table.index, tuple(table.frame.columns[len(table.index) :])
+
         def find(typed: str, key: str) -> str:
-            return names[position_of(typed, names, key, "column")]
+            return typed if typed in index else names[position_of(typed, names, key, "column")]
 
         if data.target is None:
-            listed = ", ".join(names[:30])
-            raise InputError(f"Name the column to predict with data.target. Choose from: {listed}.")
+            shown = ", ".join(names[:30])
+            raise InputError(f"Name the column to predict with data.target. Choose from: {shown}.")
         target = find(data.target, "data.target")
-        group, time = (
-            None
-            if (typed := getattr(validation, key)) is None
-            else find(typed, f"validation.{key}")
-            for key in ("group", "time")
-        )
+        group = validation.group and find(validation.group, "validation.group")
+        time = validation.time and find(validation.time, "validation.time")
         chosen = {target: "target"}
         for key in ("numeric", "categorical", "date", "drop"):
-            for name in (find(typed, f"data.{key}") for typed in _listed(getattr(data, key))):
+            for name in (find(typed, f"data.{key}") for typed in listed(getattr(data, key))):
                 if chosen.setdefault(name, key) != key:
                     raise InputError(
                         f"{name!r} is in both data.{chosen[name]} and data.{key}. Keep it in one; "
@@ -57,15 +58,21 @@ class Reader:
         dropped = {name: "data.drop" for name, key in chosen.items() if key == "drop"}
         if group is not None and group not in chosen:
             dropped[group] = "the group"
-        return cls(data, names, target, group, time, forced, dropped)
+        names = (*(name for name in index if name in (target, *forced)), *names)
+        dropped |= {name: "the index" for name in index if name not in names}
+        return cls(
+            replace(data, decimal=table.decimal), names, target, group, time, forced, dropped
+        )
 
     @property
     def missing(self) -> tuple[str, ...]:
-        return _listed(self.data.missing)
+        return listed(self.data.missing)
 
     def labelled(self, frame: pd.DataFrame, what: str, notes: list[str]) -> pd.DataFrame:
         """The rows that have a target."""
-        present = labels.has_target(self.column(frame, self.target), self.missing)
+        present = labels.has_target(
+            self.column(frame, self.target), self.missing, self.data.decimal
+        )
         if present.all():
             return frame
         notes.append(f"Dropped {(~present).sum():,} of the {what} for lack of a target.")
@@ -75,11 +82,15 @@ class Reader:
         return select(frame, [name], self.names, self.target)[name]
 
     def inputs(self, frame: pd.DataFrame, rows: Array) -> tuple[list[Column], dict[str, str]]:
-        """The columns to use, judged by frame[rows], and the reasons for leaving out the rest."""
+        """The columns to use, inferred from frame[rows], and why the rest are left out."""
+        given = Column("", day_first=self.data.day_first, decimal=self.data.decimal)
         found = {
             name: self.dropped.get(name)
             or columns.infer(
-                frame[name].iloc[rows], self.forced.get(name), self.missing, self.data.day_first
+                frame[name].iloc[rows],
+                self.forced.get(name),
+                self.missing,
+                replace(given, name=name),
             )
             for name in self.names
             if name != self.target
@@ -105,7 +116,7 @@ class Reader:
         for column in used:
             series = chosen[column.name]
             if column.kind == "categorical":
-                codes, texts = cells.categories(series, self.missing)
+                codes, texts = cells.distinct(series, self.missing, column.literal)
                 hashes = pd.util.hash_array(np.array(texts, dtype=object)) >> np.uint64(11)
                 yield cells.per_row(hashes, codes), True
             else:
@@ -114,20 +125,38 @@ class Reader:
     def copied(self, frame: pd.DataFrame, used: Sequence[Column]) -> Array:
         return copies.copy_units(lambda: self.contents(frame, used))
 
+    def moments(self, series: pd.Series) -> Array:
+        """Each row's time. In a table that is in order, a gap takes the time of its neighbour."""
+        name = str(series.name)
+        if self.forced.get(name, columns.kind_of(series, self.missing)) == "numeric":
+            values = cells.numbers(series, Column(name, decimal=self.data.decimal), self.missing)
+        else:
+            values = dates.days(series, self.data.day_first, self.missing)
+        return pd.Series(values).ffill().bfill().to_numpy() if dates.in_order(values) else values
+
+    def ordering_date(self, frame: pd.DataFrame, used: Sequence[Column], least: int) -> str | None:
+        """The finest date column that the rows are sorted by, if it has `least` distinct times."""
+        names = [column.name for column in used if column.kind == "date"]
+        names += [name for name in self.dropped if columns.kind_of(frame[name]) == "date"]
+        times = {}
+        for name in sorted(names):
+            with suppress(InputError):  # a column that is left out need not be readable
+                moments = self.moments(frame[name])
+                if dates.in_order(moments) and frame[name].count() > 0.9 * len(frame):
+                    times[name] = len(np.unique(moments))
+        return max((n for n in times if times[n] >= least), key=times.__getitem__, default=None)
+
     def units(self, frame: pd.DataFrame, copied: Array) -> Units:
-        """Rows that belong together. The user's own test file need not name groups or times."""
+        """Rows that belong together. The user's test file need not name groups or times."""
         name = self.group or self.time
-        if name is None or locate(name, [str(found) for found in frame.columns]) is None:
+        if name is None or name_key(name) not in map(name_key, frame.columns):
             return Units(copied)
         series = self.column(frame, name)
         if self.group is not None:
-            codes = cells.categories(series, self.missing)[0]
-            own = codes.max() + 1 + np.arange(len(codes))  # a row without a group is its own
-            return Units(copies.joined(copied, np.where(codes < 0, own, codes)))
-        if self.forced.get(name, columns.kind_of(series, self.missing)) == "numeric":
-            moments = cells.numbers(series, self.missing)
-        else:
-            moments = dates.days(series, self.data.day_first, self.missing)
+            codes = cells.distinct(series, self.missing, ())[0]
+            alone = codes.max() + 1 + np.arange(len(codes))  # for rows without a group
+            return Units(copies.joined(copied, np.where(codes < 0, alone, codes)))
+        moments = self.moments(series)
         if np.isnan(moments).any():
             raise InputError(
                 f"validation.time: {name!r} is missing in {np.isnan(moments).sum():,} rows, which "
@@ -139,10 +168,6 @@ class Reader:
         """A hash that the columns' names and order, and the way of saving, do not affect."""
         inputs = zip(schema.columns, self.contents(frame, schema.columns), strict=True)
         parts = [fingerprint([c.kind, np.nan_to_num(v, nan=np.inf)]) for c, (v, _) in inputs]
-        y = labels.target_values(self.column(frame, self.target), schema.classes)
-        classes = repr([cells.plain(str(label)) for label in schema.classes])
+        y = labels.target_values(self.column(frame, self.target), schema.classes, schema.decimal)
+        classes = repr([str(key) for key in labels.sort_keys(schema.classes)])
         return fingerprint([*sorted(parts), y, classes, units.of_row.astype(np.int64)])
-
-
-def _listed(names: Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else names

@@ -25,6 +25,8 @@ class Sample:
     test_x: Array
     test_y: Array
     test_units: Units
+    test_is_new: Array | None = None  # False for copies of training rows; None if all are new
+    time: str | None = None  # the column that orders the split
     own_val: Array | None = None  # a mask of the rows that the user gave as D_v
     constant: tuple[str, ...] = ()  # columns left out for holding one value
     notes: list[str] = field(default_factory=list)

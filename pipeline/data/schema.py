@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Literal
@@ -21,6 +23,9 @@ if TYPE_CHECKING:
 Kind = Literal["numeric", "boolean", "categorical", "date"]
 Label = str | int | float | bool
 
+UNSEEN = -1  # in the raw matrix, the code of a level that no training row had
+UNNAMED = "position"  # names the column axis of an array, or of a file without a header
+
 
 @lru_cache(maxsize=2**15, typed=True)
 def name_key(name: object) -> str:
@@ -29,19 +34,11 @@ def name_key(name: object) -> str:
     return re.sub(r"[\s_\u0300-\u036f\ufeff\u200b]+|(?<=\w)-(?=\w)", "", plain)
 
 
-def locate(name: str, names: Sequence[str]) -> int | None:
-    """The position of the column of that name, or else of the only one spelt like it."""
-    if name in names:
-        return names.index(name)
-    key = name_key(name)
-    alike = [position for position, other in enumerate(names) if name_key(other) == key]
-    return alike[0] if len(alike) == 1 else None
-
-
 def position_of(typed: str, names: Sequence[str], key: str, noun: str) -> int:
     """The place in `names` that the setting `key` means, by name or else by position."""
-    if (position := locate(typed, names)) is not None:
-        return position
+    alike = [name for name in names if name_key(name) == name_key(typed)]
+    if typed in names or len(alike) == 1:
+        return names.index(typed if typed in names else alike[0])
     if not re.fullmatch(r"-?\d+", typed):
         hint = suggestion(typed, names)
     elif -len(names) <= int(typed) < len(names):
@@ -57,9 +54,14 @@ class Column:
 
     name: str
     kind: Kind = "numeric"
-    levels: tuple[str, ...] = ()  # a category's code is its index; any other gets len(levels)
+    levels: tuple[str, ...] = ()  # a category's code is its index; a rare one gets len(levels)
+    rare: tuple[str, ...] | None = None  # any other level is UNSEEN; with None, any other is rare
+    literal: tuple[str, ...] = ()  # levels that are matched exactly as they are spelt
     parts: tuple[str, ...] = ()  # the numbers that a date becomes
     day_first: bool | None = None  # settles 01/02/2024, if the training rows showed how
+    decimal: str | None = None  # settles 1,234
+    unit: str | None = None  # such as kg, or "" for none; None if it was not recorded
+    span: tuple[float, ...] = ()  # the least and the greatest number in the training rows
     lenient: bool = False  # a cell that is no number counts as missing
 
     @property
@@ -76,11 +78,12 @@ class Schema:
     target: str
     names: tuple[str, ...]  # every column of the training table, for rows that have no header
     classes: tuple[Label, ...] = ()
-    missing: tuple[str, ...] = ()  # the user's own marks for a missing value
+    missing: tuple[str, ...] = ()  # the user's marks for a missing value
     # How the training file was written, which settles what a later, shorter file leaves open.
     decimal: str | None = None
     encoding: str | None = None
     separator: str | None = None
+    units: tuple[str, ...] | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -93,23 +96,36 @@ class Schema:
 
     def matrix(self, frame: pd.DataFrame) -> Array:
         """[rows, slots] from a frame that holds the inputs by name, or unnamed and in order."""
-        from pipeline.data.cells import settled
         from pipeline.data.columns import column_values
 
-        frame = settled(select(frame, self.inputs, self.names, self.target), self.decimal)
+        frame = select(frame, self.inputs, self.names, self.target)
         matrix = np.empty((len(frame), sum(len(c.slots) for c in self.columns)), order="F")
         for column, start in self.first_slots():
+            column = replace(
+                column, decimal=frame.attrs.get("decimal") or self.decimal or column.decimal
+            )
             values = column_values(frame[column.name], column, self.missing)
             matrix[:, start : start + values.shape[1]] = values
         return matrix
 
     def to_json(self) -> dict[str, Any]:
-        return _retyped(asdict(self), tuple, list)
+        return json.loads(json.dumps(asdict(self)))
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Schema:
-        fields = _retyped(stored, list, tuple)
-        return cls(**fields | {"columns": tuple(Column(**c) for c in fields["columns"])})
+        def frozen(fields: dict[str, Any]) -> dict[str, Any]:
+            return {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}
+
+        return cls(**frozen(stored | {"columns": [Column(**frozen(c)) for c in stored["columns"]]}))
+
+
+def as_frame(rows: Any) -> pd.DataFrame:
+    """A DataFrame of `rows`. The columns of an array are marked as positions, not names."""
+    import pandas as pd
+
+    frame = pd.DataFrame(rows)
+    unnamed = isinstance(frame.columns, pd.RangeIndex) and not isinstance(rows, pd.DataFrame | dict)
+    return frame.rename_axis(columns=UNNAMED) if unnamed else frame
 
 
 def with_index(frame: pd.DataFrame) -> pd.DataFrame:
@@ -121,12 +137,14 @@ def with_index(frame: pd.DataFrame) -> pd.DataFrame:
 def column_names(frame: pd.DataFrame) -> list[str]:
     """The names as text. A repeated one gets .1, .2, ..., as pandas would give it."""
     names: dict[str, None] = {}
+    repeats: Counter[str] = Counter()
     for column in frame.columns:
+        if isinstance(column, tuple) and not any(column[1:]):  # a MultiIndex pads a plain name
+            column = column[0]
         name = base = " ".join(str(column).split())
-        repeat = 0
         while name in names:
-            repeat += 1
-            name = f"{base}.{repeat}"
+            repeats[base] += 1
+            name = f"{base}.{repeats[base]}"
         names[name] = None
     return list(names)
 
@@ -135,32 +153,35 @@ def select(
     frame: pd.DataFrame, wanted: Sequence[str], names: Sequence[str], target: str
 ) -> pd.DataFrame:
     """The `wanted` columns of `frame`, which is laid out like `names` if it has no header."""
-    frame = with_index(frame)
-    found = column_names(frame)
-    if np.array_equal(frame.columns, np.arange(len(found))):
+    found, trained = column_names(frame), set(names)
+    numbered = found == [str(position) for position in range(len(found))]
+    # Columns 0, 1, 2 are names where the training table had those names in another order.
+    named = set(wanted) <= set(found) and list(names[: len(found)]) != found
+    if frame.columns.name == UNNAMED or (
+        numbered and frame.columns.dtype.kind == "i" and not named
+    ):
         layouts = [names, [name for name in names if name != target], wanted]
-        fitting = [layout for layout in layouts if len(layout) == len(found)]
-        if not fitting:
+        if not (fitting := [layout for layout in layouts if len(layout) == len(found)]):
             raise InputError(
                 f"The rows have {len(found)} unnamed columns, but the training table has "
                 f"{len(names)} with its target. Give them a header that names "
                 f"{', '.join(wanted[:30])}."
             )
         found = list(fitting[0])
+    elif not set(wanted) <= set(found):
+        found = column_names(frame := with_index(frame))
     positions = {name: position for position, name in enumerate(found)}
+    spare = [name for name in found if name not in trained]
+    alike, counts = {name_key(name): name for name in spare}, Counter(map(name_key, spare))
+    repeated = set(map(name_key, frame.columns[frame.columns.duplicated()]))
     for name in wanted:
+        key = name_key(name)
+        if counts[key] > 1 if name not in positions else key in repeated and f"{name}.1" in spare:
+            raise InputError(f"The rows have two columns named {name!r}. Remove or rename one.")
         if name not in positions:
-            if (position := locate(name, found)) is None:
-                spare = [other for other in found if other not in names]
+            if key not in alike:
                 hint = suggestion(name, spare) if spare else ""
                 hint = hint if hint.startswith("Did") else f"They have: {', '.join(found[:30])}."
                 raise InputError(f"The rows lack the column {name!r}. {hint}")
-            positions[name] = position
+            positions[name] = positions[alike.pop(key)]
     return frame.iloc[:, [positions[name] for name in wanted]].set_axis(list(wanted), axis=1)
-
-
-def _retyped(value: Any, old: type[Sequence[Any]], new: Any) -> Any:
-    """`value` with every `old` sequence in it made a `new` one."""
-    if isinstance(value, dict):
-        return {key: _retyped(item, old, new) for key, item in value.items()}
-    return new(_retyped(item, old, new) for item in value) if isinstance(value, old) else value

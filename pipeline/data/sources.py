@@ -1,6 +1,4 @@
-"""The frames behind a table's settings: files, the caller's own, or scikit-learn's."""
-
-from __future__ import annotations
+"""The frames behind a table's settings: files, DataFrames, or scikit-learn's."""
 
 import re
 import unicodedata
@@ -10,12 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline.data import cells
 from pipeline.data.body import Table
-from pipeline.data.files import Hints, check_size, read_table
+from pipeline.data.files import check_size, read_table
+from pipeline.data.layout import Hints
 from pipeline.data.schema import column_names, with_index
 from pipeline.errors import InputError
-from pipeline.settings.data import BundledData, TableData
+from pipeline.settings.data import BundledData, TableData, Validation, listed
 
 _SUFFIXES = re.compile(r"(\.[a-z]\w{0,6})?(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
 
@@ -42,23 +40,25 @@ def label(data: TableData) -> str:
     return "-".join(words)[:40].strip("-") or "table"
 
 
-def tables(data: TableData, frames: Mapping[str, pd.DataFrame]) -> dict[str, Table]:
+def tables(
+    data: TableData, validation: Validation, frames: Mapping[str, pd.DataFrame]
+) -> dict[str, Table]:
     """The table of each role that is given: data, val, test. The first gets distinct names."""
     if data.path is None and "data" not in frames:
         raise InputError("data=table needs a file. Add data.path=FILE and data.target=COLUMN.")
     found: dict[str, Table] = {}
-    hints = Hints([data.target] if data.target else [])
+    verbatim = [*filter(None, (data.target, validation.group)), *listed(data.categorical)]
+    hints = Hints([data.target] if data.target else [], data.decimal, verbatim=verbatim)
     for role, path in {"data": data.path, "val": data.val_path, "test": data.test_path}.items():
         if role in frames:
             check_size(*frames[role].shape)
-            table = Table(cells.settled(frames[role], data.decimal), decimal=data.decimal)
+            frame = with_index(frames[role]).reset_index(drop=True)
+            index = column_names(frame)[: frame.shape[1] - frames[role].shape[1]]
+            found[role] = Table(frame, decimal=data.decimal, index=tuple(index))
         elif path is not None:
-            table = read_table(Path(path), data, hints)
-        else:
-            continue
-        frame = with_index(table.frame).reset_index(drop=True)
+            found[role] = read_table(Path(path), data, hints)
         if role == "data":
-            hints = Hints(column_names(frame), table.decimal)
-            frame = frame.set_axis(list(hints.names), axis=1)
-        found[role] = replace(table, frame=frame)
+            table, names = found[role], column_names(found[role].frame)
+            hints = replace(hints, names=names, decimal=table.decimal)
+            found[role] = replace(table, frame=table.frame.set_axis(names, axis=1))
     return found

@@ -49,17 +49,27 @@ def sample(
 ) -> Sample:
     if isinstance(data, BundledData):
         data, frames = sources.bundled(data)
-    tables = sources.tables(data, frames or {})
-    reader = Reader.of(data, validation, tuple(tables["data"].frame.columns))
-    notes, decimal = tables["data"].notes, tables["data"].decimal
-    frame = reader.labelled(tables.pop("data").frame, "rows", notes)
+    tables = sources.tables(data, validation, frames or {})
+    auto = validation.time == "auto"
+    reader = Reader.of(data, replace(validation, time=None) if auto else validation, tables["data"])
+    frame = reader.labelled(tables["data"].frame, "rows", tables["data"].notes)
+    source = replace(tables.pop("data"), frame=frame.iloc[:0].copy())
+    notes, decimal = source.notes, source.decimal
     if len(frame) < MIN_ROWS:
         raise InputError(f"Too few rows: {len(frame)} have a target, and a sweep needs {MIN_ROWS}.")
     target = frame[reader.target].copy()
-    classify = labels.is_classification(target, data.task)
+    classify = labels.is_classification(target, data.task, decimal)
 
-    # This first look at all rows only finds the copies, which the test split must keep together.
-    copied = reader.copied(frame, reader.inputs(frame, np.arange(len(frame)))[0])
+    # This first look at all rows only finds the copies and the order, which the split respects.
+    used = reader.inputs(frame, np.arange(len(frame)))[0]
+    copied = reader.copied(frame, used)
+    if auto and validation.allows_time:
+        reader = replace(reader, time=reader.ordering_date(frame, used, 2 * validation.folds + 2))
+    if auto and reader.time:
+        notes.append(
+            f"The rows are in the order of {reader.time!r}, so they are split by time "
+            "(validation.time=null splits at random)."
+        )
     if (repeats := len(frame) - int(copied.max()) - 1) and reader.time is None:
         notes.append(f"{repeats:,} rows repeat another's inputs; copies are never split apart.")
     units = reader.units(frame, copied)
@@ -72,11 +82,11 @@ def sample(
 
     rows = np.flatnonzero(~tested)
     used, left_out = reader.inputs(frame, rows[np.unique(copied[rows], return_index=True)[1]])
-    classes = labels.find_classes(target.iloc[rows]) if classify else ()
-    written = (decimal, data.encoding, data.separator)
+    classes = labels.find_classes(target.iloc[rows], source.text) if classify else ()
+    written = (decimal, data.encoding, data.separator, source.units)
     schema = Schema(tuple(used), reader.target, reader.names, classes, reader.missing, *written)
     digests = [reader.digest(frame, schema, units)]
-    train = Part(schema.matrix(frame), labels.target_values(target, classes), units)
+    train = Part(schema.matrix(frame), labels.target_values(target, classes, decimal), units)
     del frame  # a large table is held at most twice
     held = {"test": train.take(tested)} if tested.any() else {}
     train = train.take(~tested)
@@ -84,16 +94,14 @@ def sample(
 
     for role, table in tables.items():
         try:
-            held[role], digest = _own(reader, schema, table.frame, role, notes)
+            written_as = replace(schema, decimal=table.decimal or decimal)
+            part, digest = _given(reader, written_as, table.frame, role, notes)
         except InputError as error:
             raise InputError(f"data.{role}_path: {error}") from error
+        held[role] = part
         digests += [role, digest]
-        if shared := _shared(train, held[role]):
-            notes.append(
-                f"Warning: {shared:,} of your {len(held[role].y):,} {role} rows are copies of "
-                "training rows, which flatters their error."
-            )
     held = {role: _of_known_classes(part, role, schema, notes) for role, part in held.items()}
+    new = {role: _is_new(train, held[role], role, notes) for role in tables}
     own_val = None
     if "val" in held:
         own_val = np.repeat([False, True], [len(train.y), len(held["val"].y)])
@@ -111,6 +119,8 @@ def sample(
         test_x=held["test"].x,
         test_y=held["test"].y,
         test_units=held["test"].units,
+        test_is_new=new.get("test"),
+        time=reader.time if auto else validation.time,
         own_val=own_val,
         constant=tuple(name for name, why in left_out.items() if why == "constant"),
         notes=describe(schema, left_out, train.x, train.y, task) + notes,
@@ -129,24 +139,30 @@ def _test_rows(units: Units, share: float, seed: int) -> Array:
     return tested
 
 
-def _own(
+def _given(
     reader: Reader, schema: Schema, frame: pd.DataFrame, role: str, notes: list[str]
 ) -> tuple[Part, str]:
-    """The user's own validation or test rows, and their hash."""
+    """The user's validation or test rows, and their hash."""
     frame = reader.labelled(frame, f"{role} rows", notes)
     if frame.empty:
         raise InputError(f"No row has a value for the target {schema.target!r}.")
     x = schema.matrix(frame)
-    y = labels.target_values(reader.column(frame, schema.target), schema.classes)
+    y = labels.target_values(reader.column(frame, schema.target), schema.classes, schema.decimal)
     units = reader.units(frame, reader.copied(frame, schema.columns))
     return Part(x, y, units), reader.digest(frame, schema, units)
 
 
-def _shared(train: Part, other: Part) -> int:
-    """How many rows of `other` are copies, target and all, of a row of `train`."""
+def _is_new(train: Part, other: Part, role: str, notes: list[str]) -> Array | None:
+    """A mask of the rows of `other` that copy no training row, target and all; None if all."""
     pairs = [*zip(train.x.T, other.x.T, strict=True), (train.y, other.y)]
     unit = copies.copy_units(lambda: ((np.append(*pair), False) for pair in pairs))
-    return int(np.isin(unit[len(train.y) :], unit[: len(train.y)]).sum())
+    copied = np.isin(unit[len(train.y) :], unit[: len(train.y)])
+    if not copied.any():
+        return None
+    notes.append(
+        f"Warning: {copied.sum():,} of your {len(copied):,} {role} rows are copies of training rows."
+    )
+    return ~copied
 
 
 def _of_known_classes(part: Part, role: str, schema: Schema, notes: list[str]) -> Part:

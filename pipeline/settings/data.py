@@ -15,6 +15,10 @@ Size = Annotated[int, Ge(2), Le(MAX_ROWS)]
 Names = tuple[str, ...] | str  # one column or several, each by name or position
 
 
+def listed(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else names
+
+
 @dataclass(frozen=True, kw_only=True)
 class LegendreData(Checked):
     """A random polynomial of order Q_f on [−1, 1], plus normal noise."""
@@ -45,7 +49,7 @@ class XorData(Checked):
 
 @dataclass(frozen=True, kw_only=True)
 class CustomData(Custom):
-    """The user's own f on [−1, 1]^inputs, plus normal noise."""
+    """A custom f on [−1, 1]^inputs, plus normal noise."""
 
     group: ClassVar[str] = "data"
     kind: Literal["custom"] = "custom"
@@ -103,18 +107,24 @@ class Validation(Checked):
     share: Share = 0.2
     stratify: bool = True
     group: str | None = None
-    time: str | None = None
+    time: str | None = None  # a column, or "auto" for the date that the rows are sorted by, if any
 
     def __post_init__(self) -> None:
-        if self.group is not None and self.time is not None:
+        timed = self.time not in (None, "auto")
+        if self.group is not None and timed:
             raise InputError("validation.group and validation.time cannot both be set. Drop one.")
-        if self.kind == "loo" and (self.group is not None or self.time is not None):
+        if self.kind == "loo" and (self.group is not None or timed):
             raise InputError(
                 "validation=loo holds out single rows, so it cannot respect validation.group or "
                 "validation.time. Use validation=kfold."
             )
-        if self.repeats > 1 and (self.kind == "loo" or self.time is not None):
+        if self.repeats > 1 and (self.kind == "loo" or timed):
             raise InputError(
                 "Leave-one-out and time-ordered folds are the same in every repeat. "
                 "Set validation.repeats=1."
             )
+
+    @property
+    def allows_time(self) -> bool:
+        """Whether the other settings leave room for a split by time."""
+        return self.group is None and self.kind != "loo" and self.repeats == 1

@@ -8,9 +8,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.errors import InputError
 from pipeline.settings.check import check, flatten
 from pipeline.settings.space import Choice, Interval
+from pipeline.study.output import check_destination, writing
 from pipeline.study.plan import decisive
 from pipeline.study.predict import as_text
 from pipeline.tracking import fields, view
@@ -112,20 +112,14 @@ def trials_frame(record: Record) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=None if rows else empty)
 
 
-def check_destination(path: Path, suffixes: Sequence[str]) -> None:
-    if path.suffix.lower() not in suffixes or path.is_dir():
-        raise InputError(f"-o takes a file that ends in {' or '.join(suffixes)}; got {path}.")
-    if not path.parent.is_dir():
-        raise InputError(f"The folder {path.parent} does not exist. Create it, or fix -o.")
-
-
 def export(record: Record, destination: Path) -> int:
     """Write the trials as CSV or Parquet, and return how many there are."""
     check_destination(destination, FORMATS)
     frame = trials_frame(record)
-    if destination.suffix.lower() == ".parquet":
-        mixed = [name for name in frame if frame[name].dtype == object]  # as in `none,0.5`
-        frame.astype(dict.fromkeys(mixed, "str")).to_parquet(destination, index=False)
-    else:
-        frame.rename(columns=as_text).map(as_text).to_csv(destination, index=False)
+    with writing(destination, record) as path:
+        if path.suffix.lower() == ".parquet":
+            mixed = [name for name in frame if frame[name].dtype == object]  # as in `none,0.5`
+            frame.astype(dict.fromkeys(mixed, "str")).to_parquet(path, index=False)
+        else:
+            frame.rename(columns=as_text).map(as_text).to_csv(path, index=False)
     return len(frame)

@@ -54,22 +54,30 @@ class Delivered:
         """`prediction` for each raw row and, for classes, `probability_<label>`.
 
         This is also the interface of an MLflow pyfunc model, which passes `params`.
+        Warnings about the rows are logged, and listed in the result's `attrs["notes"]`.
         """
         import pandas as pd
 
-        frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
-        outputs, classes = self.outputs(self.schema.matrix(frame)), self.schema.classes
+        from pipeline.data.notes import review
+        from pipeline.data.schema import as_frame
+
+        frame, classes = as_frame(data), self.schema.classes
+        matrix = self.schema.matrix(frame)
+        notes, outputs = review(self.schema, frame, matrix), self.outputs(matrix)
         values = np.exp(outputs) if classes else outputs
         if len(lost := np.flatnonzero(~np.isfinite(values).all(axis=0))):
             raise InputError(
                 f"The model gives no finite prediction for data row {lost[0] + 1}, which may lie "
                 "far outside the rows that it learnt from. Correct or empty its extreme cells."
             )
-        if not classes:
-            return pd.DataFrame({"prediction": outputs[0]}, index=frame.index)
-        columns = {"prediction": np.array(classes)[outputs.argmax(axis=0)]}
-        columns |= {f"probability_{c}": p for c, p in zip(classes, values, strict=True)}
-        return pd.DataFrame(columns, index=frame.index)
+        columns = {"prediction": outputs[0]}
+        if classes:
+            labels = pd.Series(classes, dtype=object if len({*map(type, classes)}) > 1 else None)
+            columns = {"prediction": labels.to_numpy()[outputs.argmax(axis=0)]}
+            columns |= {f"probability_{c}": p for c, p in zip(classes, values, strict=True)}
+        predictions = pd.DataFrame(columns, index=frame.index)
+        predictions.attrs["notes"] = notes
+        return predictions
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pipeline.core.export import members
 from pipeline.data.encoder import CLIP, Encoder
+from pipeline.data.schema import UNSEEN
 from pipeline.study.delivered import Delivered
 
 
@@ -27,7 +28,9 @@ class Features(nn.Module):
         known = torch.zeros(len(layout), 2 + max(max(f.codes, default=0) for f in layout)).bool()
         for row, feature in zip(known, layout, strict=True):
             row[list(feature.codes)] = True
-        numbers = [[f.fill, f.centre, f.gain] for f in layout]
+        numbers = [
+            [f.fill, f.centre, f.gain, UNSEEN if f.share is None else f.share] for f in layout
+        ]
         self.register_buffer("slot", torch.tensor([f.slot for f in layout]))
         self.register_buffer("kind", torch.tensor([kinds.get(f.reads, 0) for f in layout]))
         self.register_buffer("known", known)
@@ -35,12 +38,16 @@ class Features(nn.Module):
         self.register_buffer("clip", torch.tensor([f.clip for f in layout]))
 
     def forward(self, matrix: Tensor) -> Tensor:
-        (fill, centre, gain), cells = self.numbers, matrix[:, self.slot].to(self.numbers.dtype)
+        (fill, centre, gain, share), cells = (
+            self.numbers,
+            matrix[:, self.slot].to(self.numbers.dtype),
+        )
         missing = cells.isnan()
         codes = cells.detach().nan_to_num(0).clamp(0, self.known.shape[1] - 1).long()
         listed = self.known.gather(1, codes.T).T
-        flag = torch.where(self.kind == 1, missing, ~missing & (listed == (self.kind == 2)))
-        z = (torch.where(self.kind > 0, flag, torch.where(missing, fill, cells)) - centre) * gain
+        values = torch.where(self.kind > 1, listed == (self.kind == 2), cells)
+        values = torch.where(missing, fill, torch.where(cells == UNSEEN, share, values))
+        z = (torch.where(self.kind == 1, missing, values) - centre) * gain
         return torch.where(self.clip, z / torch.hypot(torch.ones_like(z), z / CLIP), z)
 
 

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 from pipeline.data import cells, dates
 from pipeline.data.dataset import Encoder, Schema
+from pipeline.data.schema import Column
 from pipeline.errors import InputError
 
 N = 120
@@ -77,7 +78,7 @@ def test_every_choice_can_be_overridden(from_frame):
         (range(3), "auto", "multiclass", (0, 1, 2)),
         ([0, 0, 0, 1, 1, 2], "auto", "regression", ()),
         (range(3, 6), "multiclass", "multiclass", (3, 4, 5)),
-        ([1.0, -1.0], "auto", "binary", (-1, 1)),
+        ([1.0, -1.0], "auto", "binary", (-1.0, 1.0)),
         ([0, 1], "regression", "regression", ()),
         ([True, False], "auto", "binary", (False, True)),
         (["Cat", "Cat", " cat", "None", "Dog"], "auto", "multiclass", ("Cat", "Dog", "None")),
@@ -127,7 +128,7 @@ def test_the_stored_schema_and_encoder_give_the_same_features(houses, from_frame
 
 def test_a_letter_among_numbers_is_no_truth_value():
     with pytest.raises(InputError, match="holds 'T'"):
-        cells.numbers(pd.Series(["0.5", "T"], name="rain"))
+        cells.numbers(pd.Series(["0.5", "T"], name="rain"), Column("rain"))
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=50)
@@ -135,7 +136,7 @@ def test_a_letter_among_numbers_is_no_truth_value():
 def test_amounts_survive_any_spelling(cents):
     for marks in (",.", ".,", " ,", "'."):
         spelt = [f"{c / 100:,.2f} €".translate(str.maketrans(",.", marks)) for c in cents]
-        assert cells.numbers(pd.Series(spelt, name="a")).tolist() == [c / 100 for c in cents]
+        assert cells.numbers(pd.Series(spelt), Column("a")).tolist() == [c / 100 for c in cents]
 
 
 @pytest.mark.parametrize(

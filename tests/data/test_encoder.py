@@ -30,10 +30,10 @@ def test_each_fold_is_scaled_by_its_own_training_rows(scaling, scaler, from_fram
             assert ((named["a: missing"] > 0) == np.isnan(raw[:, 0])).all()
 
 
-def test_rare_and_unseen_categories_share_one_indicator(from_frame):
+def test_rare_categories_share_one_indicator(from_frame):
     kinds = ["a"] * 20 + ["b"] * 20 + ["pair"] * 2 + [f"lone{i}" for i in range(5)]
     frame = pd.DataFrame({"kind": kinds, "z": np.linspace(0, 1, 47), "y": np.arange(47.0)})
-    new = pd.DataFrame({"kind": ["A", "pair", "never"], "z": 0.5, "y": 0})
+    new = pd.DataFrame({"kind": ["A", "pair", "lone3"], "z": 0.5, "y": 0})
     data = from_frame(frame, test=new)
     split, encoders = data.split("robust", "float32")
     seen = set()

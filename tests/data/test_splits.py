@@ -139,3 +139,68 @@ def test_impossible_splits_are_refused(from_frame):
         from_frame(rows().assign(site=np.arange(200) % 4), validation=Validation(group="site"))
     with pytest.raises(InputError, match="cannot both"):
         Validation(group="a", time="b")
+
+
+@pytest.mark.parametrize("counter", [np.arange(300) + 2, 9000 - 10 * np.arange(300)])
+def test_a_row_counter_does_not_hide_copies(counter, from_frame):
+    frame = pd.concat([rows(60)] * 5).sample(frac=1, random_state=0).assign(line=counter)
+    assert_apart(from_frame(frame))
+
+
+def test_one_large_block_of_equal_rows_is_split_freely(from_frame):
+    frame = rows(1000)
+    frame.loc[:399, ["a", "b"]] = 0.0
+    data = from_frame(frame)
+    assert len(data.test_y) == 200
+    for part in sides(data)[0]:
+        assert (part == 0).mean() == pytest.approx(0.4, abs=0.1)
+
+
+DATED = rows().assign(day=pd.date_range("2024-01-01", periods=200))
+AUTO = Validation(time="auto")
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        DATED,
+        DATED[::-1],
+        DATED.set_index("day"),
+        DATED.assign(day=DATED.day.dt.strftime("%d/%m/%Y")),
+        DATED.assign(day=DATED.day.mask(DATED.index == 7)),
+        DATED.iloc[[1, 0, *range(2, 200)]],
+    ],
+    ids=["rising", "falling", "index", "text", "a gap", "a late row"],
+)
+def test_rows_in_date_order_are_split_by_time(frame, from_frame):
+    data = from_frame(frame, validation=AUTO)
+    assert (data.settings.time, data.units.ordered) == ("day", True)
+    assert set(data.test_y) == set(DATED.y[160:])
+    assert from_frame(frame, validation=data.settings).fingerprint == data.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("frame", "validation"),
+    [
+        (DATED.sample(frac=1, random_state=0), AUTO),
+        (DATED.assign(day=DATED.day[0] + pd.to_timedelta(DATED.index // 50, "D")), AUTO),
+        (DATED, Validation(time=None)),
+        (DATED, Validation(time="auto", repeats=2)),
+        (DATED, Validation(time="auto", kind="loo")),
+        (DATED, Validation(time="auto", group="a")),
+    ],
+)
+def test_other_rows_and_other_settings_are_not(frame, validation, from_frame):
+    data = from_frame(frame, validation=validation)
+    assert (data.settings.time, data.units.ordered) == (None, False)
+
+
+def test_a_time_split_stays_ordered_beside_given_rows(from_frame):
+    for given in {"val": DATED[150:]}, {"test": DATED[150:]}:
+        assert from_frame(DATED[:150], validation=AUTO, **given).units.ordered
+
+
+def test_test_rows_that_copy_training_rows_are_marked(from_frame):
+    assert from_frame(rows(), test=rows(9, 1)).test_is_new is None
+    test = pd.concat([rows(2, 1), rows()[:3]])
+    assert from_frame(rows(), test=test).test_is_new.tolist() == [True] * 2 + [False] * 3
