@@ -13,6 +13,7 @@ from pipeline.settings.check import SYNONYMS
 from pipeline.settings.model import LinearModel, ModelSettings, NetworkModel, Tier, Tikhonov
 from pipeline.settings.space import DOMAINS, Choice, Interval, Space, ends
 from pipeline.settings.study import MAX_TRIALS, Settings
+from pipeline.split import Scaling
 from pipeline.study import custom
 from pipeline.tracking.provenance import has_bfloat16
 
@@ -47,7 +48,7 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
         trials = _grid(space)
         if settings.trials not in ("auto", trials):
             log.warning("trials has no effect: sampler=grid runs all its %d points.", trials)
-    validation = replace(settings.validation, kind=dataset.validation)  # type: ignore[arg-type]
+    validation = replace(dataset.settings, kind=dataset.validation)  # type: ignore[arg-type]
     device = "cuda" if _use_gpu(settings, space) else "cpu"
     settings = replace(settings, space=space, trials=trials, validation=validation, device=device)  # type: ignore[arg-type]
     _point_out_idle_keys(settings)
@@ -83,7 +84,8 @@ def _model(settings: Settings, dataset: Dataset, tier: Tier) -> ModelSettings:
     if isinstance(model, LinearModel):
         model = _solver(model, settings, dataset)
     if model.scaling == "auto":
-        model = replace(model, scaling="none" if dataset.synthetic else "standard")
+        scaling: Scaling = "range" if dataset.table_order and dataset.one_scale else "standard"
+        model = replace(model, scaling="none" if dataset.synthetic else scaling)
     if model.batch_size == "auto":
         model = replace(model, batch_size=tier.batch_size or "full")
     if isinstance(model, NetworkModel) and model.embedding == "auto":
