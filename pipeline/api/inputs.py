@@ -99,6 +99,4 @@ def _joined(
         name = given if isinstance(given, str) else "y"
         while name in rows.columns:
             name += "_target"
-    return rows.rename_axis(columns=[None] * rows.columns.nlevels).assign(
-        **{name: labels.iloc[:, 0].array}
-    ), name
+    return rows.assign(**{name: labels.iloc[:, 0].array}), name

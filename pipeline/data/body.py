@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import zip_longest
+from typing import Any
 
 import pandas as pd
 
@@ -14,16 +14,6 @@ from pipeline.errors import InputError
 FOOTER = re.compile(
     r"((grand )?totals?|sum|average|mean):?|```|\x1a|(# |source:|notes?:|\(\d+ rows).*"
 )
-
-
-@dataclass(frozen=True)
-class Table:
-    frame: pd.DataFrame
-    notes: list[str] = field(default_factory=list)
-    decimal: str | None = None  # the decimal mark, if it is known
-    units: tuple[str, ...] = ()  # the cells of the row of units
-    text: bool = False  # whether the source was text, whose cells have no types
-    index: tuple[str, ...] = ()  # columns that were a DataFrame's index
 
 
 def find_decimal(body: Sequence[layout.Record], usual: str | None) -> str | None:
@@ -44,10 +34,9 @@ def find_decimal(body: Sequence[layout.Record], usual: str | None) -> str | None
 
 
 def tidied(
-    body: pd.DataFrame, found: layout.Layout, hints: layout.Hints, decimal: str | None
-) -> Table:
-    """`body` under its names, without unnamed empty columns, footers and empty training rows."""
-    notes = []
+    body: pd.DataFrame, found: layout.Layout, hints: layout.Hints, notes: list[str]
+) -> pd.DataFrame:
+    """`body` under its names, without unnamed empty columns, empty rows and footers."""
     if found.top:
         notes.append(f"Skipped {found.top} line(s) above the table (data.skip_rows).")
     if found.units:
@@ -55,27 +44,28 @@ def tidied(
     present = body.notna()
     names = [*(found.names or []), *[""] * found.width][: found.width]
     kept = [position for position, used in enumerate(present.any()) if used or names[position]]
-    labels = pd.Index([names[position] or f"Unnamed: {position}" for position in kept])
+    labels: pd.Index[Any] = pd.Index(
+        [names[position] or f"Unnamed: {position}" for position in kept]
+    )
     if found.names is None:  # empty columns keep their places, as columns go by position
         notes.append("Found no header, so the columns are named 0, 1, ... (data.header).")
         width = found.width if found.width <= len(hints.names) else max(kept, default=0) + 1
         kept, labels = list(range(width)), pd.RangeIndex(width, name=UNNAMED)
-    filled = present.any(axis=1)
-    body = (body if hints.is_row or filled.all() else body[filled]).iloc[:, kept]
-    body = body.set_axis(labels, axis=1).reset_index(drop=True)
-    while len(body) > 1 and _is_footer(body) and not (hints.is_row and hints.is_row(body.tail(1))):
+    filled = present.any(axis=1) | hints.every_row
+    body = (body if filled.all() else body[filled]).iloc[:, kept].reset_index(drop=True)
+    while len(body) > 1 and not hints.every_row and _is_footer(body):
         notes.append(f"Skipped the last row, {body.iloc[-1].dropna().iloc[0]!r}, as a footer.")
-        body = body.loc[: body.iloc[:-1].last_valid_index() or 0]
-    alike = body[body.iloc[:, 0] == labels[0]] if found.names else body.iloc[:0]
-    if len(again := alike.index[(alike == list(labels)).all(axis=1)]) and len(labels) > 1:
-        raise InputError(f"data row {again[0] + 1} repeats the header. Remove it.")
-    return Table(body.infer_objects(), notes, decimal, found.units)
+        body = body.iloc[:-1]
+    alike = body[body.iloc[:, 0] == labels[0]]
+    if found.names and len(kept) > 1 and (again := (alike == list(labels)).all(axis=1)).any():
+        raise InputError(f"data row {alike.index[again][0] + 1} repeats the header. Remove it.")
+    return body.infer_objects().set_axis(labels, axis=1)
 
 
 def _is_footer(body: pd.DataFrame) -> bool:
     """Whether the last row holds one word, such as Total, that its column has nowhere else."""
-    last = body.iloc[-1].reset_index(drop=True).dropna()
+    last = body.iloc[-1].dropna()
     if last.empty or not FOOTER.fullmatch(cells.plain(str(last.iloc[0]))):
         return False
     words = sum(not cells.readings(cells.plain(str(cell)))[0] for cell in last)
-    return (words == 1 or len(last) == 1) and bool((body.iloc[:, last.index[0]] == last.iloc[0]).sum() == 1)
+    return (words == 1 or len(last) == 1) and bool((body[last.index[0]] == last.iloc[0]).sum() == 1)

@@ -20,10 +20,10 @@ MISSING = frozenset(
     | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 NO_NUMBER = frozenset({"-", "--", "–", "—", "none", "missing", "unknown"})  # valid as categories
-TRUTH = {word: float(word[0] in "ty1") for word in "true t yes y 1 false f no n 0".split()}  # noqa: SIM905
+TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], 1.0)
+TRUTH |= dict.fromkeys(["false", "f", "no", "n", "0"], 0.0)
 SAMPLE = 2000  # distinct texts that decide how a column is read
 LARGEST = 1e150  # its square is finite
-CURRENCIES = "$€£¥₹"
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 _NUMBER = re.compile(
@@ -151,7 +151,7 @@ def refuse_two_readings(text: str, place: str) -> None:
 def typed(series: pd.Series, decimal: str | None = None) -> pd.Series | None:
     """The column in a numeric dtype, unless its cells must be read one at a time."""
     if series.dtype.kind == "m":
-        return series / pd.Timedelta(hours=1)
+        return series.dt.total_seconds() / 3600
     if series.dtype == "str" and not (decimal == "," and series.str.contains(r"\.").any()):
         with suppress(ValueError):
             series = series.mask(series.isin(COMMON_MISSING)).astype("float64[pyarrow]")
@@ -159,16 +159,18 @@ def typed(series: pd.Series, decimal: str | None = None) -> pd.Series | None:
     return series if series.dtype.kind in "biuf" else None
 
 
-def numbers(series: pd.Series, column: Column, missing: Sequence[str] = ()) -> Array:
+def numbers(series: pd.Series, missing: Sequence[str] = (), column: Column | None = None) -> Array:
     """float64 in the column's unit, NaN where missing. Any other cell is refused."""
-    if (found := typed(series, column.decimal)) is not None:
+    column = column or Column(str(series.name))
+    mark = series.attrs.get("decimal") or column.decimal
+    if (found := typed(series, mark)) is not None:
         values = found.to_numpy(np.float64, na_value=np.nan) + 0.0  # a copy, and −0 becomes 0
         marks = [float(m) for m in map(plain, missing) if _PLAIN.fullmatch(m.replace("inf", "0"))]
         values[np.isin(values, marks)] = np.nan
         filled, values = ~np.isnan(values), _converted(values, "", column.unit or "", column)
     else:
         codes, texts = distinct(series, missing)
-        values = per_row(_parse(texts, column), codes) + 0.0
+        values = per_row(_parse(texts, column, mark), codes) + 0.0
         filled = per_row([text not in NO_NUMBER for text in texts], codes) == 1
     if not column.lenient and (stray := filled & np.isnan(values)).any():
         unit = f"in {column.unit!r}" if column.unit else "without a unit"
@@ -179,11 +181,11 @@ def numbers(series: pd.Series, column: Column, missing: Sequence[str] = ()) -> A
     return values
 
 
-def _parse(texts: Sequence[str], column: Column) -> Array:
+def _parse(texts: Sequence[str], column: Column, mark: str | None) -> Array:
     """Each plain text's value, or NaN."""
     read = [readings(text) for text in texts]
     proven = {mark for values, _ in read if len(values) == 1 for mark in values}
-    mark = proven.pop() if len(proven) == 1 else column.decimal
+    mark = proven.pop() if len(proven) == 1 else mark
     wanted = usual_unit(texts) if column.unit is None else column.unit
     parsed = np.full(len(texts), np.nan)
     for index, (text, (values, unit)) in enumerate(zip(texts, read, strict=True)):
@@ -204,9 +206,8 @@ def _converted(values: Array, unit: str, wanted: str, column: Column) -> Array:
         return np.where(np.abs(values) <= top / 50, 100 * values, np.nan)
     if (unit, wanted) == ("%", "") and top <= 2:
         return values / 100
-    return (
-        values if unit in ("", wanted) or (not wanted and unit in CURRENCIES) else values * np.nan
-    )
+    fits = unit in ("", wanted) or (not wanted and unit in "$€£¥₹")
+    return values if fits else values * np.nan
 
 
 def unreadable(series: pd.Series, rows: Array, expected: str) -> InputError:

@@ -34,7 +34,7 @@ def column_values(series: pd.Series, column: Column, missing: Sequence[str]) -> 
     elif column.rare is not None:
         known = cells.TRUTH | dict.fromkeys(NO_NUMBER, np.nan)
     else:
-        return cells.numbers(series, column, missing)[:, None]
+        return cells.numbers(series, missing, column)[:, None]
     codes, texts = cells.distinct(series, missing, column.literal)
     other = len(column.levels) if column.rare is None else UNSEEN
     return cells.per_row([known.get(text, other) for text in texts], codes)[:, None]
@@ -68,15 +68,12 @@ def kind_of(series: pd.Series, missing: Sequence[str] = ()) -> Kind:
 
 
 def infer(
-    series: pd.Series, forced: Kind | None, missing: Sequence[str], column: Column
+    series: pd.Series, forced: Kind | None, missing: Sequence[str], day_first: bool | None
 ) -> Column | str:
-    """How to read a column, or the reason to leave it out.
-
-    `column` holds the name and the user's notation. The index of `series` counts the file's rows.
-    """
-    kind, day_first = kind_of(series, missing), column.day_first
+    """How to read a column, or the reason to leave it out. Its index counts the file's rows."""
+    kind = kind_of(series, missing)
     kind = kind if (forced, kind) == ("numeric", "boolean") else forced or kind
-    column = replace(column, kind=kind, day_first=None, lenient=forced == "numeric")
+    column = Column(str(series.name), kind, lenient=forced == "numeric")
     if kind == "categorical":
         return _categorical(series, column, missing, forced is not None)
     if kind == "date":
@@ -88,15 +85,29 @@ def infer(
     if kind == "boolean":
         column = replace(column, rare=())
         return _useless(column_values(series, column, missing)) or column
-    texts = [] if cells.typed(series) is not None else cells.distinct(series, missing)[1]
-    marks = cells.decimal_marks(texts[:SAMPLE])
-    decimal = marks.pop() if len(marks) == 1 else column.decimal
-    column = replace(column, unit=cells.usual_unit(texts[:SAMPLE]), decimal=decimal)
-    values = cells.numbers(series, column, missing)
-    if reason := _useless(values):
-        return reason
-    column = replace(column, span=(float(np.nanmin(values)), float(np.nanmax(values))))
-    return column if forced else _refined(series, values, column, missing)
+    if cells.typed(series) is None:
+        texts = cells.distinct(series, missing)[1][:SAMPLE]
+        decimal = marks.pop() if len(marks := cells.decimal_marks(texts)) == 1 else None
+        column = replace(column, unit=cells.usual_unit(texts), decimal=decimal)
+    values = cells.numbers(series, missing, column := replace(column, unit=column.unit or ""))
+    present, named_id = values[~np.isnan(values)], is_named_id(column.name)
+    column = replace(column, span=(present.min(initial=np.inf), present.max(initial=-np.inf)))
+    if forced or not len(present):
+        return _useless(values) or column
+    if ((present == 0) | (present == 1)).all():
+        return _useless(values) or replace(column, kind="boolean")
+    whole = bool((present == np.round(present)).all())
+    if series.dtype == "category" or (whole and (named_id or is_code(series))):
+        found = _categorical(series, Column(column.name, "categorical"), missing, False)
+        if named_id or isinstance(found, Column):  # such as a shop's number, which repeats
+            return found
+    counts_rows = whole and np.isin(values - series.index.to_numpy(), (0, 1)).mean() > 0.9
+    if counts_rows and not _AXIS_NAME.fullmatch(name_key(column.name)):
+        return ROW_NUMBER
+    serial = whole and _SERIAL_NAME.fullmatch(column.name)
+    if serial and len(pd.unique(present)) > 0.95 * len(present):
+        return "identifier"
+    return _useless(values) or column
 
 
 def is_named_id(name: str) -> bool:
@@ -108,28 +119,6 @@ def is_code(series: pd.Series) -> bool:
     if series.dtype.kind in "iu":
         return bool(series.abs().max() > 2**53)
     return series.dtype.kind in "OU" and bool(series.astype("str").str.match(r"0\d+$|\d{17}").any())
-
-
-def _refined(
-    series: pd.Series, values: Array, column: Column, missing: Sequence[str]
-) -> Column | str:
-    """A column of numbers may also be a flag, a category or an identifier."""
-    present, name = values[~np.isnan(values)], column.name
-    if ((present == 0) | (present == 1)).all():
-        return replace(column, kind="boolean")
-    whole = bool((present == np.round(present)).all())
-    if series.dtype == "category" or (whole and (is_named_id(name) or is_code(series))):
-        found = _categorical(series, Column(name, "categorical"), missing, False)
-        if isinstance(found, Column):  # such as a shop's number, which repeats
-            return found
-        if is_named_id(name):
-            return "identifier"
-    counts_rows = whole and np.isin(values - series.index.to_numpy(), (0, 1)).mean() > 0.9
-    if counts_rows and not _AXIS_NAME.fullmatch(name_key(name)):
-        return ROW_NUMBER
-    if whole and _SERIAL_NAME.fullmatch(name) and len(pd.unique(present)) > 0.95 * len(present):
-        return "identifier"
-    return column
 
 
 def _useless(values: Array) -> str | None:

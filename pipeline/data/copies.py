@@ -1,7 +1,6 @@
 """Rows that are copies of one another, and so must not sit on both sides of a split."""
 
-from collections.abc import Callable, Iterable
-from itertools import compress
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,33 +12,27 @@ CHANCE = 0.05  # equal rows are copies if fewer than this many are expected by c
 BLOCK = 0.02  # a set of equal rows with this share of the table may be a common case, not copies
 
 
-def equal_rows(columns: Iterable[Array]) -> Array:
-    """Each row's index among the distinct rows, in order of first appearance."""
-    hashes = np.zeros(1, np.uint64)
-    for values in columns:
-        same = np.where(np.isnan(values), np.nan, values)  # NaN has many bit patterns
-        hashes = pd.util.hash_array(hashes + pd.util.hash_array(same))
-    return pd.factorize(hashes)[0]
-
-
-def copy_units(columns: Callable[[], Iterable[tuple[Array, bool]]]) -> Array:
+def copy_units(columns: Sequence[tuple[Array, bool]]) -> Array:
     """Each row's unit, shared by rows with equal inputs unless chance explains them.
 
-    `columns` yields each input's values and whether they are categories. Rows repeat by nature
+    `columns` holds each input's values and whether they are categories. Rows repeat by nature
     where the columns are few and coarse, or where one set is far larger than the others. New rows
     will repeat those too, so they are split freely. The targets play no part.
     """
     # A row counter makes copies look distinct, so it is ignored if two other columns remain.
-    keep = [categorical or not _is_counter(values) for values, categorical in columns()]
-    keep = keep if sum(keep) > 1 else [True] * len(keep)
-    cell = equal_rows(values for values, _ in compress(columns(), keep))
+    kept = [(values, levels) for values, levels in columns if levels or not _is_counter(values)]
+    columns, hashes = kept if len(kept) > 1 else columns, np.zeros(1, np.uint64)
+    for values, _ in columns:
+        same = np.where(np.isnan(values), np.nan, values)  # NaN has many bit patterns
+        hashes = pd.util.hash_array(hashes + pd.util.hash_array(same))
+    cell = pd.factorize(hashes)[0]
     rows, cells = len(cell), int(cell.max()) + 1
     if cells == rows:
         return cell
     size = np.bincount(cell)[cell]
     repeated = np.flatnonzero(size > 1)
     expected, coarse = np.full(len(repeated), float(rows)), True
-    for values, categorical in compress(columns(), keep):
+    for values, categorical in columns:
         codes = pd.factorize(values, use_na_sentinel=False)[0]
         counts = np.bincount(codes)
         sharing = counts[codes[repeated]]

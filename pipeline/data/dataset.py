@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +12,7 @@ import numpy as np
 from pipeline.data import splits, synthetic
 from pipeline.data.encoder import Encoder
 from pipeline.data.sample import Sample, fingerprint
-from pipeline.data.schema import UNSEEN, Schema
+from pipeline.data.schema import Schema
 from pipeline.errors import InputError
 from pipeline.settings.data import BundledData, DataSettings, TableData, Validation
 from pipeline.split import Array, Fold, Rows, Scaling, Split
@@ -22,7 +20,7 @@ from pipeline.split import Array, Fold, Rows, Scaling, Split
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Dataset", "Encoder", "Schema", "load", "read_rows"]
+__all__ = ["Dataset", "Encoder", "Schema", "load"]
 
 MAX_ENCODED_CELLS = 2_000_000_000
 
@@ -46,7 +44,7 @@ class Dataset(Sample):
 
     @property
     def one_scale(self) -> bool:
-        """Whether the inputs are like pixels: many numbers, most with the same least and greatest."""
+        """Whether the inputs are like pixels: many numbers, most of which share one range."""
         spans = Counter(column.span for column in self.schema.columns if column.kind == "numeric")
         return 2 * max(spans.values(), default=0) > len(self.schema.columns) >= 16
 
@@ -58,18 +56,9 @@ class Dataset(Sample):
         return replace(self, table_order=True, fingerprint=digest, notes=notes)
 
     def split(
-        self,
-        scaling: Scaling,
-        dtype: str,
-        *,
-        folds: bool = True,
-        whole: bool = False,
-        memory: float = np.inf,
+        self, scaling: Scaling, dtype: str, folds: bool = True, whole: bool = False, free: int = 0
     ) -> tuple[Split, list[Encoder]]:
-        """The encoded folds, and their encoders followed by that of `whole` if it is asked for.
-
-        They may take half of `memory`, the free bytes, since training copies them.
-        """
+        """The encoded folds, and their encoders followed by that of `whole` if it is asked for."""
         if scaling == "range" and self.synthetic:
             scaling = "none"
         masks = self.partitions() if folds else []
@@ -79,7 +68,8 @@ class Dataset(Sample):
         if self.table_order:
             layout = layout.in_table_order(self.schema, self.constant)
         shape = len(masks) + whole, self.rows + len(self.test_y), len(layout.layout)
-        limit = min(MAX_ENCODED_CELLS, memory / 2 / np.dtype(dtype).itemsize)
+        # Training copies the folds, so they may take half of the `free` bytes, if those are given.
+        limit = min(MAX_ENCODED_CELLS, (free or np.inf) / 2 / np.dtype(dtype).itemsize)
         if np.prod(shape) > limit:
             raise InputError(
                 f"{shape[0]} folds of {shape[1]:,} rows by {shape[2]:,} features pass the limit of "
@@ -127,38 +117,13 @@ def load(
     if isinstance(data, TableData | BundledData):
         from pipeline.data import table  # pandas takes half a second to import
 
-        sample = table.sample(data, validation, seed, frames)
+        data, frames = table.bundled(data) if isinstance(data, BundledData) else (data, frames)
+        sample = table.sample(data, validation, seed, frames or {})
     elif validation.group is not None or validation.time not in (None, "auto"):
-        raise InputError(
-            f"validation.group and validation.time name a table's columns, and data={data.kind} "
-            "is drawn at random. Leave them out, or use data=table."
-        )
+        raise InputError("validation.group and validation.time name columns, so need data=table.")
     else:
         sample = synthetic.draw(data, seed)
     validation = replace(validation, time=sample.time)
     kind = splits.resolve(validation, len(sample.y), sample.own_val is not None)
     splits.check_enough(sample.units, kind, validation)
     return Dataset(**vars(sample), validation=kind, settings=validation, seed=seed)
-
-
-def read_rows(path: Path, schema: Schema) -> pd.DataFrame:
-    """Every row of a file to predict for."""
-    from pipeline.data.cells import category
-    from pipeline.data.files import read_table
-    from pipeline.data.layout import Hints
-
-    def is_row(last: pd.DataFrame) -> bool:
-        """A row with a word such as "average" is data if it holds values that the model knows."""
-        word = category(str(last.iloc[0].dropna().iloc[0]))
-        with suppress(InputError):
-            values = schema.matrix(last)
-            return bool((~np.isnan(values) & (values != UNSEEN)).any())
-        return any(word in column.levels for column in schema.columns)
-
-    labels = [column.name for column in schema.columns if column.kind == "categorical"]
-    written = schema.decimal, schema.encoding, schema.separator
-    table = read_table(
-        path, TableData(), Hints(schema.names, *written, labels, schema.units, is_row)
-    )
-    table.frame.attrs = {"decimal": table.decimal, "notes": table.notes}
-    return table.frame

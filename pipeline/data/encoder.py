@@ -43,11 +43,8 @@ class Feature:
         missing = np.isnan(cells)
         if self.reads == "missing":
             return missing
-        values = cells
-        if self.reads != "number" and self.reads != "flag":
-            values = (
-                cells == self.codes[0] if self.reads == "level" else ~np.isin(cells, self.codes)
-            )
+        values = cells == self.codes[0] if self.reads == "level" else cells
+        values = ~np.isin(cells, self.codes) if self.reads == "other" else values
         if self.share is not None:
             values = np.where(cells == UNSEEN, self.share, values)
         return np.where(missing, self.fill, values)
@@ -67,9 +64,8 @@ class Feature:
         present = cells[~gaps if self.reads == "number" else ~gaps & (cells != UNSEEN)]
         if self.reads == "other":
             counts = np.bincount(present.astype(np.intp), minlength=max(self.codes, default=0) + 1)
-            feature = replace(
-                self, codes=tuple(c for c in self.codes if counts[c] >= MIN_LEVEL_ROWS)
-            )
+            common = tuple(code for code in self.codes if counts[code] >= MIN_LEVEL_ROWS)
+            feature = replace(self, codes=common)
         elif self.reads in ("number", "flag") and len(present):
             feature = replace(self, fill=float(np.median(present)))
         if self.reads in ("flag", "level", "other") and len(present):
@@ -115,9 +111,8 @@ class Encoder:
                 else:
                     features += [*levels, Feature(f"{name}: other", slot, "other", codes)]
             else:
-                features.append(
-                    Feature(name, slot, "flag" if column.kind == "boolean" else "number")
-                )
+                reads = "flag" if column.kind == "boolean" else "number"
+                features.append(Feature(name, slot, reads))
             if name == column.slots[0] and np.isnan(cells).any():
                 features.append(Feature(f"{column.name}: missing", slot, "missing"))
         return cls(tuple(sorted(features, key=lambda feature: feature.reads != "number")))

@@ -8,10 +8,9 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import fsspec
 import pandas as pd
@@ -19,9 +18,9 @@ from charset_normalizer import from_bytes
 from charset_normalizer.utils import iana_name
 
 from pipeline.data import cells, layout
-from pipeline.data.body import FOOTER, Table, find_decimal, tidied
+from pipeline.data.body import FOOTER, find_decimal, tidied
 from pipeline.data.layout import Hints
-from pipeline.data.schema import name_key, position_of, with_index
+from pipeline.data.schema import Schema, name_key, position_of
 from pipeline.errors import InputError, suggestion
 from pipeline.settings.data import MAX_ROWS, TableData
 
@@ -30,32 +29,45 @@ MAX_CELLS = 200_000_000
 HEAD_BYTES = 2**22  # also the longest line that is sure to be read
 HEAD_LINES = 300
 
+Cells = tuple[pd.DataFrame, str | None]  # with their decimal mark, if it is known
+
 _DAMAGED = (LookupError, csv.Error, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": layout.SPACES}
 _QUANTITY = re.compile(r"[+-]?(0|[1-9]\d{0,3}|\d*[.,]\d*|\d[\d.,]*[eE][+-]?\d+)")  # not a code
 
 
-def read_table(path: Path, options: TableData, hints: Hints) -> Table:
-    """The cells of a Parquet, spreadsheet or text file, which is told by its content."""
+def read_rows(path: Path, schema: Schema) -> pd.DataFrame:
+    """Every row of a file to predict for."""
+    labels = [column.name for column in schema.columns if column.kind == "categorical"]
+    hints = Hints(schema.names, schema.decimal, labels, schema.encoding, schema.separator, True)
+    return read_table(path, TableData(), hints, [])
+
+
+def read_table(path: Path, options: TableData, hints: Hints, notes: list[str]) -> pd.DataFrame:
+    """The cells of a Parquet, spreadsheet or text file, which is told by its content.
+
+    The frame's `attrs`, which its columns inherit, give the `decimal` mark and if it was `text`.
+    """
     path = path.expanduser()
     if not path.is_file():
         folder = path if path.is_dir() else path.parent
         nearby = sorted(f.name for f in folder.iterdir() if f.is_file()) if folder.is_dir() else []
         problem = "is a folder, not a file" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {problem}. {suggestion(path.name, nearby) if nearby else ''}")
+    encoding = None
     try:
         with _open(path) as stream:
             head = stream.read(HEAD_BYTES)
             stream.seek(0)
             if head.startswith(b"PAR1"):
-                table = _parquet(stream, options.decimal or hints.decimal)
+                frame, decimal = _parquet(stream), options.decimal or hints.decimal
             elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-                table = _workbook(stream, options, hints)
+                frame, decimal = _workbook(stream, options, hints, notes)
             else:
                 encoding = options.encoding or _encoding(head, hints.encoding or "cp1252")
-                table = _text(io.TextIOWrapper(stream, encoding), options, hints)
+                frame, decimal = _text(io.TextIOWrapper(stream, encoding), options, hints, notes)
                 if encoding == "cp1252" and not options.encoding:
-                    table.notes.append("Read the text as Windows-1252 (data.encoding).")
+                    notes.append("Read the text as Windows-1252 (data.encoding).")
     except UnicodeError as error:
         raise InputError(
             f"Cannot read {path}: {error}. Save it as UTF-8, or sweep with its encoding, such as "
@@ -63,9 +75,10 @@ def read_table(path: Path, options: TableData, hints: Hints) -> Table:
         ) from error
     except (ValueError, OSError, EOFError, *_DAMAGED) as error:
         raise InputError(f"Cannot read {path}: {str(error).strip()}") from error
-    if table.frame.empty:
+    if frame.empty:
         raise InputError(f"{path} has no rows of data.")
-    return table
+    frame.attrs = {"decimal": decimal, "text": encoding is not None}
+    return frame
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -96,25 +109,22 @@ def _encoding(head: bytes, legacy: str) -> str:
     return min(fitting, key=allowed.index)
 
 
-def _parquet(stream: IO[bytes], decimal: str | None) -> Table:
+def _parquet(stream: IO[bytes]) -> pd.DataFrame:
     from pyarrow import int64, parquet
 
     file = parquet.ParquetFile(stream)
     check_size(file.metadata.num_rows, file.metadata.num_columns)
     exact = {int64(): pd.Int64Dtype()}.get  # a null would turn long ids into floats
     frame = file.read().to_pandas(split_blocks=True, date_as_object=False, types_mapper=exact)
-    return Table(with_index(frame).reset_index(drop=True), decimal=decimal)
+    return frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
 
 
-def _workbook(stream: IO[bytes], options: TableData, hints: Hints) -> Table:
+def _workbook(stream: IO[bytes], options: TableData, hints: Hints, notes: list[str]) -> Cells:
     from python_calamine import CalamineError, SheetVisibleEnum
 
     try:
-        with pd.ExcelFile(stream, engine="calamine") as book:
-            sheets = pd.read_excel(book, None, header=None, dtype=object, na_filter=False)
-            shown = {
-                s.name: s.visible == SheetVisibleEnum.Visible for s in book.book.sheets_metadata
-            }
+        book = pd.ExcelFile(stream, engine="calamine")
+        sheets = pd.read_excel(book, None, header=None, dtype=object, na_filter=False)
     except CalamineError as error:
         raise InputError(f"it is not a workbook that can be opened ({error}).") from error
     heads = {
@@ -125,6 +135,7 @@ def _workbook(stream: IO[bytes], options: TableData, hints: Hints) -> Table:
         name = list(sheets)[position_of(options.sheet, list(sheets), "data.sheet", "sheet")]
     else:
         hits = {name: layout.best_match(head, hints.names) for name, head in heads.items()}
+        shown = {s.name: s.visible == SheetVisibleEnum.Visible for s in book.book.sheets_metadata}
         # A sheet that describes the columns also names them, but is smaller than the table.
         name = max(sheets, key=lambda name: (shown[name], hits[name], min(sheets[name].size, 200)))
     found = layout.find_layout(heads[name], hints, options.header, options.skip_rows)
@@ -132,13 +143,12 @@ def _workbook(stream: IO[bytes], options: TableData, hints: Hints) -> Table:
     check_size(*body.shape)
     typed = [[c if isinstance(c, str) else "" for c in r] for r in body.to_numpy()[:HEAD_LINES]]
     decimal = options.decimal or find_decimal(typed, hints.decimal)
-    table = tidied(body.mask(body == ""), found, hints, decimal)
     if len(sheets) > 1:
-        table.notes.append(f"Read the sheet {name!r} (data.sheet picks another).")
-    return table
+        notes.append(f"Read the sheet {name!r} (data.sheet picks another).")
+    return tidied(body.mask(body == ""), found, hints, notes), decimal
 
 
-def _text(text: IO[str], options: TableData, hints: Hints) -> Table:
+def _text(text: IO[str], options: TableData, hints: Hints, notes: list[str]) -> Cells:
     while block := text.read(HEAD_BYTES):
         if len(block) == HEAD_BYTES and "\n" not in block:
             raise InputError(f"it has a line of over {HEAD_BYTES:,} characters, so it is no table.")
@@ -158,7 +168,7 @@ def _text(text: IO[str], options: TableData, hints: Hints) -> Table:
     if separator == ";" and any(re.search(r"\d,\d", "|".join(record)) for record in first):
         decimal = ","  # the reason why spreadsheets write semicolons
     decimal = options.decimal or find_decimal(first, decimal)
-    codes, verbatim = _text_columns(first, found, hints)
+    missing, texts = _text_columns(first, found, hints)
     text.seek(0)
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         body = pd.read_csv(
@@ -171,50 +181,45 @@ def _text(text: IO[str], options: TableData, hints: Hints) -> Table:
             skipinitialspace=True,
             skip_blank_lines=found.width > 1,  # in one column, a blank line is a missing value
             decimal="," if decimal == "," and separator != "," else ".",
-            dtype="str" if decimal == separator else dict.fromkeys(codes | verbatim, "str"),
+            dtype="str" if decimal == separator else dict.fromkeys(texts, "str"),
             keep_default_na=False,
-            na_values={
-                p: [""] if p in verbatim else cells.COMMON_MISSING for p in range(found.width)
-            },
+            na_values=missing,
         )
     check_size(*body.shape)
-    strict = bool(hints.is_row) or separator in (layout.SPACES, layout.GAPS)
-    if body.iloc[0 if strict else -1 :, found.fields - 1].isna().any():
-        body = body.iloc[: _count_rows(text, separator, found, strict)]
-    return replace(tidied(body, found, hints, decimal), text=True)
+    if body.iloc[:, found.fields - 1].isna().any():
+        body = body.iloc[: _count_rows(text, separator, found, hints)]
+    return tidied(body, found, hints, notes), decimal
 
 
 def _text_columns(
     first: Sequence[layout.Record], found: layout.Layout, hints: Hints
-) -> tuple[set[int], set[int]]:
-    """The columns that may hold codes, and those in which even NA or 1.10 must stay as written."""
-    keys = set(map(name_key, hints.verbatim))
-    named = {p for p, name in enumerate(found.names or ()) if name_key(name) in keys}
-    named |= {int(key) % found.width for key in keys if re.fullmatch(r"-?\d+", key)}
-    codes, commas = set(), set()
+) -> tuple[dict[Any, list[str]], list[int]]:
+    """Each column's words for missing, and the columns of codes or labels, to keep as text."""
+    keys = {name_key(name) for name in hints.verbatim if name}
+    labels = {p for p, name in enumerate(found.names or ()) if name_key(name) in keys}
+    labels |= {int(key) % found.width for key in keys if re.fullmatch(r"-?\d+", key)}
+    missing, texts = dict.fromkeys(range(found.width), cells.COMMON_MISSING), []
     for position, column in enumerate(zip_longest(*first, fillvalue="")):
-        if not all(map(_QUANTITY.fullmatch, set(column).difference(cells.COMMON_MISSING))):
-            codes.add(position)
-        elif "," in "".join(column):
-            commas.add(position)
-    return codes, (
-        set(range(found.width)) if keys and hints.is_row and not found.names else named
-    ) - commas
+        numbers = all(map(_QUANTITY.fullmatch, set(column).difference(cells.COMMON_MISSING)))
+        if position in labels or (keys and hints.every_row and not found.names):
+            numbers, missing[position] = numbers and "," in "".join(column), [""]
+        texts += [] if numbers else [position]
+    return missing, texts
 
 
-def _count_rows(text: IO[str], separator: str, found: layout.Layout, strict: bool) -> int:
+def _count_rows(text: IO[str], separator: str, found: layout.Layout, hints: Hints) -> int:
     """The records up to the last that is not blank. Refuses one that lacks fields.
 
-    Unless `strict`, rows may leave out their last empty cells, and only a cut-off file is refused.
+    Delimited training rows may omit their last empty cells, so only a cut-off end is refused.
     """
     text.seek(0)
     rows, short = 0, []
     for number, record in enumerate(islice(layout.split(text, separator), found.start, None), 1):
         rows = number if record else rows
-        footer = len(record) < (2 if strict else found.fields) and any(record)
-        if len(record) < found.fields and "".join(record).strip():
-            short += [] if footer and FOOTER.fullmatch(cells.plain(record[0])) else [number]
-    if short and (strict or short == [rows]):
+        if len(record) < found.fields and (content := "".join(record).strip()):
+            footer = not hints.every_row and FOOTER.fullmatch(cells.plain(record[0] or content))
+            short += [] if footer else [number]
+    if short and (hints.every_row or separator in (layout.SPACES, layout.GAPS) or short == [rows]):
         raise InputError(
             f"line {found.start + short[0]} has fewer than {found.fields} fields. If the file is "
             "not cut off, write NA in its empty cells, and quote values that hold spaces."

@@ -3,6 +3,7 @@
 import re
 from ast import literal_eval
 from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -20,14 +21,14 @@ _CLASS_NAME = re.compile(r".*(class|label|species|type|category|digit|cultivar|v
 _PYTHON_VALUE = re.compile(r"True|False|0|-?[1-9]\d*|-?(0|[1-9]\d{0,9})\.(0|\d{0,3}[1-9])")
 
 
-def has_target(series: pd.Series, missing: Sequence[str], decimal: str | None) -> Array:
+def has_target(series: pd.Series, missing: Sequence[str]) -> Array:
     """A mask of the rows whose target is present."""
     if kind_of(series, missing) == "numeric" and series.dtype != "category":
-        return ~np.isnan(cells.numbers(series, Column(str(series.name), decimal=decimal), missing))
+        return ~np.isnan(cells.numbers(series, missing))
     return cells.distinct(series, missing, _literals(series))[0] >= 0
 
 
-def is_classification(series: pd.Series, task: str, decimal: str | None) -> bool:
+def is_classification(series: pd.Series, task: str) -> bool:
     """Text and two-valued targets are classes; so are a few whole numbers that look like codes.
 
     Codes 0, 1, 2, ... occur about equally often, where counts tail off and ratings bunch.
@@ -38,7 +39,7 @@ def is_classification(series: pd.Series, task: str, decimal: str | None) -> bool
         raise InputError(f"The target {series.name!r} holds dates. Turn them into numbers first.")
     if kind != "numeric" or series.dtype == "category":
         return True
-    values, counts = np.unique(target_values(series, (), decimal), return_counts=True)
+    values, counts = np.unique(cells.numbers(series), return_counts=True)
     key, codes = name_key(series.name), np.array_equal(values, np.arange(len(values)))
     named = _CLASS_NAME.fullmatch(key) or (key == "target" and codes and len(values) <= 10)
     few = len(values) <= min(30, len(series) / 5) and (values == np.round(values)).all()
@@ -46,7 +47,7 @@ def is_classification(series: pd.Series, task: str, decimal: str | None) -> bool
     return len(values) == 2 or bool(few and (named or even or is_code(series)))
 
 
-def find_classes(series: pd.Series, from_text: bool = False) -> tuple[Label, ...]:
+def find_classes(series: pd.Series) -> tuple[Label, ...]:
     """The sorted classes, each in its own type and its commonest spelling.
 
     A text file's labels become numbers or booleans only if those print as they were written.
@@ -59,15 +60,12 @@ def find_classes(series: pd.Series, from_text: bool = False) -> tuple[Label, ...
             f"the limit is {MAX_CLASSES}, with two rows for each. For numbers, set "
             "data.task=regression."
         )
-    order = sorted(
-        range(len(texts)), key=list(zip(sort_keys(texts), texts, strict=True)).__getitem__
-    )
+    order = [code for *_, code in sorted(zip(sort_keys(texts), texts, count()))]
     found = [series[codes == code].value_counts().index.tolist()[0] for code in order]
-    if from_text:
+    if series.attrs.get("text"):
         found = [str(label).strip() for label in found]
-        return tuple(
-            map(literal_eval, found) if all(map(_PYTHON_VALUE.fullmatch, found)) else found
-        )
+        if all(map(_PYTHON_VALUE.fullmatch, found)):
+            found = list(map(literal_eval, found))
     return tuple(label if isinstance(label, Label) else str(label) for label in found)
 
 
@@ -80,10 +78,10 @@ def sort_keys(classes: Sequence[Label]) -> list[Label]:
     return [cells.plain(str(label)) for label in classes]
 
 
-def target_values(series: pd.Series, classes: Sequence[Label], decimal: str | None = None) -> Array:
+def target_values(series: pd.Series, classes: Sequence[Label]) -> Array:
     """Numbers, or indices into `classes` with NaN for a label that is not among them."""
     if not classes:
-        return cells.numbers(series, Column(str(series.name), kind_of(series), decimal=decimal))
+        return cells.numbers(series, (), Column(str(series.name), kind_of(series)))
     literal = {label.strip(): i for i, label in enumerate(classes) if isinstance(label, str)}
     known = {cells.category(str(label)): i for i, label in enumerate(classes)} | literal
     codes, texts = cells.distinct(series, (), literal)
@@ -96,15 +94,10 @@ def checked_task(name: str, y: Array, classes: tuple[Label, ...], asked: str) ->
         only = f"one class, {classes[0]!r}" if classes else f"one value, {y[0]:g}"
         raise InputError(f"The target {name!r} has only {only}. There is nothing to learn.")
     if (largest := np.abs(y).max()) > LARGEST_TARGET:
-        raise InputError(
-            f"The target {name!r} reaches {largest:.3g}, which is too large to train on: the limit "
-            f"is {LARGEST_TARGET:g}. Use a larger unit or its logarithm, or data.missing."
-        )
+        fix = f"Use a larger unit, or its logarithm, to bring it below {LARGEST_TARGET:g}."
+        raise InputError(f"The target {name!r} reaches {largest:.3g}, too large to train on. {fix}")
     if asked == "binary" and len(classes) > 2:
-        raise InputError(
-            f"data.task=binary needs two classes, and {name!r} has {len(classes)}. "
-            "Use data.task=multiclass."
-        )
+        raise InputError(f"{name!r} has {len(classes)} classes, not two. Use data.task=multiclass.")
     return "regression" if not classes else "binary" if len(classes) == 2 else "multiclass"
 
 

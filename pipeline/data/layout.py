@@ -1,14 +1,11 @@
 """Where the table lies in a file's first records: separator, titles, header and units."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple, Self
 
 from pipeline.data import cells
 from pipeline.data.dates import looks_like_date
@@ -24,22 +21,18 @@ TOP = 100  # records among which the header is looked for
 
 _SPLIT_NUMBER = re.compile(r"(-?\d+(,\d+)?)?\s*")
 _TWO_NUMBERS = re.compile(r"[-\d.]+\s+(?!\d{3}(,\d+)?$)[-\d.][-\d.\s]*")
-_RULE = re.compile(r"[-=+:]{3,}")  # a line under the header
 _FIGURE = re.compile(r"(?:[\d\s.,+-]|(?<=\d)[eE])*")
 
 
-@dataclass(frozen=True)
-class Hints:
+class Hints(NamedTuple):
     """What is known of the table from elsewhere. Unlike settings, the file may overrule these."""
 
     names: Sequence[str] = ()
     decimal: str | None = None
+    verbatim: Sequence[str | None] = ()  # columns of labels, by name or position
     encoding: str | None = None
     separator: str | None = None
-    verbatim: Sequence[str] = ()  # columns of labels, by name or position
-    units: Sequence[str] | None = None  # the cells that a row of units may have; None is any
-    # Given for rows to predict, of which none may be lost: whether a last row is data.
-    is_row: Callable[[Any], bool] | None = None
+    every_row: bool = False  # for predicting: each record below the header is a row
 
 
 def split(lines: Iterable[str], separator: str) -> Iterator[Record]:
@@ -72,7 +65,7 @@ def best_match(found: Sequence[Record], known: Sequence[str]) -> int:
 def find_separator(lines: Sequence[str], hints: Hints) -> str:
     """The separator that reveals the most known names and cuts the lines most evenly."""
     scores, known, decimal = {}, hints.names, hints.decimal
-    unusual = [hints.separator] if len(hints.separator or "") == 1 else []
+    unusual = [hints.separator] if hints.separator and len(hints.separator) == 1 else []
     for separator in ("\t", ";", "|", *unusual, ",", SPACES, GAPS, ONE_COLUMN):
         try:
             found = [record for record in records(lines, separator) if any(record)]
@@ -93,14 +86,13 @@ def find_separator(lines: Sequence[str], hints: Hints) -> str:
     return max(scores, key=scores.__getitem__, default=",")
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     names: list[str] | None  # "" for a column that the header leaves unnamed
     top: int  # records above the header, or above the data if there is none
     start: int  # the first record of data
     width: int
     fields: int  # that a complete record has
-    units: tuple[str, ...]  # the filled cells of a row of units below the header
+    units: bool  # whether a row of units lies between the header and the data
 
 
 def find_layout(
@@ -112,33 +104,24 @@ def find_layout(
         raise InputError("it holds no table.")
     shape = Shape.of([found[index] for index in filled])
     near = filled[: TOP if skip is None else 1]
-    top, header = _find_top(found, near, shape, hints.names, header)
-    if hints.is_row and not header:  # only a line of one field can be a title
+    top, header = _find_top(found, near, shape, hints, header)
+    if hints.every_row and not header:  # only a line of one field can be a title
         top = next(i for i, record in enumerate(found) if len(record) >= min(shape.width, 2))
-    start, below = top + header, [index for index in filled if index >= top + header]
-    units: tuple[str, ...] = ()
-    if header and len(below) > 1 and shape.is_units(found[below[0]]):
-        words = {cell for cell in found[below[0]] if not _RULE.fullmatch(cell)}
-        known = hints.units is None or words <= {*hints.units, ""}
-        if not hints.is_row or (known and not {*found[below[0]]} <= {"", "-"}):
-            units = tuple(filter(None, found[below[0]]))
-            start = below.pop(0) + 1
+    below = [index for index in filled if index >= top + header]
+    units = header and not hints.every_row and len(below) > 1 and shape.is_units(found[below[0]])
+    start = below.pop(0) + 1 if units else top + header
     body = [found[index] for index in below]
     names = _names(found[top], body) if header else None
     columns = len(names) if names else _width(body)
     for index in below:
         if any(found[index][columns:]):
-            raise InputError(
-                f"line {index + 1} has {len(found[index])} fields, more than the table has "
-                "columns. Put quotes around a value that holds the separator, or set "
-                "data.separator or data.skip_rows."
-            )
+            fix = "Quote a value that holds the separator, or set data.separator or data.skip_rows."
+            raise InputError(f"line {index + 1} has {len(found[index])} fields, too many. {fix}")
     fields = max((p + 1 for p, name in enumerate(names or ()) if name), default=columns)
     return Layout(names, top, start, max([columns, *map(len, found[start:])]), fields, units)
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     """What a row of data looks like, from records well below any title."""
 
     width: int
@@ -147,7 +130,7 @@ class Shape:
     labelled: bool  # whether the header may lack a cell, as rows have names or end in a separator
 
     @classmethod
-    def of(cls, found: Sequence[Record]) -> Shape:
+    def of(cls, found: Sequence[Record]) -> Self:
         later = found[len(found) // 2 :][-30:]
         width = _width(later if len(later) > 2 else found)
         columns = [[row[p] for row in later if p < len(row)] for p in range(width)]
@@ -187,21 +170,16 @@ class Shape:
 
 
 def _find_top(
-    found: Sequence[Record],
-    near: list[int],
-    shape: Shape,
-    known: Sequence[str],
-    header: bool | None,
+    found: Sequence[Record], near: list[int], shape: Shape, hints: Hints, header: bool | None
 ) -> tuple[int, bool]:
     """Which of the records `near` the top starts the table, and whether it is a header."""
-    wide = [i for i in near if shape.is_wide(found[i])] or near
+    known, wide = hints.names, [i for i in near if shape.is_wide(found[i])] or near
     hits = {i: matches(found[i], known) for i in near if len(found[i]) >= shape.width - 1}
     # A header's name occurs once in its column, so a Y among the data is not the target y.
     named = [i for i in hits if hits[i] and matches(_unrepeated(found[i], found), known)]
     if named and header is not False:
-        return max(
-            named, key=lambda i: (hits[i], i in wide, len(found[i]) <= shape.width + 1)
-        ), True
+        rank = {i: (hits[i], i in wide, len(found[i]) <= shape.width + 1) for i in named}
+        return max(named, key=rank.__getitem__), True
     data = next((i for i in wide if shape.is_data(found[i])), wide[0])
     if header is False:
         return data, False

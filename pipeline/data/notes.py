@@ -41,11 +41,12 @@ def describe(
     rows = np.random.default_rng(0).permutation(len(y))[:LEAK_ROWS]
     slots, y = {name: values[rows] for name, values in slots.items()}, y[rows]
     numeric = {c.name: slots[c.name] for c in schema.columns if c.kind == "numeric"}
-    if marks := {n: v for n, c in ({schema.target: y} | numeric).items() if (v := _sentinel(c))}:
-        lines.append(
-            f"Warning: {_listed([f'{name!r} is often {v:g}' for name, v in marks.items()])}, far "
-            f"from its other values. If that means missing, set data.missing=[{[*marks.values()][0]:g}]."
-        )
+    lines += [
+        f"Warning: {name!r} is often {mark:g}, far from its other values. If that means missing, "
+        f"set data.missing=[{mark:g}]."
+        for name, values in ({schema.target: y} | numeric).items()
+        if (mark := _sentinel(values))
+    ][:SHOWN]
     if len(slots) > 1 and len(y) >= 20:
         ranks = y if schema.classes else np.searchsorted(np.sort(y), y)
         alone = [

@@ -5,11 +5,10 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, count
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -83,7 +82,6 @@ class Schema:
     decimal: str | None = None
     encoding: str | None = None
     separator: str | None = None
-    units: tuple[str, ...] | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -99,11 +97,9 @@ class Schema:
         from pipeline.data.columns import column_values
 
         frame = select(frame, self.inputs, self.names, self.target)
+        frame.attrs = {"decimal": frame.attrs.get("decimal") or self.decimal}
         matrix = np.empty((len(frame), sum(len(c.slots) for c in self.columns)), order="F")
         for column, start in self.first_slots():
-            column = replace(
-                column, decimal=frame.attrs.get("decimal") or self.decimal or column.decimal
-            )
             values = column_values(frame[column.name], column, self.missing)
             matrix[:, start : start + values.shape[1]] = values
         return matrix
@@ -128,24 +124,14 @@ def as_frame(rows: Any) -> pd.DataFrame:
     return frame.rename_axis(columns=UNNAMED) if unnamed else frame
 
 
-def with_index(frame: pd.DataFrame) -> pd.DataFrame:
-    """`frame` with the named levels of its index as columns."""
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    return frame.reset_index(named) if named else frame
-
-
 def column_names(frame: pd.DataFrame) -> list[str]:
     """The names as text. A repeated one gets .1, .2, ..., as pandas would give it."""
+    # A MultiIndex pads a plain name with empty levels.
+    plain = [c[0] if isinstance(c, tuple) and not any(c[1:]) else c for c in frame.columns]
     names: dict[str, None] = {}
-    repeats: Counter[str] = Counter()
-    for column in frame.columns:
-        if isinstance(column, tuple) and not any(column[1:]):  # a MultiIndex pads a plain name
-            column = column[0]
-        name = base = " ".join(str(column).split())
-        while name in names:
-            repeats[base] += 1
-            name = f"{base}.{repeats[base]}"
-        names[name] = None
+    for base in (" ".join(str(column).split()) for column in plain):
+        options = (f"{base}.{repeat}" if repeat else base for repeat in count())
+        names[next(name for name in options if name not in names)] = None
     return list(names)
 
 
@@ -154,12 +140,10 @@ def select(
 ) -> pd.DataFrame:
     """The `wanted` columns of `frame`, which is laid out like `names` if it has no header."""
     found, trained = column_names(frame), set(names)
-    numbered = found == [str(position) for position in range(len(found))]
-    # Columns 0, 1, 2 are names where the training table had those names in another order.
+    numbered = np.array_equal(frame.columns, np.arange(len(found)))
+    # In a DataFrame, 0, 1, 2 are names if the training table had those names in another order.
     named = set(wanted) <= set(found) and list(names[: len(found)]) != found
-    if frame.columns.name == UNNAMED or (
-        numbered and frame.columns.dtype.kind == "i" and not named
-    ):
+    if numbered and (frame.columns.name == UNNAMED or not named):
         layouts = [names, [name for name in names if name != target], wanted]
         if not (fitting := [layout for layout in layouts if len(layout) == len(found)]):
             raise InputError(
@@ -168,20 +152,19 @@ def select(
                 f"{', '.join(wanted[:30])}."
             )
         found = list(fitting[0])
-    elif not set(wanted) <= set(found):
-        found = column_names(frame := with_index(frame))
+    elif any(frame.index.names) and not set(wanted) <= set(found):
+        found = column_names(frame := frame.reset_index(allow_duplicates=True))
     positions = {name: position for position, name in enumerate(found)}
-    spare = [name for name in found if name not in trained]
-    alike, counts = {name_key(name): name for name in spare}, Counter(map(name_key, spare))
-    repeated = set(map(name_key, frame.columns[frame.columns.duplicated()]))
+    spare = {name_key(name): name for name in found if name not in trained}
+    repeated = frame.columns.map(name_key).duplicated(keep=False)
     for name in wanted:
-        key = name_key(name)
-        if counts[key] > 1 if name not in positions else key in repeated and f"{name}.1" in spare:
-            raise InputError(f"The rows have two columns named {name!r}. Remove or rename one.")
+        if name not in positions and name_key(name) not in spare:
+            hint = suggestion(name, spare.values()) if spare else ""
+            hint = hint if hint.startswith("Did") else f"They have: {', '.join(found[:30])}."
+            raise InputError(f"The rows lack the column {name!r}. {hint}")
+        exact = name in positions and name_key(f"{name}.1") not in spare
         if name not in positions:
-            if key not in alike:
-                hint = suggestion(name, spare) if spare else ""
-                hint = hint if hint.startswith("Did") else f"They have: {', '.join(found[:30])}."
-                raise InputError(f"The rows lack the column {name!r}. {hint}")
-            positions[name] = positions[alike.pop(key)]
+            positions[name] = positions[spare.pop(name_key(name))]
+        if repeated[positions[name]] and not exact:
+            raise InputError(f"The rows have two columns named {name!r}. Remove or rename one.")
     return frame.iloc[:, [positions[name] for name in wanted]].set_axis(list(wanted), axis=1)

@@ -45,12 +45,11 @@ class Units:
         shared = np.bincount(strata)[strata] > 1
         order = order[shared] if shared.any() else order
         wanted = int(np.clip(round(share * len(order)), 1, max(len(order) - 1, 1)))
-        return np.isin(
-            self.of_row, order[((np.arange(wanted) + 0.5) * len(order) / wanted).astype(int)]
-        )
+        spread = ((np.arange(wanted) + 0.5) * len(order) / wanted).astype(int)
+        return np.isin(self.of_row, order[spread])
 
     def dealt(self, parts: int, rng: np.random.Generator) -> Array:
-        """Each row's part: consecutive spans of time, or else units dealt like cards."""
+        """Each row's part: consecutive spans of time, or else shuffled units in turn."""
         if self.ordered:
             return self.of_row * parts // self.count
         return np.argsort(self._shuffled(rng)[0])[self.of_row] % parts
@@ -62,7 +61,7 @@ class Units:
         rank, units = np.maximum(np.cumsum(used) - 1, 0)[self.of_row], int(used.sum())
         if not self.ordered:
             return rank % MAX_BLOCKS, min(units, MAX_BLOCKS)
-        # √n blocks of √n neighbours: both grow with the series, as batch means need.
+        # √n blocks of √n neighbours, so that both their number and their length grow with n.
         count = min(units, max(round(units**0.5), 10), MAX_BLOCKS)
         return rank * count // units, count
 
@@ -94,9 +93,7 @@ def check_enough(units: Units, kind: str, validation: Validation) -> None:
     """Refuses rows that cannot fill every fold."""
     needed = validation.folds + units.ordered if kind == "kfold" else 2
     if units.count < needed:
-        what = (
-            "groups" if validation.group else "distinct times" if units.ordered else "distinct rows"
-        )
+        what = "groups" if validation.group else "times" if units.ordered else "distinct rows"
         fix = "Lower validation.folds or add rows." if kind == "kfold" else "Add rows."
         raise InputError(
             f"Too few rows: validation={kind} needs at least {needed} {what} besides the test "

@@ -1,16 +1,18 @@
 """A table to a sample: set the test rows apart, then learn from the rest how to read it."""
 
-from __future__ import annotations
-
+import re
+import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from pipeline.data import copies, labels, sources
+from pipeline.data import copies, labels
 from pipeline.data.notes import describe
-from pipeline.data.reader import Reader
+from pipeline.data.reader import Reader, read_frames
 from pipeline.data.sample import Sample, fingerprint
 from pipeline.data.schema import Schema
 from pipeline.data.splits import Units, stream
@@ -20,168 +22,147 @@ from pipeline.split import Array
 
 MIN_ROWS = 10
 
+_SUFFIXES = re.compile(r"(\.[a-z]\w{0,6})?(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
 
-@dataclass(frozen=True)
-class Part:
+
+class Part(NamedTuple):
     """Rows of the raw matrix with their targets and units."""
 
     x: Array
     y: Array
     units: Units
 
-    def take(self, mask: Array) -> Part:
+    def take(self, mask: Array) -> Self:
         if mask.all():
             return self
         # Through the transpose, so that each column stays contiguous.
-        return Part(self.x.T.compress(mask, axis=1).T, self.y[mask], self.units.take(mask))
+        return type(self)(self.x.T.compress(mask, axis=1).T, self.y[mask], self.units.take(mask))
 
-    def joined(self, other: Part) -> Part:
-        units = np.append(self.units.of_row, other.units.of_row + self.units.count)
-        x = np.hstack([self.x.T, other.x.T]).T
-        return Part(x, np.append(self.y, other.y), Units(units, ordered=self.units.ordered))
+
+def bundled(data: BundledData) -> tuple[TableData, dict[str, pd.DataFrame]]:
+    """A scikit-learn set as its loader gives it, with the settings that read it."""
+    from sklearn import datasets
+
+    frame = getattr(datasets, f"load_{data.name}")(as_frame=True).frame
+    table = TableData(path=data.name, target="target", test_share=data.test_share)
+    table = replace(table, task="regression" if data.name == "diabetes" else "multiclass")
+    return replace(table, numeric=tuple(frame.columns[:-1])), {"data": frame}
 
 
 def sample(
-    data: TableData | BundledData,
-    validation: Validation,
-    seed: int,
-    frames: Mapping[str, pd.DataFrame] | None,
+    data: TableData, validation: Validation, seed: int, frames: Mapping[str, pd.DataFrame]
 ) -> Sample:
-    if isinstance(data, BundledData):
-        data, frames = sources.bundled(data)
-    tables = sources.tables(data, validation, frames or {})
-    auto = validation.time == "auto"
-    reader = Reader.of(data, replace(validation, time=None) if auto else validation, tables["data"])
-    frame = reader.labelled(tables["data"].frame, "rows", tables["data"].notes)
-    source = replace(tables.pop("data"), frame=frame.iloc[:0].copy())
-    notes, decimal = source.notes, source.decimal
+    notes: list[str] = []
+    tables = read_frames(data, validation, frames, notes)
+    reader = Reader(data, validation, tables["data"], notes)
+    frame = reader.labelled(tables.pop("data"), "rows")
     if len(frame) < MIN_ROWS:
         raise InputError(f"Too few rows: {len(frame)} have a target, and a sweep needs {MIN_ROWS}.")
     target = frame[reader.target].copy()
-    classify = labels.is_classification(target, data.task, decimal)
+    classify = labels.is_classification(target, data.task)
 
     # This first look at all rows only finds the copies and the order, which the split respects.
     used = reader.inputs(frame, np.arange(len(frame)))[0]
-    copied = reader.copied(frame, used)
-    if auto and validation.allows_time:
-        reader = replace(reader, time=reader.ordering_date(frame, used, 2 * validation.folds + 2))
-    if auto and reader.time:
-        notes.append(
-            f"The rows are in the order of {reader.time!r}, so they are split by time "
-            "(validation.time=null splits at random)."
-        )
+    copied = copies.copy_units(reader.contents(frame, used))
+    if validation.time == "auto" and validation.allows_time:
+        reader.find_time(frame, used, least=2 * validation.folds + 2)
     if (repeats := len(frame) - int(copied.max()) - 1) and reader.time is None:
         notes.append(f"{repeats:,} rows repeat another's inputs; copies are never split apart.")
     units = reader.units(frame, copied)
     if classify and validation.stratify:
         strata = labels.target_values(target, labels.find_classes(target))
         units = replace(units, strata=strata.astype(np.intp))
-    tested = np.zeros(len(frame), bool)
-    if "test" not in tables:
-        tested = _test_rows(units, data.test_share, seed)
+    tested = np.zeros(len(frame), bool) if "test" in tables else _test_rows(units, data, seed)
 
     rows = np.flatnonzero(~tested)
     used, left_out = reader.inputs(frame, rows[np.unique(copied[rows], return_index=True)[1]])
-    classes = labels.find_classes(target.iloc[rows], source.text) if classify else ()
-    written = (decimal, data.encoding, data.separator, source.units)
+    classes = labels.find_classes(target.iloc[rows]) if classify else ()
+    written = (frame.attrs["decimal"], data.encoding, data.separator)
     schema = Schema(tuple(used), reader.target, reader.names, classes, reader.missing, *written)
-    digests = [reader.digest(frame, schema, units)]
-    train = Part(schema.matrix(frame), labels.target_values(target, classes, decimal), units)
+    y = labels.target_values(target, classes)
+    digests = [reader.digest(frame, schema, y, units)]
+    train = Part(schema.matrix(frame), y, units)
     del frame  # a large table is held at most twice
-    held = {"test": train.take(tested)} if tested.any() else {}
+    held = {"test": _of_known_classes(train.take(tested), "test", reader)} if tested.any() else {}
     train = train.take(~tested)
     task = labels.checked_task(reader.target, train.y, classes, data.task)
 
-    for role, table in tables.items():
+    new = {}
+    for role, frame in tables.items():
         try:
-            written_as = replace(schema, decimal=table.decimal or decimal)
-            part, digest = _given(reader, written_as, table.frame, role, notes)
+            held[role], digest = _given(reader, schema, frame, role)
         except InputError as error:
             raise InputError(f"data.{role}_path: {error}") from error
-        held[role] = part
         digests += [role, digest]
-    held = {role: _of_known_classes(part, role, schema, notes) for role, part in held.items()}
-    new = {role: _is_new(train, held[role], role, notes) for role in tables}
+        if old := (copy := _copies(train, held[role])).sum():
+            notes.append(f"Warning: {old:,} of your {len(copy):,} {role} rows are copies.")
+            new[role] = ~copy
     own_val = None
-    if "val" in held:
-        own_val = np.repeat([False, True], [len(train.y), len(held["val"].y)])
-        train = train.joined(held["val"])
-    if validation.kind == "loo":
-        train = _without_copies(train, notes)
+    if val := held.get("val"):
+        own_val = np.repeat([False, True], [len(train.y), len(val.y)])
+        of_row = np.append(train.units.of_row, val.units.of_row + train.units.count)
+        units = Units(of_row, ordered=units.ordered)
+        train = Part(np.hstack([train.x.T, val.x.T]).T, np.append(train.y, val.y), units)
+    if validation.kind == "loo":  # which would otherwise train on a row's copy
+        again = pd.DataFrame({"unit": train.units.of_row, "y": train.y}).duplicated().to_numpy()
+        if again.any():
+            notes.append(f"Leave-one-out keeps one of each copied row: {again.sum():,} dropped.")
+        train = train.take(~again)
     return Sample(
-        label=sources.label(data),
+        label=_label(data.path or ""),
         task=task,
         schema=schema,
         fingerprint=fingerprint([task, *digests]),
-        x=train.x,
-        y=train.y,
-        units=train.units,
-        test_x=held["test"].x,
-        test_y=held["test"].y,
-        test_units=held["test"].units,
+        **train._asdict(),
+        **{f"test_{field}": value for field, value in held["test"]._asdict().items()},
         test_is_new=new.get("test"),
-        time=reader.time if auto else validation.time,
+        time=reader.time if validation.time == "auto" else validation.time,
         own_val=own_val,
         constant=tuple(name for name, why in left_out.items() if why == "constant"),
         notes=describe(schema, left_out, train.x, train.y, task) + notes,
     )
 
 
-def _test_rows(units: Units, share: float, seed: int) -> Array:
+def _label(path: str) -> str:
+    """The file's name without its extensions, in letters that are safe anywhere."""
+    name = unicodedata.normalize("NFKD", _SUFFIXES.sub("", Path(path).name, count=1))
+    words = re.findall(r"\w+", name.encode("ascii", "ignore").decode().lower())
+    return "-".join(words)[:40].strip("-") or "table"
+
+
+def _test_rows(units: Units, data: TableData, seed: int) -> Array:
     if units.count < 3:
-        raise InputError(
-            f"Too few rows: they form only {units.count} groups, times or distinct rows, and "
-            "training, validation and test need one each."
-        )
-    tested = units.held_out(share, stream(seed, "test"))
+        raise InputError(f"Too few rows: only {units.count} groups, times or distinct rows, not 3.")
+    tested = units.held_out(data.test_share, stream(seed, "test"))
     if (left := int((~tested).sum())) < MIN_ROWS / 2:
         raise InputError(f"Too few rows: {left} are left to train on. Lower data.test_share.")
     return tested
 
 
-def _given(
-    reader: Reader, schema: Schema, frame: pd.DataFrame, role: str, notes: list[str]
-) -> tuple[Part, str]:
+def _given(reader: Reader, schema: Schema, frame: pd.DataFrame, role: str) -> tuple[Part, str]:
     """The user's validation or test rows, and their hash."""
-    frame = reader.labelled(frame, f"{role} rows", notes)
-    if frame.empty:
+    if (frame := reader.labelled(frame, f"{role} rows")).empty:
         raise InputError(f"No row has a value for the target {schema.target!r}.")
     x = schema.matrix(frame)
-    y = labels.target_values(reader.column(frame, schema.target), schema.classes, schema.decimal)
-    units = reader.units(frame, reader.copied(frame, schema.columns))
-    return Part(x, y, units), reader.digest(frame, schema, units)
+    y = labels.target_values(reader.column(frame, schema.target), schema.classes)
+    units = reader.units(frame, copies.copy_units(reader.contents(frame, schema.columns)))
+    part = _of_known_classes(Part(x, y, units), role, reader)
+    return part, reader.digest(frame, schema, y, units)
 
 
-def _is_new(train: Part, other: Part, role: str, notes: list[str]) -> Array | None:
-    """A mask of the rows of `other` that copy no training row, target and all; None if all."""
+def _copies(train: Part, other: Part) -> Array:
+    """A mask of the rows of `other` that are copies, target and all, of a row of `train`."""
     pairs = [*zip(train.x.T, other.x.T, strict=True), (train.y, other.y)]
-    unit = copies.copy_units(lambda: ((np.append(*pair), False) for pair in pairs))
-    copied = np.isin(unit[len(train.y) :], unit[: len(train.y)])
-    if not copied.any():
-        return None
-    notes.append(
-        f"Warning: {copied.sum():,} of your {len(copied):,} {role} rows are copies of training rows."
-    )
-    return ~copied
+    unit = copies.copy_units([(np.append(*pair), False) for pair in pairs])
+    return np.isin(unit[len(train.y) :], unit[: len(train.y)])
 
 
-def _of_known_classes(part: Part, role: str, schema: Schema, notes: list[str]) -> Part:
+def _of_known_classes(part: Part, role: str, reader: Reader) -> Part:
     """Without rows of a class that training never sees, whose log loss is undefined."""
-    unknown = np.isnan(part.y)
-    if 2 * unknown.sum() > len(unknown):
-        raise InputError(
-            f"Most {role} rows have a value of {schema.target!r} that no training row has. The "
-            f"training rows have: {', '.join(map(str, schema.classes[:30]))}."
-        )
-    if unknown.any():
-        notes.append(f"Warning: {unknown.sum():,} {role} rows of unseen classes are not scored.")
+    count = (unknown := np.isnan(part.y)).sum()
+    if 2 * count > len(unknown):
+        fix = "Add validation.time=null." if reader.time else "Check how the classes are spelt."
+        raise InputError(f"Most {role} rows have a class that no training row has. {fix}")
+    if count:
+        reader.notes.append(f"Warning: {count:,} {role} rows of unseen classes are not scored.")
     return part.take(~unknown)
-
-
-def _without_copies(part: Part, notes: list[str]) -> Part:
-    """Leave-one-out would train on a row's copy, so one row of each set of copies stays."""
-    same = copies.equal_rows([part.units.of_row.astype(np.float64), part.y])
-    first = ~pd.Series(same).duplicated().to_numpy()
-    if not first.all():
-        notes.append(f"Leave-one-out keeps one of each copied row: {(~first).sum():,} dropped.")
-    return part.take(first)

@@ -124,7 +124,7 @@ def make_plan(settings: Settings, frames: Frames | None = None) -> Plan:
         model.dtype,
         folds=not (closed and dataset.validation == "loo"),
         whole=closed,
-        memory=free_memory(),
+        free=free_memory(),
     )
     _check_features(settings, split)
     rehearse(recipe(settings), settings.space, split)

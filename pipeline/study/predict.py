@@ -1,6 +1,5 @@
 """Predicting with a stored study's delivered model."""
 
-import logging
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -9,15 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.custom import named_again
-from pipeline.data.dataset import read_rows
 from pipeline.settings.code import Code
 from pipeline.study.delivered import Delivered
 from pipeline.study.output import check_destination, writing
 from pipeline.tracking.read import Record
 
 FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*$)")
-
-log = logging.getLogger(__name__)
 
 
 def as_text(cell: Any) -> Any:
@@ -40,18 +36,14 @@ def predict_file(
     protected: Sequence[Path] = (),
 ) -> tuple[dict[str, Any], str | None]:
     """The number of `rows` with any `notes`, and the CSV itself if there is no `destination`."""
+    from pipeline.data.files import read_rows  # pandas takes half a second to import
+
     if destination:
         check_destination(destination)
     with writing(destination, record, source, *protected) if destination else nullcontext() as out:
         model = delivered(record, codes)
-        rows = read_rows(source, model.schema)
-        skipped = [
-            re.sub(r" \(data\.\w+\)", "", n) for n in rows.attrs["notes"] if n.startswith("Skipped")
-        ]
-        for note in skipped:
-            log.warning("%s", note)
-        predictions = model.predict(rows)
+        predictions = model.predict(read_rows(source, model.schema))
         if risky := {c: marked for c in model.schema.classes if (marked := as_text(c)) != c}:
             predictions["prediction"] = predictions["prediction"].replace(risky)
-        summary = {"rows": len(predictions), "notes": skipped + predictions.attrs["notes"]}
+        summary = {"rows": len(predictions), "notes": predictions.attrs["notes"]}
         return summary, predictions.to_csv(out, index=False)

@@ -12,7 +12,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pipeline.api import inputs
-from pipeline.data.dataset import load, read_rows
+from pipeline.data.dataset import load
+from pipeline.data.files import read_rows
 from pipeline.errors import InputError
 from pipeline.settings.data import BundledData, Validation
 
@@ -174,7 +175,7 @@ def test_a_huge_line_is_refused_before_it_is_held(rows, from_file, tmp_path):
 
 def test_folds_that_do_not_fit_in_memory_are_refused(from_frame):
     with pytest.raises(InputError, match="5 folds of 120 rows by 1 features"):
-        from_frame(table()).split("none", "float32", memory=4000)
+        from_frame(table()).split("none", "float32", free=4000)
 
 
 def test_huge_targets_are_named(from_frame):

@@ -11,7 +11,6 @@ from numpy.testing import assert_array_equal
 
 from pipeline.data import cells, dates
 from pipeline.data.dataset import Encoder, Schema
-from pipeline.data.schema import Column
 from pipeline.errors import InputError
 
 N = 120
@@ -128,7 +127,7 @@ def test_the_stored_schema_and_encoder_give_the_same_features(houses, from_frame
 
 def test_a_letter_among_numbers_is_no_truth_value():
     with pytest.raises(InputError, match="holds 'T'"):
-        cells.numbers(pd.Series(["0.5", "T"], name="rain"), Column("rain"))
+        cells.numbers(pd.Series(["0.5", "T"], name="rain"))
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=50)
@@ -136,7 +135,7 @@ def test_a_letter_among_numbers_is_no_truth_value():
 def test_amounts_survive_any_spelling(cents):
     for marks in (",.", ".,", " ,", "'."):
         spelt = [f"{c / 100:,.2f} €".translate(str.maketrans(",.", marks)) for c in cents]
-        assert cells.numbers(pd.Series(spelt), Column("a")).tolist() == [c / 100 for c in cents]
+        assert cells.numbers(pd.Series(spelt, name="a")).tolist() == [c / 100 for c in cents]
 
 
 @pytest.mark.parametrize(

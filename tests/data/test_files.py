@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pipeline.data import files
-from pipeline.data.dataset import read_rows
+from pipeline.data.files import read_rows
 from pipeline.errors import InputError
 
 
@@ -90,12 +90,15 @@ def test_the_way_of_saving_changes_nothing(name, houses, from_frame, from_file, 
     ours, theirs = (d.split("robust", "float64")[0].folds[0] for d in (read, clean))
     assert_array_equal(ours.train.x, theirs.train.x)
     assert_array_equal(ours.test.y, theirs.test.y)
-    rows = read_rows(path, (read if name == "units.csv" else clean).schema)
-    assert_array_equal(clean.schema.matrix(rows), clean.schema.matrix(houses))
+    if name not in ("units.csv", "total.csv"):  # in a file to predict for, those are rows
+        rows = read_rows(path, clean.schema)
+        assert_array_equal(clean.schema.matrix(rows), clean.schema.matrix(houses))
 
 
 @pytest.mark.filterwarnings("ignore:The default load_merged_cells")
-@pytest.mark.parametrize("name", [name for name in SAVED if not re.search("-first|units", name)])
+@pytest.mark.parametrize(
+    "name", [name for name in SAVED if not re.search("-first|units|total", name)]
+)
 def test_one_row_is_read_for_prediction(name, houses, from_frame, tmp_path):
     schema, row = from_frame(houses, "price").schema, houses.iloc[[1]]
     SAVED[name](row, tmp_path / name)

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pipeline.api import inputs
-from pipeline.data.dataset import read_rows
+from pipeline.data.files import read_rows
 from pipeline.data.notes import review
 from pipeline.errors import InputError
 
@@ -42,9 +42,8 @@ def read(from_frame, tmp_path):
         (HEADER + "good,10,no\n,,\npoor,11,no\n,,\n", [10, NAN, 11, NAN]),
         (HEADER + ",,\ngood,10,no\n", [NAN, 10]),
         (HEADER + ",-,-\ngood,10,no\npoor,11,no\n", [NAN, 10, 11]),
-        (HEADER + "good,10,no\n\npoor,11,no\n(2 rows)\n", [10, 11]),
+        (HEADER + "good,10,no\n\npoor,11,no\n", [10, 11]),
         ("name," + HEADER + "Ann,good,10,\nTotal,,11,\n", [10, 11]),
-        (HEADER + "good,10,no\n,Total,\n", [10]),
         ("good,,\n,,\npoor,10,no\npoor,11,no\ngood,12,no\n", [NAN, NAN, 10, 11, 12]),
     ],
 )
@@ -62,6 +61,7 @@ def test_blank_cells_of_one_column_are_rows(read):
         (HEADER + "good,10000 g,no\n", r"row 1, holds '10000 g', which is not a number in 'kg'"),
         (HEADER + "good,5,no\naverage,10 g,\n", "row 2, holds '10 g'"),
         (HEADER + ",heavy,\ngood,10,no\npoor,11,no\n", "row 1, holds 'heavy'"),
+        (HEADER + "good,10,no\n,Total,\n", "row 2, holds 'Total'"),
         (HEADER + "good,10,no\npoor,1", "line 3 has fewer than 3 fields"),
         (HEADER + "good,no\npoor,10,no\n", "line 2 has fewer than 3 fields"),
         (HEADER + "good,10,no\n" + HEADER + "poor,10,no\n", "row 2 repeats the header"),
