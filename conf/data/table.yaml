@@ -19,5 +19,5 @@ skip_rows: null  # lines above the table
 separator: null  # one character, or tab or space
 decimal: null  # "." or ","
 encoding: null  # such as cp1250 or shift_jis
-sheet: null  # of a workbook, by name or position; null takes the first with a table
+sheet: null  # of a workbook, by name or position; null takes the first visible one with a table
 day_first: null  # true reads 01/02/2024 as 1 February

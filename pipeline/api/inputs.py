@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.data.schema import UNNAMED, as_frame
+from pipeline.data.schema import UNNAMED
 from pipeline.errors import InputError
 
 if TYPE_CHECKING:
@@ -62,13 +62,18 @@ def read(
 
 def frame(rows: Any) -> pd.DataFrame:
     """A DataFrame of [rows, columns], or of [rows] as one column."""
+    import pandas as pd
+
+    if isinstance(rows, pd.DataFrame | pd.Series | dict):
+        return pd.DataFrame(rows)
     for method in "to_pandas", "toarray":  # Arrow's and Polars' tables; sparse matrices
-        if hasattr(type(rows), method):
-            return as_frame(getattr(rows, method)())
+        if hasattr(rows, method):
+            return frame(getattr(rows, method)())
     try:
-        return as_frame(rows.detach().cpu().numpy() if hasattr(type(rows), "detach") else rows)
+        found = pd.DataFrame(rows.detach().cpu().numpy() if hasattr(rows, "detach") else rows)
     except (ValueError, TypeError) as failure:
         raise InputError(f"Rows must be a DataFrame or a 2-D array: {failure}") from None
+    return found.rename_axis(columns=UNNAMED)
 
 
 def _joined(

@@ -118,11 +118,7 @@ class Study:
         """[rows, columns] in float64: numbers, category codes (−1 if unseen), NaN if missing."""
         import torch
 
-        from pipeline.data.notes import review
-
-        schema, frame = self._model.schema, inputs.frame(rows)
-        review(schema, frame, matrix := schema.matrix(frame))
-        return torch.tensor(matrix).contiguous()
+        return torch.tensor(self._model.schema.matrix(inputs.frame(rows))).contiguous()
 
     @isolated()
     def reproduce(

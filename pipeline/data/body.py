@@ -44,9 +44,7 @@ def tidied(
     present = body.notna()
     names = [*(found.names or []), *[""] * found.width][: found.width]
     kept = [position for position, used in enumerate(present.any()) if used or names[position]]
-    labels: pd.Index[Any] = pd.Index(
-        [names[position] or f"Unnamed: {position}" for position in kept]
-    )
+    labels: Any = [names[position] or f"Unnamed: {position}" for position in kept]
     if found.names is None:  # empty columns keep their places, as columns go by position
         notes.append("Found no header, so the columns are named 0, 1, ... (data.header).")
         width = found.width if found.width <= len(hints.names) else max(kept, default=0) + 1
@@ -57,7 +55,7 @@ def tidied(
         notes.append(f"Skipped the last row, {body.iloc[-1].dropna().iloc[0]!r}, as a footer.")
         body = body.iloc[:-1]
     alike = body[body.iloc[:, 0] == labels[0]]
-    if found.names and len(kept) > 1 and (again := (alike == list(labels)).all(axis=1)).any():
+    if found.names and len(kept) > 1 and (again := (alike == labels).all(axis=1)).any():
         raise InputError(f"data row {alike.index[again][0] + 1} repeats the header. Remove it.")
     return body.infer_objects().set_axis(labels, axis=1)
 

@@ -142,10 +142,8 @@ def usual_unit(texts: Iterable[str]) -> str:
 def refuse_two_readings(text: str, place: str) -> None:
     values = readings(text)[0]
     if len(set(values.values())) > 1:
-        raise InputError(
-            f"{place} holds {text!r}, which may be {values['.']:g} or {values[',']:g}. Name the "
-            "decimal mark, with data.decimal=. or data.decimal=, or write no thousands mark."
-        )
+        doubt = f"{place} holds {text!r}, which may be {values['.']:g} or {values[',']:g}"
+        raise InputError(f"{doubt}. Name the mark in data.decimal, or write no thousands mark.")
 
 
 def typed(series: pd.Series, decimal: str | None = None) -> pd.Series | None:
@@ -154,8 +152,9 @@ def typed(series: pd.Series, decimal: str | None = None) -> pd.Series | None:
         return series.dt.total_seconds() / 3600
     if series.dtype == "str" and not (decimal == "," and series.str.contains(r"\.").any()):
         with suppress(ValueError):
-            series = series.mask(series.isin(COMMON_MISSING)).astype("float64[pyarrow]")
-            return series.astype(np.float64)
+            for part in series.head(50), series:  # the head makes a column of words fail quickly
+                values = part.mask(part.isin(COMMON_MISSING)).astype("float64[pyarrow]")
+            return values.astype(np.float64)
     return series if series.dtype.kind in "biuf" else None
 
 
@@ -173,9 +172,8 @@ def numbers(series: pd.Series, missing: Sequence[str] = (), column: Column | Non
         values = per_row(_parse(texts, column, mark), codes) + 0.0
         filled = per_row([text not in NO_NUMBER for text in texts], codes) == 1
     if not column.lenient and (stray := filled & np.isnan(values)).any():
-        unit = f"in {column.unit!r}" if column.unit else "without a unit"
-        expected = "a number like the others" if column.unit is None else f"a number {unit}"
-        raise unreadable(series, stray, expected)
+        unit = {None: "like the others", "": "without a unit"}.get(column.unit)
+        raise unreadable(series, stray, f"a number {unit or f'in {column.unit!r}'}")
     if (huge := np.abs(values) > LARGEST).any():
         raise unreadable(series, huge, f"a finite number below {LARGEST:g}")
     return values

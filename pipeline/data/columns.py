@@ -18,7 +18,7 @@ MAX_RARE = 10  # a column with more rare levels is open: the model learns what a
 ROW_NUMBER = "row number"
 
 _BOOLEANS = ({"true", "false", "yes", "no", "1", "0"}, {"t", "f"}, {"y", "n"})
-_ID_NAME = re.compile(r"(?i:unnamed:.*|__index_level_\d+__|(.*[\W_\d])?u{0,2}id)|.*[a-z]I[dD]")
+ID_NAME = re.compile(r"(?i:unnamed:.*|__index_level_\d+__|(.*[\W_\d])?u{0,2}id)|.*[a-z]I[dD]")
 _SERIAL_NAME = re.compile(r"(?i:#|index|idx|row|obs|(.*[\W_])?(no|nr|key|code)\.?)|.*[a-z]N[or]")
 _AXIS_NAME = re.compile(r"[xtn]\d?|.*(time|year|month|week|day|hour|step|age|period|epoch|size)s?")
 
@@ -90,7 +90,7 @@ def infer(
         decimal = marks.pop() if len(marks := cells.decimal_marks(texts)) == 1 else None
         column = replace(column, unit=cells.usual_unit(texts), decimal=decimal)
     values = cells.numbers(series, missing, column := replace(column, unit=column.unit or ""))
-    present, named_id = values[~np.isnan(values)], is_named_id(column.name)
+    present, named_id = values[~np.isnan(values)], ID_NAME.fullmatch(column.name)
     column = replace(column, span=(present.min(initial=np.inf), present.max(initial=-np.inf)))
     if forced or not len(present):
         return _useless(values) or column
@@ -108,10 +108,6 @@ def infer(
     if serial and len(pd.unique(present)) > 0.95 * len(present):
         return "identifier"
     return _useless(values) or column
-
-
-def is_named_id(name: str) -> bool:
-    return bool(_ID_NAME.fullmatch(name))
 
 
 def is_code(series: pd.Series) -> bool:

@@ -20,6 +20,8 @@ from pipeline.split import Array, Fold, Rows, Scaling, Split
 if TYPE_CHECKING:
     import pandas as pd
 
+    Frames = Mapping[str, pd.DataFrame] | None
+
 __all__ = ["Dataset", "Encoder", "Schema", "load"]
 
 MAX_ENCODED_CELLS = 2_000_000_000
@@ -84,15 +86,14 @@ class Dataset(Sample):
             return Fold(fit, held, test, block[val]), encoder
 
         encoded = [encode(np.flatnonzero(train), np.flatnonzero(val)) for train, val in masks]
-        if whole:
-            every = np.arange(self.rows)
-            encoded.append(encode(every, every))
+        every = np.arange(self.rows)
+        encoded += [encode(every, every)] if whole else []
         split = Split(
             folds=tuple(fold for fold, _ in encoded[: len(masks)]),
             whole=encoded[-1][0] if whole else None,
             task=self.task,
             classes=len(self.schema.classes),
-            numeric=layout.numeric,
+            numeric=sum(feature.reads == "number" for feature in layout.layout),
             blocks=blocks,
             test_block=self.test_units.blocks()[0],
             test_weight=self.test_weight,
@@ -107,12 +108,7 @@ class Dataset(Sample):
         return splits.partitions(self.units, self.validation, self.settings, self.seed)
 
 
-def load(
-    data: DataSettings,
-    validation: Validation,
-    seed: int,
-    frames: Mapping[str, pd.DataFrame] | None = None,
-) -> Dataset:
+def load(data: DataSettings, validation: Validation, seed: int, frames: Frames = None) -> Dataset:
     """Reads or draws the data. `frames` ("data", "val", "test") stand in for a table's files."""
     if isinstance(data, TableData | BundledData):
         from pipeline.data import table  # pandas takes half a second to import
@@ -124,6 +120,5 @@ def load(
     else:
         sample = synthetic.draw(data, seed)
     validation = replace(validation, time=sample.time)
-    kind = splits.resolve(validation, len(sample.y), sample.own_val is not None)
-    splits.check_enough(sample.units, kind, validation)
+    kind = splits.resolve(validation, sample.units, sample.own_val is not None)
     return Dataset(**vars(sample), validation=kind, settings=validation, seed=seed)

@@ -53,17 +53,11 @@ def day_order(texts: Sequence[str], name: object, known: bool | None) -> bool | 
     dotted = all(m[2] == "." for m in doubtful)  # nobody writes the month first with dots
     if known is not None and not dotted and any(max(int(m[1]), int(m[3])) <= 12 for m in doubtful):
         proven.add(known)  # or one mistyped date would change how the others are read
-    if len(proven) > 1:
-        raise InputError(
-            f"Column {name!r} has dates with the day first and dates with the month first, or "
-            "differs in that from its training rows or data.day_first. Write them as YYYY-MM-DD."
-        )
-    if proven or dotted:
+    if len(proven) == 1 or (dotted and not proven):
         return proven.pop() if proven else bool(doubtful) or known
-    raise InputError(
-        f"Column {name!r} holds {doubtful[0][0]!r}, and no date shows whether the day or the month "
-        "comes first. Write the dates as YYYY-MM-DD, or sweep with data.day_first=true or false."
-    )
+    clash = "dates that disagree on day or month first, among them or with the sweep's order"
+    doubt = f"{doubtful[0][0]!r}, where the day or the month may be first (set data.day_first)"
+    raise InputError(f"Column {name!r} holds {clash if proven else doubt}. Write them YYYY-MM-DD.")
 
 
 def days(series: pd.Series, day_first: bool | None, missing: Sequence[str] = ()) -> Array:

@@ -1,9 +1,7 @@
 """Imputation, indicators and scaling: from the raw matrix to the features that models see."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -56,7 +54,7 @@ class Feature:
         z = z.clip(-1e100, 1e100)  # so that the square is finite
         return z / np.sqrt(1 + (z / CLIP) ** 2)
 
-    def fitted(self, cells: Array, scaling: Scaling) -> Feature:
+    def fitted(self, cells: Array, scaling: Scaling) -> Self:
         """This feature with the statistics of the training rows' `cells`."""
         if not self.gain:
             return self
@@ -69,9 +67,9 @@ class Feature:
         elif self.reads in ("number", "flag") and len(present):
             feature = replace(self, fill=float(np.median(present)))
         if self.reads in ("flag", "level", "other") and len(present):
-            feature = replace(feature, share=float(feature.value(present).mean()))
-            if self.reads != "flag" and not gaps.any():  # a missing level is then unseen too
-                feature = replace(feature, fill=feature.share or 0.0)
+            share = float(feature.value(present).mean())
+            unseen = self.reads != "flag" and not gaps.any()  # whether a missing level is new too
+            feature = replace(feature, share=share, fill=share if unseen else feature.fill)
         values = feature.value(cells).astype(np.float64, copy=False)
         low, high = values.min(), values.max()
         if high - low < 1e-150 or (self.reads == "level" and values.sum() < MIN_LEVEL_ROWS):
@@ -95,7 +93,7 @@ class Encoder:
     layout: tuple[Feature, ...]
 
     @classmethod
-    def unfitted(cls, schema: Schema, x: Array) -> Encoder:
+    def unfitted(cls, schema: Schema, x: Array) -> Self:
         """The layout that all folds of the raw matrix `x` share."""
         features = []
         slots = [(column, name) for column in schema.columns for name in column.slots]
@@ -117,25 +115,17 @@ class Encoder:
                 features.append(Feature(f"{column.name}: missing", slot, "missing"))
         return cls(tuple(sorted(features, key=lambda feature: feature.reads != "number")))
 
-    def in_table_order(self, schema: Schema, constant: tuple[str, ...]) -> Encoder:
+    def in_table_order(self, schema: Schema, constant: tuple[str, ...]) -> Self:
         """With a zero in the place of each `constant` column, and indicators of gaps last."""
         owners = [column.name for column in schema.columns for _ in column.slots]
         places = {name: place for place, name in enumerate(schema.names)}
         keyed = [((f.reads == "missing", places[owners[f.slot]], f.slot), f) for f in self.layout]
         keyed += [((False, places[n], 0), Feature(n, 0, "flag", gain=0.0)) for n in constant]
-        return Encoder(tuple(feature for _, feature in sorted(keyed, key=lambda pair: pair[0])))
+        return type(self)(tuple(feature for _, feature in sorted(keyed, key=lambda pair: pair[0])))
 
-    @property
-    def features(self) -> list[str]:
-        return [feature.name for feature in self.layout]
-
-    @property
-    def numeric(self) -> int:
-        return sum(feature.reads == "number" for feature in self.layout)
-
-    def fitted(self, x: Array, rows: Array, scaling: Scaling) -> Encoder:
+    def fitted(self, x: Array, rows: Array, scaling: Scaling) -> Self:
         """This layout with the statistics of x[rows]."""
-        return Encoder(tuple(f.fitted(x[:, f.slot][rows], scaling) for f in self.layout))
+        return type(self)(tuple(f.fitted(x[:, f.slot][rows], scaling) for f in self.layout))
 
     def transform(self, matrix: Array, dtype: str, rows: Array | None = None) -> Array:
         """[rows, features] in `dtype`, of the whole raw matrix or of matrix[rows]."""
@@ -154,5 +144,5 @@ class Encoder:
         return {"layout": [asdict(f) | {"codes": list(f.codes)} for f in self.layout]}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Encoder:
+    def from_json(cls, stored: dict[str, Any]) -> Self:
         return cls(tuple(Feature(**f | {"codes": tuple(f["codes"])}) for f in stored["layout"]))

@@ -33,7 +33,7 @@ Cells = tuple[pd.DataFrame, str | None]  # with their decimal mark, if it is kno
 
 _DAMAGED = (LookupError, csv.Error, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": layout.SPACES}
-_QUANTITY = re.compile(r"[+-]?(0|[1-9]\d{0,3}|\d*[.,]\d*|\d[\d.,]*[eE][+-]?\d+)")  # not a code
+_QUANTITY = re.compile(r"[+-]?(0|[1-9]\d{0,14}|\d*[.,]\d*|\d[\d.,]*[eE][+-]?\d+)")  # not a code
 
 
 def read_rows(path: Path, schema: Schema) -> pd.DataFrame:
@@ -50,8 +50,7 @@ def read_table(path: Path, options: TableData, hints: Hints, notes: list[str]) -
     """
     path = path.expanduser()
     if not path.is_file():
-        folder = path if path.is_dir() else path.parent
-        nearby = sorted(f.name for f in folder.iterdir() if f.is_file()) if folder.is_dir() else []
+        nearby = sorted(f.name for f in (path if path.is_dir() else path.parent).glob("*.*"))
         problem = "is a folder, not a file" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {problem}. {suggestion(path.name, nearby) if nearby else ''}")
     encoding = None
@@ -69,10 +68,8 @@ def read_table(path: Path, options: TableData, hints: Hints, notes: list[str]) -
                 if encoding == "cp1252" and not options.encoding:
                     notes.append("Read the text as Windows-1252 (data.encoding).")
     except UnicodeError as error:
-        raise InputError(
-            f"Cannot read {path}: {error}. Save it as UTF-8, or sweep with its encoding, such as "
-            "data.encoding=shift_jis, gb18030, cp1250 or latin_1."
-        ) from error
+        fix = "Save it as UTF-8, or sweep with data.encoding=shift_jis, gb18030, cp1250 or another."
+        raise InputError(f"Cannot read {path}: {error}. {fix}") from error
     except (ValueError, OSError, EOFError, *_DAMAGED) as error:
         raise InputError(f"Cannot read {path}: {str(error).strip()}") from error
     if frame.empty:
@@ -83,10 +80,8 @@ def read_table(path: Path, options: TableData, hints: Hints, notes: list[str]) -
 
 def check_size(rows: int, columns: int) -> None:
     if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        raise InputError(
-            f"the table passes the limit of {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns or "
-            f"{MAX_CELLS:,} cells. Use a sample of its rows, or fewer columns."
-        )
+        limit = f"{MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells"
+        raise InputError(f"the table passes the limit of {limit}. Use fewer rows or columns.")
 
 
 def _open(path: Path) -> IO[bytes]:
@@ -200,7 +195,9 @@ def _text_columns(
     labels |= {int(key) % found.width for key in keys if re.fullmatch(r"-?\d+", key)}
     missing, texts = dict.fromkeys(range(found.width), cells.COMMON_MISSING), []
     for position, column in enumerate(zip_longest(*first, fillvalue="")):
-        numbers = all(map(_QUANTITY.fullmatch, set(column).difference(cells.COMMON_MISSING)))
+        filled = set(column).difference(cells.COMMON_MISSING)
+        postal = all(len(cell) == 5 and cell.isdecimal() for cell in filled)  # 00501 may come later
+        numbers = all(map(_QUANTITY.fullmatch, filled)) and not postal
         if position in labels or (keys and hints.every_row and not found.names):
             numbers, missing[position] = numbers and "," in "".join(column), [""]
         texts += [] if numbers else [position]
@@ -208,10 +205,7 @@ def _text_columns(
 
 
 def _count_rows(text: IO[str], separator: str, found: layout.Layout, hints: Hints) -> int:
-    """The records up to the last that is not blank. Refuses one that lacks fields.
-
-    Delimited training rows may omit their last empty cells, so only a cut-off end is refused.
-    """
+    """The records up to the last that is not blank. Refuses one that lacks fields."""
     text.seek(0)
     rows, short = 0, []
     for number, record in enumerate(islice(layout.split(text, separator), found.start, None), 1):
@@ -219,9 +213,8 @@ def _count_rows(text: IO[str], separator: str, found: layout.Layout, hints: Hint
         if len(record) < found.fields and (content := "".join(record).strip()):
             footer = not hints.every_row and FOOTER.fullmatch(cells.plain(record[0] or content))
             short += [] if footer else [number]
+    # Delimited training rows may omit their last empty cells, so only a cut-off end is refused.
     if short and (hints.every_row or separator in (layout.SPACES, layout.GAPS) or short == [rows]):
-        raise InputError(
-            f"line {found.start + short[0]} has fewer than {found.fields} fields. If the file is "
-            "not cut off, write NA in its empty cells, and quote values that hold spaces."
-        )
+        line = f"line {found.start + short[0]} has fewer than {found.fields} fields"
+        raise InputError(f"{line}. Complete it, with NA in empty cells and quotes around spaces.")
     return rows

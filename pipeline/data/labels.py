@@ -15,7 +15,7 @@ from pipeline.errors import InputError
 from pipeline.split import Array, Task
 
 MAX_CLASSES = 200
-LARGEST_TARGET = 1e30  # training is in float32, which ends at 3e38
+LARGEST_TARGET = 1e70  # an error's variance holds its fourth power, which must be finite
 
 _CLASS_NAME = re.compile(r".*(class|label|species|type|category|digit|cultivar|variety)(es|s|id)?")
 _PYTHON_VALUE = re.compile(r"True|False|0|-?[1-9]\d*|-?(0|[1-9]\d{0,9})\.(0|\d{0,3}[1-9])")
@@ -55,10 +55,8 @@ def find_classes(series: pd.Series) -> tuple[Label, ...]:
     codes, texts = cells.distinct(series, (), _literals(series))
     if len(texts) > MAX_CLASSES or (len(texts) > 10 and 2 * len(texts) > len(series)):
         raise InputError(
-            f"The target {series.name!r} has {len(texts):,} distinct values, such as "
-            f"{str(series.iloc[0])[:40]!r}, in {len(series):,} rows. That is too many classes: "
-            f"the limit is {MAX_CLASSES}, with two rows for each. For numbers, set "
-            "data.task=regression."
+            f"The target {series.name!r} has too many classes, {len(texts):,}: the limit is "
+            f"{MAX_CLASSES}, with two rows for each. For numbers, set data.task=regression."
         )
     order = [code for *_, code in sorted(zip(sort_keys(texts), texts, count()))]
     found = [series[codes == code].value_counts().index.tolist()[0] for code in order]
@@ -103,7 +101,7 @@ def checked_task(name: str, y: Array, classes: tuple[Label, ...], asked: str) ->
 
 def _literals(series: pd.Series) -> tuple[str, ...]:
     """Among codes in capitals, such as EU and APAC, NA is a class too."""
-    others = set(map(str, series.unique())) - {"NA"}
+    others = set(map(str, series.dropna().unique())) - {"NA"}
     coded = all(re.fullmatch(r"[A-Z]{2,5}", text) for text in others)
     region = coded and not {text.lower() for text in others} & cells.TRUTH.keys()
     return cells.literals(series) + (("NA",) if region else ())

@@ -1,13 +1,13 @@
-"""The few lines that tell users how their table was read."""
+"""The few lines that tell users how their rows were read."""
 
-import logging
 from collections.abc import Mapping, Sequence
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
-from pipeline.data.columns import is_named_id
-from pipeline.data.schema import UNSEEN, Column, Schema, select
+from pipeline.data.columns import ID_NAME
+from pipeline.data.schema import UNSEEN, Column, Kind, Schema, select
 from pipeline.errors import InputError
 from pipeline.split import Array, Task
 
@@ -15,43 +15,32 @@ LEAK_ROWS = 5000
 SHOWN = 12
 
 
-def describe(
-    schema: Schema, left_out: Mapping[str, str], x: Array, y: Array, task: Task
-) -> list[str]:
-    """One line for the target, one for each kind of column, and any warning."""
-    target = f"Target {schema.target!r}: {task}"
-    if schema.classes:
+def describe(schema: Schema, why: Mapping[str, str], x: Array, y: Array, task: Task) -> list[str]:
+    """A line for the target and each kind of column, `why` others are left out, and warnings."""
+    target, classes = f"Target {schema.target!r}: {task}", bool(schema.classes)
+    if classes:
         target += f" ({_listed([str(label) for label in schema.classes])})"
     elif len(values := np.unique(y)) <= min(20, len(y) / 5):
         target += f" on {len(values)} distinct values (data.task=multiclass makes them classes)"
-    lines = [f"{target}."]
-    for kind in ("numeric", "boolean", "categorical", "date"):
-        if shown := [_shown(column) for column in schema.columns if column.kind == kind]:
-            lines.append(f"{kind.capitalize()}: {_listed(shown)}.")
-    for start, constant in ("Left out", False), ("Left out as constant", True):
-        names = [name for name, why in left_out.items() if (why == "constant") == constant]
-        if shown := [name if constant else f"{name} ({left_out[name]})" for name in names]:
-            lines.append(f"{start}: {_listed(shown)}.")
-    if ids := [c.name for c in schema.columns if c.levels and is_named_id(c.name)]:
-        lines.append(f"If new rows will have new values of {ids[0]!r}, set validation.group to it.")
     slots = {column.name: x[:, slot] for column, slot in schema.first_slots()}
-    gaps = {name: int(np.isnan(values).sum()) for name, values in slots.items()}
-    if shown := [f"{name} ({count:,})" for name, count in gaps.items() if count]:
-        lines.append(f"Missing cells, filled in and flagged: {_listed(shown)}.")
+    gaps = [f"{name} ({n:,})" for name, values in slots.items() if (n := np.isnan(values).sum())]
+    lists = {k.title(): [_shown(c) for c in schema.columns if c.kind == k] for k in get_args(Kind)}
+    lists["Left out"] = [f"{name} ({why[name]})" for name in why if why[name] != "constant"]
+    lists["Left out as constant"] = [name for name in why if why[name] == "constant"]
+    lists["Missing cells, filled in and flagged"] = gaps
+    lines = [f"{target}.", *(f"{key}: {_listed(items)}." for key, items in lists.items() if items)]
+    if ids := [c.name for c in schema.columns if c.levels and ID_NAME.fullmatch(c.name)]:
+        lines.append(f"If new rows will have new values of {ids[0]!r}, set validation.group to it.")
     rows = np.random.default_rng(0).permutation(len(y))[:LEAK_ROWS]
     slots, y = {name: values[rows] for name, values in slots.items()}, y[rows]
     numeric = {c.name: slots[c.name] for c in schema.columns if c.kind == "numeric"}
-    lines += [
-        f"Warning: {name!r} is often {mark:g}, far from its other values. If that means missing, "
-        f"set data.missing=[{mark:g}]."
-        for name, values in ({schema.target: y} | numeric).items()
-        if (mark := _sentinel(values))
-    ][:SHOWN]
+    marks = {name: _sentinel(values) for name, values in ({schema.target: y} | numeric).items()}
+    for name in [name for name in marks if marks[name]][:SHOWN]:
+        advice = f"If that means missing, set data.missing=[{marks[name]:g}]."
+        lines.append(f"Warning: {name!r} is often {marks[name]:g}, far from the rest. {advice}")
     if len(slots) > 1 and len(y) >= 20:
-        ranks = y if schema.classes else np.searchsorted(np.sort(y), y)
-        alone = [
-            n for n, values in slots.items() if _gives_away(values, ranks, bool(schema.classes))
-        ]
+        ranks = y if classes else np.searchsorted(np.sort(y), y)
+        alone = [name for name, values in slots.items() if _gives_away(values, ranks, classes)]
         leaks = [f"{name!r} alone all but gives away the target" for name in alone[:SHOWN]]
         if not alone and (terms := _linear_terms(numeric, y)):
             leaks = [f"the target is an exact sum of multiples of {_listed(terms)}"]
@@ -77,12 +66,12 @@ def review(schema: Schema, frame: pd.DataFrame, x: Array) -> list[str]:
                 raise InputError(f"{place}. The model knows: {known}. Correct or empty the cells.")
             lines.append(f"{place}. They count as an average level.")
         elif (far := (values < 2 * low - high) | (values > 2 * high - low)).any():
-            lines.append(
-                f"{place} is far outside its training range, {low:g} to {high:g}, in {far.sum():,} "
-                f"of {len(x):,} rows: data row {far.argmax() + 1} holds {values[far][0]:g}."
-            )
-    for line in lines:
-        logging.getLogger(__name__).warning("%s", line)
+            place += f" is far outside its training range, {low:g} to {high:g}"
+            lines.append(f"{place}: data row {far.argmax() + 1} holds {values[far][0]:g}.")
+    if (blank := np.isnan(x).all(axis=1)).any():
+        lines.append(
+            f"{blank.sum():,} row(s) have no input, such as data row {blank.argmax() + 1}."
+        )
     return lines
 
 
@@ -123,11 +112,9 @@ def _gives_away(values: Array, y: Array, classes: bool) -> bool:
 
 def _shown(column: Column) -> str:
     if column.kind == "categorical":
-        count = len(column.levels)
-        return f"{column.name} ({count} level{'' if count == 1 else 's'})"
-    if column.day_first is not None:
-        return f"{column.name} ({'day' if column.day_first else 'month'} first)"
-    return column.name
+        return f"{column.name} ({len(column.levels)} level{'s' * (len(column.levels) != 1)})"
+    order = {True: " (day first)", False: " (month first)", None: ""}
+    return column.name + order[column.day_first]
 
 
 def _listed(items: Sequence[str]) -> str:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate, count
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from pipeline.errors import InputError, suggestion
 from pipeline.split import Array
@@ -105,23 +105,11 @@ class Schema:
         return matrix
 
     def to_json(self) -> dict[str, Any]:
-        return json.loads(json.dumps(asdict(self)))
+        return TypeAdapter(Schema).dump_python(self, mode="json")
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Schema:
-        def frozen(fields: dict[str, Any]) -> dict[str, Any]:
-            return {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}
-
-        return cls(**frozen(stored | {"columns": [Column(**frozen(c)) for c in stored["columns"]]}))
-
-
-def as_frame(rows: Any) -> pd.DataFrame:
-    """A DataFrame of `rows`. The columns of an array are marked as positions, not names."""
-    import pandas as pd
-
-    frame = pd.DataFrame(rows)
-    unnamed = isinstance(frame.columns, pd.RangeIndex) and not isinstance(rows, pd.DataFrame | dict)
-    return frame.rename_axis(columns=UNNAMED) if unnamed else frame
+        return TypeAdapter(cls).validate_python(stored)
 
 
 def column_names(frame: pd.DataFrame) -> list[str]:
@@ -146,11 +134,8 @@ def select(
     if numbered and (frame.columns.name == UNNAMED or not named):
         layouts = [names, [name for name in names if name != target], wanted]
         if not (fitting := [layout for layout in layouts if len(layout) == len(found)]):
-            raise InputError(
-                f"The rows have {len(found)} unnamed columns, but the training table has "
-                f"{len(names)} with its target. Give them a header that names "
-                f"{', '.join(wanted[:30])}."
-            )
+            counts = f"{len(found)} unnamed columns, and the training table has {len(names)}"
+            raise InputError(f"The rows have {counts}. Name these: {', '.join(wanted[:30])}.")
         found = list(fitting[0])
     elif any(frame.index.names) and not set(wanted) <= set(found):
         found = column_names(frame := frame.reset_index(allow_duplicates=True))

@@ -77,28 +77,20 @@ class Units:
         return order, strata[order]
 
 
-def resolve(validation: Validation, rows: int, own_val: bool = False) -> str:
-    """The kind of validation that `rows` rows get."""
+def resolve(validation: Validation, units: Units, own_val: bool) -> str:
+    """The kind of validation that these rows get. Refuses rows that cannot fill every fold."""
     if own_val and (validation.kind in ("kfold", "loo") or validation.repeats > 1):
-        raise InputError(
-            "data.val_path is one fixed holdout, so it cannot be folded or repeated. "
-            "Use validation=holdout with validation.repeats=1, or leave out data.val_path."
-        )
-    if validation.kind != "auto":
-        return validation.kind
-    return "holdout" if own_val or rows > HOLDOUT_ABOVE else "kfold"
-
-
-def check_enough(units: Units, kind: str, validation: Validation) -> None:
-    """Refuses rows that cannot fill every fold."""
+        fix = "Use validation=holdout with validation.repeats=1, or leave it out."
+        raise InputError(f"data.val_path is one fixed holdout, with no folds or repeats. {fix}")
+    usual = "holdout" if own_val or len(units.of_row) > HOLDOUT_ABOVE else "kfold"
+    kind = usual if validation.kind == "auto" else validation.kind
     needed = validation.folds + units.ordered if kind == "kfold" else 2
     if units.count < needed:
         what = "groups" if validation.group else "times" if units.ordered else "distinct rows"
         fix = "Lower validation.folds or add rows." if kind == "kfold" else "Add rows."
-        raise InputError(
-            f"Too few rows: validation={kind} needs at least {needed} {what} besides the test "
-            f"rows, and there are {units.count}. {fix}"
-        )
+        rule = f"validation={kind} needs at least {needed} {what} besides the test rows"
+        raise InputError(f"Too few rows: {rule}, and there are {units.count}. {fix}")
+    return kind
 
 
 def partitions(
@@ -108,10 +100,8 @@ def partitions(
     rows, rng = len(units.of_row), stream(seed, "folds")
     if kind == "loo":
         if rows > MAX_LOO_FOLDS:
-            raise InputError(
-                f"validation=loo trains one model a row, up to {MAX_LOO_FOLDS}, and there are "
-                f"{rows:,} rows. Use validation=kfold."
-            )
+            limit = f"validation=loo trains one model a row, up to {MAX_LOO_FOLDS}"
+            raise InputError(f"{limit}, and there are {rows:,} rows. Use validation=kfold.")
         held = list(np.eye(rows, dtype=bool))
     elif kind == "holdout":
         held = [units.held_out(validation.share, rng) for _ in range(validation.repeats)]

@@ -131,11 +131,10 @@ def _label(path: str) -> str:
 
 
 def _test_rows(units: Units, data: TableData, seed: int) -> Array:
-    if units.count < 3:
-        raise InputError(f"Too few rows: only {units.count} groups, times or distinct rows, not 3.")
     tested = units.held_out(data.test_share, stream(seed, "test"))
-    if (left := int((~tested).sum())) < MIN_ROWS / 2:
-        raise InputError(f"Too few rows: {left} are left to train on. Lower data.test_share.")
+    if (left := int((~tested).sum())) < MIN_ROWS / 2 or units.count < 3:
+        fix = "Lower data.test_share, or add distinct rows, groups or times"
+        raise InputError(f"Too few rows: {left} are left to train on. {fix} ({units.count} now).")
     return tested
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -59,9 +60,11 @@ class Delivered:
         import pandas as pd
 
         from pipeline.data.notes import review
-        from pipeline.data.schema import as_frame
+        from pipeline.data.schema import UNNAMED
 
-        frame, classes = as_frame(data), self.schema.classes
+        frame, classes = data, self.schema.classes
+        if not isinstance(data, pd.DataFrame):
+            frame = pd.DataFrame(data).rename_axis(columns=UNNAMED)
         matrix = self.schema.matrix(frame)
         notes, outputs = review(self.schema, frame, matrix), self.outputs(matrix)
         values = np.exp(outputs) if classes else outputs
@@ -75,6 +78,8 @@ class Delivered:
             labels = pd.Series(classes, dtype=object if len({*map(type, classes)}) > 1 else None)
             columns = {"prediction": labels.to_numpy()[outputs.argmax(axis=0)]}
             columns |= {f"probability_{c}": p for c, p in zip(classes, values, strict=True)}
+        for note in notes:
+            logging.getLogger(__name__).warning("%s", note)
         predictions = pd.DataFrame(columns, index=frame.index)
         predictions.attrs["notes"] = notes
         return predictions

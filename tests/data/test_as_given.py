@@ -47,7 +47,7 @@ def from_csv(from_file, tmp_path):
     [
         (["00501", "02134", "10001"], ("00501", "02134", "10001")),
         (["1.1", "1.10", "2.0"], ("1.1", "1.10", "2.0")),
-        (["EU", "NA", "APAC"], ("APAC", "EU", "NA")),
+        (["EU", "NA", "APAC", None], ("APAC", "EU", "NA")),
         (["AA", "Aa", "aa"], ("AA", "Aa", "aa")),
         (["TRUE", "FALSE"], ("FALSE", "TRUE")),
         (["True", "False"], (False, True)),

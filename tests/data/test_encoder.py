@@ -8,6 +8,10 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 
+def names(encoder):
+    return [feature.name for feature in encoder.layout]
+
+
 @pytest.mark.parametrize(
     ("scaling", "scaler"),
     [("standard", StandardScaler()), ("robust", RobustScaler()), ("range", MinMaxScaler((-1, 1)))],
@@ -25,7 +29,7 @@ def test_each_fold_is_scaled_by_its_own_training_rows(scaling, scaler, from_fram
         for ours, raw in ((fold.val.x, data.x[val]), (fold.test.x, data.test_x)):
             z = scaler.transform(imputer.transform(raw))
             expected = z / np.sqrt(1 + (z / 3) ** 2) if scaling == "robust" else z
-            named = pd.DataFrame(ours, columns=encoder.features)
+            named = pd.DataFrame(ours, columns=names(encoder))
             assert_allclose(named[["a", "b"]], expected, atol=1e-12)
             assert ((named["a: missing"] > 0) == np.isnan(raw[:, 0])).all()
 
@@ -40,7 +44,7 @@ def test_rare_categories_share_one_indicator(from_frame):
     for fold, encoder in zip(split.folds, encoders, strict=True):
         both = bool(np.isin([40, 41], fold.train.y).all())
         seen.add(both)
-        assert encoder.features == ["z", "kind=a", "kind=b", "kind=pair", "kind: other"]
+        assert names(encoder) == ["z", "kind=a", "kind=b", "kind=pair", "kind: other"]
         assert fold.test.x[:, 1:].tolist() == [[1, 0, 0, 0], [0, 0, both, not both], [0, 0, 0, 1]]
     assert seen == {True, False}
 

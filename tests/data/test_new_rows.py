@@ -79,6 +79,7 @@ def test_what_the_schema_cannot_read_is_refused(text, cause, read):
     [
         ("good,10,yes\ngood,10,no\ngood,10,ja\ngood,10,7\n", "in 2 of 4 rows: 'ja', '7'"),
         ("Fair,10,no\n", "'quality' has unseen values in 1 of 1 rows: 'Fair'"),
+        ("good,9,no\n,-,-\n", "no input, such as data row 2"),
         ("good,,no\npoor,,no\n", "'weight' is empty"),
         ("good,10,no\ngood,10000,no\n", "data row 2 holds 10000"),
     ],
