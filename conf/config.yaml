@@ -15,6 +15,7 @@ trials: auto # by the data's size (see model.by_size); sampler=grid runs its who
 timeout: null # seconds after which the sweep ends with its best result so far
 rule: min # or one_se: the most regularised trial within one standard error of the best
 lam_path: true # retrain the winner along λ, to see how sure the choice of λ is
+refit: auto # train the delivered model again on all rows; auto does under a time split
 workers: auto # one process for each core
 device: cpu # or cuda, or auto
 store: mlruns

@@ -1,5 +1,7 @@
 """The answer claims no more than the rows and the record show."""
 
+import sqlite3
+from contextlib import closing
 from types import SimpleNamespace
 
 import numpy as np
@@ -83,17 +85,59 @@ def test_select_by_another_rule_says_which_model_predicts(occam):
     assert "Delivered model" not in text
 
 
-def test_select_says_that_runs_were_deleted(occam, caplog):
-    occam("sweep", *PATH)
-    study = record(Store.at(occam.store))
-    first, *rest = study.runs("trial")
-    study.client.delete_run(first.info.run_id)
-    assert occam("select")["trials"] == 4
-    assert "had 5 trials, and MLflow now has 4" in caplog.text
-    for run in rest:
-        study.client.delete_run(run.info.run_id)
+def test_deleting_the_winning_run_leaves_one_answer(occam):
+    swept, study = occam("sweep", *PATH), record(Store.at(occam.store))
+    (won,) = study.runs("trial", " and tags.`occam.winner` = 'true'")
+    study.client.delete_run(won.info.run_id)
+    assert occam("select") == occam("sweep", *PATH) == swept
+    assert occam("studies")["studies"][0]["lam"] == swept["best"]["params"]["lam"]
+
+    with closing(sqlite3.connect(occam.store / "mlflow.db")) as database, database:  # as by gc
+        database.execute("DELETE FROM runs WHERE lifecycle_stage = 'deleted'")
     code, _, err = occam.run("select")
-    assert (code, "MLflow now has 0. Restore the deleted runs" in err) == (1, True)
+    assert (code, "MLflow now has 4. Run its sweep command again" in err) == (1, True)
+    assert occam("sweep", *PATH) == occam("select") == swept
+
+
+def test_test_rows_that_copy_training_rows_do_not_flatter_E_out(occam, rows, saved):
+    rows["y"] += rows.a
+    study = ["model=linear", "sampler=grid", "space.lam=0"]
+    clean = occam("sweep", *study, *saved(rows[:8], rows[40:]))
+    copied = occam("sweep", *study, *saved(rows[:8], pd.concat([rows[:5], rows[40:]])))
+    assert (clean["test_copies"], copied["test_copies"]["share"]) == (None, 0.2)
+    assert copied["final"] == clean["final"] and copied["best"] == clean["best"]
+    z = np.column_stack([np.ones(60), rows[["a", "b", "c"]]])
+    losses = (z @ np.linalg.lstsq(z[:8], rows.y[:8])[0] - rows.y) ** 2
+    assert copied["test_copies"]["E_out_all_rows"] == pytest.approx(
+        losses[[*range(5), *range(40, 60)]].mean()
+    )
+    assert "20% of the test rows copy training rows" in occam.run("select")[1]
+    assert "Every test row copies" in occam.run("sweep", *study, *saved(rows[:8], rows[:5]))[1]
+
+
+def test_refit_trains_on_every_row_and_changes_no_error(occam, rows, saved, tmp_path):
+    study = [*saved(rows), "model=linear", "sampler=grid", "space.lam=0"]
+    plain, again = occam("sweep", *study), occam("sweep", *study, "refit=true")
+    assert again == plain | {"refit": True}
+    occam("predict", tmp_path / "path.csv", "-o", tmp_path / "out.csv")
+    z = np.column_stack([np.ones(60), rows[["a", "b", "c"]]])
+    expected = z @ np.linalg.lstsq(z, rows.y)[0]
+    assert pd.read_csv(tmp_path / "out.csv").prediction.tolist() == pytest.approx(expected)
+    assert "The errors are of the model before that" in occam.run("select")[1]
+
+
+def test_under_a_time_split_the_delivered_model_has_seen_the_latest_rows(occam, saved, tmp_path):
+    rng = np.random.default_rng(0)
+    days = pd.DataFrame(
+        {"date": pd.date_range("2022-01-01", periods=530), "x": rng.normal(size=530)}
+    )
+    days["y"] = 10 + 5 * (days.index >= 380) + days.x + 0.3 * rng.normal(size=530)
+    result = occam("sweep", *saved(days[:500]), "trials=8", "lam_path=false")
+    assert result["refit"] and result["final"]["E_out"] > 15  # which had not seen the change
+    days[500:].to_csv(tmp_path / "next.csv", index=False)
+    occam("predict", tmp_path / "next.csv", "-o", tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv").prediction.mean() == pytest.approx(15, abs=1)
+    assert occam("reproduce", "workers=1")["identical"]
 
 
 @pytest.mark.parametrize(

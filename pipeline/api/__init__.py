@@ -52,6 +52,7 @@ def sweep(
     values = dict([*flatten(values), *flatten(described), *flatten(keywords)])
     composed = compose(overrides, values, config_dir, config_name)
     plan = make_plan(composed, frames)
+    plan.recipe.learner.prepare()  # before the clock of the progress line starts
     observer.planned(plan)
     answer = sweeping.sweep(plan, observer.progressed, started)
     sources = {group: getattr(getattr(composed, group), "source", None) for group in CODE_KEYS}

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +20,9 @@ from pipeline.split import Array, Fold, Rows, Scaling, Split
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Dataset", "Encoder", "Schema", "load", "read_rows"]
+    Frames = Mapping[str, pd.DataFrame] | None
+
+__all__ = ["Dataset", "Encoder", "Schema", "load"]
 
 MAX_ENCODED_CELLS = 2_000_000_000
 
@@ -30,9 +32,9 @@ class Dataset(Sample):
     """A sample and the way it is validated."""
 
     validation: str  # kfold, holdout or loo
-    settings: Validation
+    settings: Validation  # with `time` resolved
     seed: int
-    ordered: bool = False  # whether features keep the order of the table's columns
+    table_order: bool = False  # whether features keep the order of the table's columns
 
     @property
     def rows(self) -> int:
@@ -42,45 +44,70 @@ class Dataset(Sample):
     def synthetic(self) -> bool:
         return self.truth is not None
 
+    @property
+    def one_scale(self) -> bool:
+        """Whether the inputs are like pixels: many numbers, most of which share one range."""
+        spans = Counter(column.span for column in self.schema.columns if column.kind == "numeric")
+        return 2 * max(spans.values(), default=0) > len(self.schema.columns) >= 16
+
     def in_table_order(self) -> Dataset:
         """For a model that may read its inputs as a sequence or an image."""
         places = [name in self.constant for name in self.schema.names if name != self.schema.target]
         digest = fingerprint([self.fingerprint, repr(places), np.nan_to_num(self.x[:64])])
-        return replace(self, ordered=True, fingerprint=digest)
+        notes = [note for note in self.notes if not note.startswith("Left out as constant")]
+        return replace(self, table_order=True, fingerprint=digest, notes=notes)
+
+    @property
+    def scored_test(self) -> Array | slice:
+        """The test rows that E_out is of: those that copy no training row, if there are any."""
+        new = self.test_is_new
+        return new if new is not None and new.any() else slice(None)
+
+    def with_test_rows(self) -> Dataset:
+        """To train on every row. A synthetic target's test rows are no data, and stay out."""
+        rows = slice(0) if self.synthetic else self.scored_test
+        x, y = np.vstack([self.x, self.test_x[rows]]), np.concatenate([self.y, self.test_y[rows]])
+        return replace(self, x=x, y=y, units=splits.Units(np.arange(len(y))))
 
     def split(
-        self, scaling: Scaling, dtype: str, *, folds: bool = True, whole: bool = False
+        self, scaling: Scaling, dtype: str, folds: bool = True, whole: bool = False, free: int = 0
     ) -> tuple[Split, list[Encoder]]:
         """The encoded folds, and their encoders followed by that of `whole` if it is asked for."""
         if scaling == "range" and self.synthetic:
             scaling = "none"
         masks = self.partitions() if folds else []
         scored = np.logical_or.reduce([val for _, val in masks]) if masks else None
-        block, blocks = self.units.blocks(scored)
+        (block, blocks), new = self.units.blocks(scored), self.scored_test
         layout = Encoder.unfitted(self.schema, self.x)
-        if self.ordered:
+        if self.table_order:
             layout = layout.in_table_order(self.schema, self.constant)
-        self._check_size(len(masks) + whole, len(layout.layout))
+        shape = len(masks) + whole, self.rows + len(self.test_y), len(layout.layout)
+        # Training copies the folds, so they may take half of the `free` bytes, if those are given.
+        limit = min(MAX_ENCODED_CELLS, (free or np.inf) / 2 / np.dtype(dtype).itemsize)
+        if np.prod(shape) > limit:
+            raise InputError(
+                f"{shape[0]} folds of {shape[1]:,} rows by {shape[2]:,} features pass the limit of "
+                f"{limit:,.0f} numbers in memory. Use validation=holdout, or fewer rows or columns."
+            )
 
         def encode(train: Array, val: Array) -> tuple[Fold, Encoder]:
             encoder = layout.fitted(self.x, train, scaling)
             fit = Rows(encoder.transform(self.x, dtype, train), self.y[train])
             held = fit if val is train else Rows(encoder.transform(self.x, dtype, val), self.y[val])
-            test = Rows(encoder.transform(self.test_x, dtype), self.test_y)
+            test = Rows(encoder.transform(self.test_x[new], dtype), self.test_y[new])
             return Fold(fit, held, test, block[val]), encoder
 
         encoded = [encode(np.flatnonzero(train), np.flatnonzero(val)) for train, val in masks]
-        if whole:
-            every = np.arange(self.rows)
-            encoded.append(encode(every, every))
+        every = np.arange(self.rows)
+        encoded += [encode(every, every)] if whole else []
         split = Split(
             folds=tuple(fold for fold, _ in encoded[: len(masks)]),
             whole=encoded[-1][0] if whole else None,
             task=self.task,
             classes=len(self.schema.classes),
-            numeric=layout.numeric,
+            numeric=sum(feature.reads == "number" for feature in layout.layout),
             blocks=blocks,
-            test_block=self.test_units.blocks()[0],
+            test_block=self.test_units.blocks()[0][new],
             test_weight=self.test_weight,
             noise_variance=self.noise_variance,
         )
@@ -92,41 +119,18 @@ class Dataset(Sample):
             return [(~self.own_val, self.own_val)]
         return splits.partitions(self.units, self.validation, self.settings, self.seed)
 
-    def _check_size(self, copies: int, features: int) -> None:
-        rows = self.rows + len(self.test_y)
-        if copies * rows * features > MAX_ENCODED_CELLS:
-            raise InputError(
-                f"{copies} folds of {rows:,} rows by {features:,} features pass the limit of "
-                f"{MAX_ENCODED_CELLS:,} numbers. Use validation=holdout, or fewer rows or columns."
-            )
 
-
-def load(
-    data: DataSettings,
-    validation: Validation,
-    seed: int,
-    frames: Mapping[str, pd.DataFrame] | None = None,
-) -> Dataset:
+def load(data: DataSettings, validation: Validation, seed: int, frames: Frames = None) -> Dataset:
     """Reads or draws the data. `frames` ("data", "val", "test") stand in for a table's files."""
     if isinstance(data, TableData | BundledData):
         from pipeline.data import table  # pandas takes half a second to import
 
-        sample = table.sample(data, validation, seed, frames)
-    elif validation.group is not None or validation.time is not None:
-        raise InputError(
-            f"validation.group and validation.time name a table's columns, and data={data.kind} "
-            "is drawn at random. Leave them out, or use data=table."
-        )
+        data, frames = table.bundled(data) if isinstance(data, BundledData) else (data, frames)
+        sample = table.sample(data, validation, seed, frames or {})
+    elif validation.group is not None or validation.time not in (None, "auto"):
+        raise InputError("validation.group and validation.time name columns, so need data=table.")
     else:
         sample = synthetic.draw(data, seed)
-    kind = splits.resolve(validation, len(sample.y), sample.own_val is not None)
-    splits.check_enough(sample.units, kind, validation)
+    validation = replace(validation, time=sample.time)
+    kind = splits.resolve(validation, sample.units, sample.own_val is not None)
     return Dataset(**vars(sample), validation=kind, settings=validation, seed=seed)
-
-
-def read_rows(path: Path, schema: Schema) -> pd.DataFrame:
-    """The rows of a file to predict for, ready for `schema.matrix`."""
-    from pipeline.data.files import Hints, read_table
-
-    hints = Hints(schema.names, schema.decimal, schema.encoding, schema.separator)
-    return read_table(path, TableData(), hints).frame

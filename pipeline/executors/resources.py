@@ -40,6 +40,8 @@ def free_memory() -> int:
                 limit, stat = int((group / name).read_text()), _words(group / "memory.stat")
                 used = stat[stat.index("anon" if "anon" in stat else "total_rss") + 1]
                 limits.append(limit - int(used))
+    if hasattr(psutil, "RLIMIT_AS") and (limit := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        limits.append(limit - psutil.Process().memory_info().vms)  # ulimit -v
     return max(0, min(limits))
 
 

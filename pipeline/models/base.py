@@ -33,6 +33,7 @@ class Problem:
     numeric: int  # inputs that are quantities
     classes: int  # 0 for regression
     synthetic: bool
+    one_scale: bool  # whether they are read in order and share a range, as pixels do
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +61,11 @@ class Model(Descent):
             )
         tier = self.tier(problem.rows)
         defaults = {
-            "scaling": "none" if problem.synthetic else "standard",
+            "scaling": "none"
+            if problem.synthetic
+            else "range"
+            if problem.one_scale
+            else "standard",
             "batch_size": tier.batch_size or "full",
             "copies": tier.copies or 1,
             "precision": "float32",

@@ -33,6 +33,7 @@ def render(found: Findings) -> str:
         "span": text.span,
         "spread": text.spread,
         "lam_verdict": text.lam_verdict,
+        "caveats": text.what_E_out_is_of,
         "symbol": text.symbol,
         "settings": text.settings_line,
         "ordered": text.ordered,

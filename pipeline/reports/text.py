@@ -94,6 +94,24 @@ def spread(ends: Sequence[float] | None) -> str:
     return "exact" if ends[0] == ends[1] else f"95%: {span(ends)}"
 
 
+def what_E_out_is_of(answer: Answer) -> list[str]:
+    """Where that is not simply the delivered model on all the test rows."""
+    said = []
+    if (copies := answer.test_copies) and copies.share < 1:
+        said.append(
+            f"{copies.share:.0%} of the test rows copy training rows, so E_out is of the others. "
+            f"On all of them it is {number(copies.E_out_all_rows)}."
+        )
+    elif copies:
+        said.append("Every test row copies a training row, so E_out is too low. Go by E_val.")
+    if answer.refit:
+        said.append(
+            "The delivered model was then trained again on all rows. The errors are of the model "
+            "before that, which had not seen the test rows."
+        )
+    return said
+
+
 def description(answer: Answer, store: Path) -> str:
     """Markdown for MLflow. Users' words are in an indented block, where they stay text."""
     best, params = answer.best, answer.best.params
@@ -142,7 +160,14 @@ def answer_text(answer: Answer, store: Path, report: Path | None = None) -> str:
         ],
     ]
     for name, found in answer.baselines.items():
-        rows.append([name.title(), found.E_val, found.E_out, VERDICTS[found.ours_is]])
+        rows.append(
+            [
+                name.title(),
+                found.E_val,
+                found.E_out,
+                f"{VERDICTS[found.ours_is]} on validation rows",
+            ]
+        )
     lines += ["", table(rows)]
     if "error_rate_out" in final.metrics:
         auc = f", with AUC {final.metrics['auc_out']:.3f}" if "auc_out" in final.metrics else ""
@@ -150,6 +175,7 @@ def answer_text(answer: Answer, store: Path, report: Path | None = None) -> str:
             f"It misclassifies {final.metrics['error_rate_out']:.1%} of the test rows{auc}."
         )
 
+    lines += what_E_out_is_of(answer)
     if not kept:
         lines.append(
             f"`predict` still uses the sweep's own winner, trial {answer.delivered_trial}. "

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from pipeline.selection.evidence import Comparison, Evidence
+from pipeline.selection.evidence import Comparison, Copies, Evidence
 from pipeline.selection.lam_path import widened
 from pipeline.selection.rules import Rule, winner
 from pipeline.settings.space import Params, Space
@@ -56,6 +56,7 @@ class About:
     study: str
     space: Space
     known_target: bool  # which makes E_out exact
+    refit: bool
     code: Mapping[str, str | None]  # the user's functions, under the keys that name them
 
 
@@ -69,6 +70,8 @@ class Answer:
     best: Summary
     final: Final
     delivered_trial: int  # the sweep's own winner, whose model the store keeps
+    refit: bool  # whether that model was then trained again on all rows
+    test_copies: Copies | None
     rules: dict[str, Summary]
     baselines: dict[str, Baseline]
     lam_range: Span | None
@@ -114,6 +117,8 @@ def answer(about: About, fits: Sequence[Fit], evidence: Evidence, rule: Rule) ->
         best=Summary.of(best),
         final=final,
         delivered_trial=evidence.delivered_trial,
+        refit=about.refit,
+        test_copies=evidence.test_copies if trial.number == evidence.delivered_trial else None,
         rules={
             "min": Summary.of(winner(fits, "min")),
             "one_se": Summary.of(winner(fits, "one_se")),

@@ -25,6 +25,14 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Copies:
+    """Test rows that copy training rows. E_out leaves them out, unless there are no others."""
+
+    share: float
+    E_out_all_rows: float
+
+
+@dataclass(frozen=True)
 class Evidence:
     """All that an answer needs beyond the trials. Under any rule, it is of the lowest E_val."""
 
@@ -34,6 +42,7 @@ class Evidence:
     ensemble_gain: float
     baselines: Mapping[str, Comparison]
     lam_range: tuple[float, float] | None
+    test_copies: Copies | None
 
 
 def compare(

@@ -1,6 +1,12 @@
 """The simpler models that a study's choice is compared with, on the same folds."""
 
+import logging
+import time
+from typing import Any
+
+from pipeline.errors import InputError
 from pipeline.executors import Executor
+from pipeline.executors.resources import free_memory
 from pipeline.models.base import Recipe
 from pipeline.models.constant import constant
 from pipeline.models.linear import Linear
@@ -12,24 +18,35 @@ from pipeline.training.penalties import L2
 from pipeline.trial import Fit, Trial
 
 RIDGE_LAMS = [float(f"{digits}e{power}") for power in range(-3, 5) for digits in (1, 10**0.5)][:-1]
-LOGISTIC_LAMS = [0.01, 0.1, 1.0, 10.0, 100.0]
+DESCENT_LAMS = [0.01, 0.1, 1.0, 10.0, 100.0]
+MOST_EXACT = 2e9  # multiplications in the factorisations, which cannot be interrupted
+QUICK = 50_000  # cells, with which the baseline takes too little time to be worth skipping
+log = logging.getLogger(__name__)
 
 
-def baselines(plan: Plan, executor: Executor) -> dict[str, list[Fit]]:
-    """A constant, and ridge or logistic regression on standardised features along λ."""
-    dataset, regression = plan.dataset, plan.split.task == "regression"
+def baselines(
+    plan: Plan, executor: Executor, deadline: float | None = None
+) -> dict[str, list[Fit]]:
+    """A constant, and ridge or logistic regression along λ if that fits in the time and memory."""
+    found, features = {"constant": [constant(plan.split)]}, plan.split.sizes.features
+    dataset, regression = plan.dataset, not plan.split.classes
     loo = regression and dataset.validation == "loo"
-    split, _ = dataset.split("standard", "float32", folds=not loo, whole=loo)
-    model = Linear(
-        solver="closed_form" if regression else "gradient",
-        scaling="standard",
-        schedule="cosine",
-        batch_size=256,
-    )
+    work = len(plan.split.folds) * dataset.rows * features * min(dataset.rows, features)
+    exact = loo or (regression and work < MOST_EXACT)
+    deadline = deadline if dataset.rows * features > QUICK else None
+    if deadline and time.time() > deadline:
+        return found
+    try:
+        split, _ = dataset.split("standard", "float32", not loo, loo, free_memory())
+    except InputError:
+        log.warning("The linear baseline is left out, as it does not fit in memory.")
+        return found
+    solver: Any = "closed_form" if exact else "gradient"
+    model = Linear(solver=solver, scaling="standard", schedule="cosine", batch_size=256)
     recipe = Recipe(model, L2(biases=False), Stopping(checkpoints=1), plan.settings.seed)
-    descent = {"iterations": 300 if dataset.rows < 5000 else 1500, "lr": 0.1}
-    trials = [
-        Trial(0, {"lam": lam, **descent}) for lam in (RIDGE_LAMS if regression else LOGISTIC_LAMS)
-    ]
-    linear = sorted(train(executor, recipe, trials, split), key=lam_of)
-    return {"constant": [constant(plan.split)], "linear": linear}
+    # Adam moves every weight by about lr in each step, so many features need a lower one.
+    descent = {"iterations": 300 if dataset.rows < 5000 else 1500, "lr": min(0.1, 10 / features)}
+    lams = RIDGE_LAMS if exact else [lam * max(1, features / 100) for lam in DESCENT_LAMS]
+    trials = [Trial(0, {"lam": lam, **descent}) for lam in lams]
+    fits = train(executor, recipe, trials, split, deadline=deadline)
+    return found | {"linear": sorted(fits, key=lam_of)}

@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pipeline.data.dataset import Dataset
 from pipeline.executors import Executor
-from pipeline.objectives.losses import objective_for
 from pipeline.selection import lam_path
 from pipeline.selection.answer import Answer, answer
 from pipeline.selection.bootstrap import Bootstrap
-from pipeline.selection.evidence import Evidence, compare, ensemble_gain
+from pipeline.selection.evidence import Copies, Evidence, compare, ensemble_gain
 from pipeline.selection.lam_path import lam_of
 from pipeline.selection.rules import candidates, winner
 from pipeline.settings.space import is_swept
 from pipeline.study.delivered import Delivered
 from pipeline.study.plan import Plan
+from pipeline.study.refit import refit
 from pipeline.study.waves import light, train
 from pipeline.trial import Fit
 
@@ -30,6 +31,7 @@ class Conclusion:
     evidence: Evidence
     best: Fit
     model: Delivered
+    tested: Delivered  # the same before any refit, which E_out is of
     fits: list[Fit]
     lam_path: list[Fit]
 
@@ -52,6 +54,7 @@ def conclude(
         weights = again.weights
     assert weights is not None
     model = Delivered(plan.recipe, trial.params, plan.dataset.schema, plan.encoders, weights)
+    delivered = refit(plan, executor, best.score) if settings.refit else model
 
     if len(fits) < plan.trials:  # the timeout has left no time to train the λ path
         deadline = 0.0
@@ -67,9 +70,12 @@ def conclude(
         _ensemble_gain(plan, model, best.score.E_val),
         comparisons,
         lam_path.lam_range(path, bootstrap),
+        _copies(plan.dataset, model),
     )
     result = answer(settings.about, fits, evidence, settings.rule)
-    return Conclusion(result, evidence, light(best), model, fits, [light(fit) for fit in path])
+    return Conclusion(
+        result, evidence, light(best), delivered, model, fits, [light(fit) for fit in path]
+    )
 
 
 def _ensemble_gain(plan: Plan, model: Delivered, E_val: float) -> float:
@@ -78,8 +84,14 @@ def _ensemble_gain(plan: Plan, model: Delivered, E_val: float) -> float:
     if len(model.encoders) == 1 or data.units.ordered:
         return 0.0
     rows = slice(None, None, -(-data.rows // GAIN_ROWS))
-    objective = objective_for(plan.split.classes)
-    return ensemble_gain(objective, model.members(data.x[rows]), data.y[rows], E_val)
+    return ensemble_gain(model.objective, model.members(data.x[rows]), data.y[rows], E_val)
+
+
+def _copies(data: Dataset, model: Delivered) -> Copies | None:
+    if data.test_is_new is None:
+        return None
+    E_out = model.objective.losses(model.outputs(data.test_x), data.test_y).mean()
+    return Copies(float(np.mean(~data.test_is_new)), float(E_out))
 
 
 def _lam_path(

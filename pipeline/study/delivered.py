@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,7 +44,7 @@ class _Stored:
 
 @dataclass(frozen=True)
 class Delivered:
-    """The winner's fold ensemble or, for a closed form, its refit on D_t ∪ D_v."""
+    """The winner's fold ensemble, a closed form on D_t ∪ D_v, or either refitted on all rows."""
 
     recipe: Recipe
     params: Params
@@ -54,7 +55,11 @@ class Delivered:
     @property
     def sizes(self) -> Sizes:
         first = self.encoders[0]
-        return Sizes(len(first.layout), first.numeric, len(self.schema.classes))
+        return Sizes(
+            len(first.layout),
+            sum(f.reads == "number" for f in first.layout),
+            len(self.schema.classes),
+        )
 
     @property
     def objective(self) -> Objective:
@@ -79,22 +84,34 @@ class Delivered:
         """`prediction` for each raw row and, for classes, `probability_<label>`.
 
         This is also the interface of an MLflow pyfunc model, which passes `params`.
+        Warnings about the rows are logged, and listed in the result's `attrs["notes"]`.
         """
         import pandas as pd
 
-        frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
-        outputs, classes = self.outputs(self.schema.matrix(frame)), self.schema.classes
-        values = np.exp(outputs) if classes else outputs
+        from pipeline.data.notes import review
+        from pipeline.data.schema import UNNAMED
+
+        frame, classes = data, self.schema.classes
+        if not isinstance(data, pd.DataFrame):
+            frame = pd.DataFrame(data).rename_axis(columns=UNNAMED)
+        matrix = self.schema.matrix(frame)
+        notes, outputs = review(self.schema, frame, matrix), self.outputs(matrix)
+        values = self.objective.link(outputs)
         if len(lost := np.flatnonzero(~np.isfinite(values).all(axis=0))):
             raise InputError(
                 f"The model gives no finite prediction for data row {lost[0] + 1}, which may lie "
                 "far outside the rows that it learnt from. Correct or empty its extreme cells."
             )
-        if not classes:
-            return pd.DataFrame({"prediction": outputs[0]}, index=frame.index)
-        columns = {"prediction": np.array(classes)[outputs.argmax(axis=0)]}
-        columns |= {f"probability_{c}": p for c, p in zip(classes, values, strict=True)}
-        return pd.DataFrame(columns, index=frame.index)
+        columns = {"prediction": outputs[0]}
+        if classes:
+            labels = pd.Series(classes, dtype=object if len({*map(type, classes)}) > 1 else None)
+            columns = {"prediction": labels.to_numpy()[outputs.argmax(axis=0)]}
+            columns |= {f"probability_{c}": p for c, p in zip(classes, values, strict=True)}
+        for note in notes:
+            logging.getLogger(__name__).warning("%s", note)
+        predictions = pd.DataFrame(columns, index=frame.index)
+        predictions.attrs["notes"] = notes
+        return predictions
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)

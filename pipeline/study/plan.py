@@ -18,11 +18,11 @@ from pipeline.executors.local import LocalExecutor
 from pipeline.executors.resources import available_cores, free_memory
 from pipeline.models.base import Recipe
 from pipeline.search.space import at_share
-from pipeline.settings.check import check, differences, plain
+from pipeline.settings.check import check, plain
 from pipeline.settings.data import TableData
 from pipeline.settings.space import DOMAINS, Choice, Params, Space, is_swept
 from pipeline.split import Scaling, Split
-from pipeline.study.identity import PATHS, UNRECORDED, decisive, identity, with_recorded_defaults
+from pipeline.study.identity import PATHS, UNRECORDED, identity, with_recorded_defaults
 from pipeline.study.resolve import point_out_idle_keys, resolve
 from pipeline.study.settings import Settings
 from pipeline.tracking import names
@@ -107,6 +107,7 @@ def make_plan(given: Settings, frames: Frames | None = None, resume: bool = True
         model.dtype,
         folds=not (learner.exact and dataset.validation == "loo"),
         whole=learner.exact,
+        free=free_memory(),
     )
     for params in _rehearsals(settings.space):
         learner.check(params, split)
@@ -135,11 +136,8 @@ def _as_stored(
             # In format 1 that is what `auto` meant, on some processors.
             settings = replace(fresh, model=replace(fresh.model, precision="mixed"))
         if identity(settings, dataset.fingerprint) == wanted:
-            if kept := differences(*(decisive(plain(s)) for s in (settings, fresh))):
-                keys = ", ".join(
-                    dict.fromkeys(".".join(k.split(":")[0].split(".")[:2]) for k in kept)
-                )
-                log.info("Study %s keeps its recorded %s.", stored.name, keys)
+            if settings != fresh:
+                log.info("Study %s keeps the defaults that it was started with.", stored.name)
             return replace(settings, name=stored.name), dataset
     return None
 
@@ -153,7 +151,7 @@ def _with_absolute_paths(settings: Settings) -> Settings:
     return replace(settings, data=replace(settings.data, **paths))
 
 
-def _largest(space: Space) -> Params:
+def largest(space: Space) -> Params:
     """The trial that needs the most."""
     return {
         key: max(d.values, key=float)
@@ -169,7 +167,7 @@ def _rehearsals(space: Space) -> list[Params]:
     shares = np.linspace(0, 1 - 1e-9, min(max([2, *listed]), REHEARSALS)).tolist()
     return [
         *({key: at_share(d, share) for key, d in space.items()} for share in shares),
-        _largest(space),
+        largest(space),
     ]
 
 
@@ -178,7 +176,7 @@ def _workers(settings: Settings, split: Split) -> int:
     folds = [*split.folds, *([split.whole] if split.whole else [])]
     learner = settings.recipe.learner
     data = sum(rows.x.nbytes for fold in folds for rows in (fold.train, fold.val, fold.test))
-    trial = learner.memory(_largest(settings.space), split)
+    trial = learner.memory(largest(settings.space), split)
     wanted = available_cores() if settings.workers == "auto" else settings.workers
     if settings.executor.kind == "ray":  # each stack is weighed against the cluster's own nodes
         return wanted

@@ -71,7 +71,7 @@ def _findings(plan: Plan, conclusion: Conclusion, provenance: Mapping[str, str])
         rows=data.rows,
         folds=len(plan.split.folds),
         notes=data.notes,
-        fit=_curve(data, conclusion.model) or _predictions(data, conclusion.model),
+        fit=_curve(data, conclusion.model) or _predictions(data, conclusion.tested),
         provenance={**provenance, "data": data.fingerprint},
         commands=commands,
     )
@@ -93,7 +93,8 @@ def _curve(data: Dataset, model: Delivered) -> Curve | None:
 
 def _predictions(data: Dataset, model: Delivered) -> Predictions:
     classes = [str(label) for label in data.schema.classes]
-    shown = sampled(len(data.test_y), MOST_CLASSIFIED if classes else MOST_DOTS)
-    outputs = model.outputs(data.test_x[shown])
+    x, y = data.test_x[data.scored_test], data.test_y[data.scored_test]
+    shown = sampled(len(y), MOST_CLASSIFIED if classes else MOST_DOTS)
+    outputs = model.outputs(x[shown])
     predicted = outputs.argmax(axis=0) if classes else outputs[0]
-    return Predictions(classes, data.test_y[shown], predicted, len(data.test_y))
+    return Predictions(classes, y[shown], predicted, len(y))

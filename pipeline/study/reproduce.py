@@ -18,8 +18,10 @@ from pipeline.settings.code import Code
 from pipeline.settings.space import holds
 from pipeline.study.baselines import baselines
 from pipeline.study.conclude import conclude
+from pipeline.study.delivered import Delivered
 from pipeline.study.identity import PATHS, recorded_identity
 from pipeline.study.plan import Plan, make_plan
+from pipeline.study.predict import delivered, stored_answer
 from pipeline.study.settings import Settings
 from pipeline.study.waves import Listener, Progress, train
 from pipeline.tracking.provenance import provenance
@@ -66,7 +68,10 @@ def reproduce(
         fits.sort(key=lambda fit: fit.score.trial.number)
         if number is None:
             quick = replace(plan, settings=replace(plan.settings, lam_path=False))
-            again = conclude(quick, executor, lambda: fits, baselines(plan, executor))
+            simpler = baselines(plan, executor)
+            if plan.settings.timeout:  # which may have cut the linear baseline short
+                simpler.pop("linear", None)
+            again = conclude(quick, executor, lambda: fits, simpler)
             result, before = again.answer, winner(recorded, plan.settings.rule)
         else:
             evidence, before = evidence_from(selection.metrics), wanted[0]
@@ -89,6 +94,7 @@ def reproduce(
     if moved:
         tolerance = ROUNDING if plan.recipe.learner.exact else SEED_NOISE
         mismatches = mismatches and _beyond_tolerance(before, wanted, fits, plan, tolerance)
+    mismatches += _damage(record, again.model if number is None and identical else None)
     mismatches += _tampering(record, selection, recorded, plan)
     agrees = not mismatches
     return Reproduction(
@@ -173,6 +179,17 @@ def _beyond_tolerance(
     if best.E_val < (1 - tolerance) * before.score.E_val:
         found.append(f"trial {best.trial.number} is now clearly better, at E_val {best.E_val}")
     return found
+
+
+def _damage(record: Record, retrained: Delivered | None) -> list[str]:
+    try:
+        stored_answer(record)
+        weights = delivered(record).weights["weights"]
+    except OccamError as failure:
+        return [str(failure)]
+    if retrained and weights.tobytes() != retrained.weights["weights"].tobytes():
+        return ["the stored model's weights are not those that the winner trains to"]
+    return []
 
 
 def _tampering(record: Record, selection: Selection, fits: Sequence[Fit], plan: Plan) -> list[str]:

@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 def resolve(settings: Settings, dataset: Dataset) -> Settings:
     schema, tier = dataset.schema, settings.model.tier(dataset.rows)
     numeric = sum(len(c.slots) for c in schema.columns if c.kind not in ("categorical", "boolean"))
-    problem = Problem(dataset.rows, numeric, len(schema.classes), dataset.synthetic)
+    pixels = dataset.table_order and dataset.one_scale
+    problem = Problem(dataset.rows, numeric, len(schema.classes), dataset.synthetic, pixels)
     penalty = settings.regularizer.resolved(dataset.synthetic, tier.space | settings.space)
     settings = replace(
         settings, model=settings.model.resolved(problem, penalty), regularizer=penalty
@@ -39,9 +40,10 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
             log.warning("trials has no effect: sampler=grid runs all its %d points.", trials)
     kind: Any = dataset.validation
     settings = replace(
-        settings, space=space, trials=trials, validation=replace(settings.validation, kind=kind)
+        settings, space=space, trials=trials, validation=replace(dataset.settings, kind=kind)
     )
-    return replace(settings, device="cuda" if _use_gpu(settings) else "cpu")
+    refit = dataset.units.ordered if settings.refit == "auto" else settings.refit
+    return replace(settings, refit=refit, device="cuda" if _use_gpu(settings) else "cpu")
 
 
 def point_out_idle_keys(settings: Settings) -> None:

@@ -35,6 +35,7 @@ class Settings(Checked):
     timeout: Positive | None = None
     rule: Rule = "min"
     lam_path: bool = True
+    refit: bool | Auto = False
     workers: Annotated[int, Ge(1), Le(1024)] | Auto = "auto"
     device: Literal["cpu", "cuda"] | Auto = "cpu"
     store: str = "mlruns"
@@ -58,4 +59,10 @@ class Settings(Checked):
         code = {
             group.key: group.named for group in vars(self).values() if isinstance(group, Custom)
         }
-        return About(str(self.name), self.space, isinstance(self.data, SyntheticData), code)
+        return About(
+            str(self.name),
+            self.space,
+            isinstance(self.data, SyntheticData),
+            self.refit is True,
+            code,
+        )

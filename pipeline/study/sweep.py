@@ -5,20 +5,22 @@ import time
 from contextlib import closing
 from dataclasses import replace
 
-from pipeline.errors import InputError, OccamError
+from pipeline.errors import InputError, OccamError, StoreError
 from pipeline.selection.answer import Answer
+from pipeline.settings.check import check
 from pipeline.study.baselines import baselines
 from pipeline.study.conclude import conclude
 from pipeline.study.identity import AFTERWARDS, decisive
-from pipeline.study.plan import Plan
-from pipeline.study.predict import delivered
+from pipeline.study.plan import Plan, largest
+from pipeline.study.predict import delivered, stored_answer
 from pipeline.study.publish import publish
 from pipeline.study.recorder import Recorder
 from pipeline.study.select import select
+from pipeline.study.settings import Settings
 from pipeline.study.waves import Clock, Listener, Progress, light, waves
 from pipeline.tracking import fields, write
 from pipeline.tracking.names import Name
-from pipeline.tracking.read import Record, Selection
+from pipeline.tracking.read import Record
 from pipeline.trial import Fit
 
 log = logging.getLogger(__name__)
@@ -38,12 +40,12 @@ def sweep(plan: Plan, listen: Listener, started: float) -> Answer:
             log.warning("Study %s already has %d trials, and keeps them all.", plan.name, had)
         unfinished = record and record.experiment.tags.get(fields.WRITER)
         enough = selection and selection.trials >= max(plan.trials, had) and not unfinished
-        if record and selection and enough and _is_current(plan, record, selection):
+        if record and enough and (answer := _stored_answer(plan, record)):
             write.mark_latest(record)
             name.store.expect_writes(False)
             if len(known) == had:
                 Recorder(plan, name, known).repair_optuna()
-            return select(record)
+            return answer
 
         ends = [plan.trials, *(fit.score.trial.number + 1 for fit in known)]
         ends += [selection.trials + len(selection.skipped)] if selection else []
@@ -56,15 +58,20 @@ def sweep(plan: Plan, listen: Listener, started: float) -> Answer:
             raise
 
 
-def _is_current(plan: Plan, record: Record, selection: Selection) -> bool:
-    """Whether what was made of the trials is whole, and what this command would make of them."""
-    if any(selection.config.get(key) != plan.config[key] for key in AFTERWARDS):
-        return False
+def _stored_answer(plan: Plan, record: Record) -> Answer | None:
+    """If what was made of the trials is whole, and what this command would make of them."""
+    selection = record.selection()
+    was = check(Settings, selection.config)
+    if any(getattr(was, key) != getattr(plan.settings, key) for key in AFTERWARDS):
+        return None
     try:
-        model = delivered(record)
+        stored_answer(record)
+        answer = select(record) if delivered(record).schema == plan.dataset.schema else None
+    except StoreError:
+        raise
     except OccamError:
-        return False
-    return model.schema == plan.dataset.schema
+        return None
+    return answer if answer and answer.trials == selection.trials else None
 
 
 def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: float) -> Answer:
@@ -79,9 +86,11 @@ def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: fl
         recorder.start()
         clock.seconds["startup"] = time.time() - started
         with clock.on("selection"):
-            simpler = baselines(plan, executor)
+            simpler = baselines(plan, executor, deadline and started + (deadline - started) / 3)
         scores = [fit.score for fit in known]
-        for fits in waves(plan, executor, scores, deadline, progressed, clock):
+        for fits in waves(
+            plan, executor, scores, _search_deadline(plan, deadline), progressed, clock
+        ):
             journal.append(fits)
             recorder.add(map(light, fits))
             if deadline:
@@ -99,6 +108,14 @@ def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: fl
             )
         )
     return conclusion.answer
+
+
+def _search_deadline(plan: Plan, deadline: float | None) -> float | None:
+    """A refit takes no longer than the winner did, so half of the time is always enough for it."""
+    if deadline is None or not plan.settings.refit:
+        return deadline
+    longest = plan.recipe.learner.cost(largest(plan.settings.space), plan.split)
+    return deadline - min(2 * longest, max(0, deadline - time.time()) / 2)
 
 
 def _deadline(timeout: float | None, started: float) -> float | None:

@@ -1,10 +1,12 @@
 """A study's conclusion as the metrics of its selection run, and back."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 from pipeline.selection.answer import Answer
 from pipeline.selection.bootstrap import Estimate
-from pipeline.selection.evidence import Comparison, Evidence
+from pipeline.selection.evidence import Comparison, Copies, Evidence
 from pipeline.trial import FINAL, Fit
 
 BASELINES = ("constant", "linear")
@@ -27,6 +29,7 @@ def selection_metrics(best: Fit, evidence: Evidence, answer: Answer) -> dict[str
     groups = {
         "corrected": vars(evidence.corrected) | optimism,
         "lam_range": dict(zip(("low", "high"), evidence.lam_range or (), strict=False)),
+        "test_copies": vars(evidence.test_copies) if evidence.test_copies else {},
         "final": {"E_val_corrected": answer.final.E_val_corrected},
         **{name: vars(comparison) for name, comparison in evidence.baselines.items()},
     }
@@ -37,20 +40,17 @@ def selection_metrics(best: Fit, evidence: Evidence, answer: Answer) -> dict[str
 
 
 def evidence_from(metrics: Mapping[str, float]) -> Evidence:
-    def group(name: str, *keys: str) -> list[float]:
-        return [metrics[f"{name}/{key}"] for key in keys]
-
+    groups: dict[str, Any] = defaultdict(dict)
+    for key, value in metrics.items():
+        name, _, inner = key.partition("/")
+        groups[name][inner] = value
+    corrected, lams, copies = (groups[key] for key in ("corrected", "lam_range", "test_copies"))
     return Evidence(
-        int(metrics["best/trial"]),
-        metrics["corrected/raw"],
-        Estimate(*group("corrected", "mean", "low", "high")),
-        metrics["corrected/ensemble_gain"],
-        {
-            name: Comparison(*group(name, "E_val", "E_out", "gain_low", "gain_high"))
-            for name in BASELINES
-            if f"{name}/E_val" in metrics
-        },
-        (metrics["lam_range/low"], metrics["lam_range/high"])
-        if "lam_range/low" in metrics
-        else None,
+        int(groups["best"]["trial"]),
+        corrected["raw"],
+        Estimate(corrected["mean"], corrected["low"], corrected["high"]),
+        corrected["ensemble_gain"],
+        {name: Comparison(**groups[name]) for name in BASELINES if name in groups},
+        (lams["low"], lams["high"]) if lams else None,
+        Copies(**copies) if copies else None,
     )

@@ -77,7 +77,7 @@ def test_every_choice_can_be_overridden(from_frame):
         (range(3), "auto", "multiclass", (0, 1, 2)),
         ([0, 0, 0, 1, 1, 2], "auto", "regression", ()),
         (range(3, 6), "multiclass", "multiclass", (3, 4, 5)),
-        ([1.0, -1.0], "auto", "binary", (-1, 1)),
+        ([1.0, -1.0], "auto", "binary", (-1.0, 1.0)),
         ([0, 1], "regression", "regression", ()),
         ([True, False], "auto", "binary", (False, True)),
         (["Cat", "Cat", " cat", "None", "Dog"], "auto", "multiclass", ("Cat", "Dog", "None")),

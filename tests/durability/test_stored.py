@@ -1,6 +1,7 @@
 """Studies that earlier releases stored. tests/fixtures/make_store.py made them."""
 
 import json
+import sys
 import tarfile
 from pathlib import Path
 
@@ -8,38 +9,60 @@ import pandas as pd
 import pytest
 
 from pipeline.settings.check import flatten
-from pipeline.tracking.store import FORMAT
+from pipeline.tracking.read import record
+from pipeline.tracking.store import FORMAT, Store, load_mlflow
 from tests.durability.harness import contents, optuna_study, waves
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-@pytest.mark.parametrize("name", ["network", "ridge"])
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_stored_study_selects_predicts_and_extends(occam, version, name, tmp_path, monkeypatch):
-    with tarfile.open(FIXTURES / f"format-{version}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
-    occam.store = tmp_path / "mlruns"
-    stored = json.loads(Path("expected.json").read_text())[name]
-    best, before, trained = (
-        stored["answer"]["best"],
-        contents("mlruns", name),
-        waves("mlruns", name),
-    )
+ARCHIVES = {
+    "format-1": ["network", "ridge"],
+    "format-1-more": ["unnamed", "custom"],  # `unnamed` has precision=auto, which then meant mixed
+    "format-2": ["network", "ridge", "unnamed", "custom"],
+}
 
-    for words in ["select", name], ["sweep", *stored["words"]]:
+
+@pytest.fixture(params=[(a, n) for a, names in ARCHIVES.items() for n in names], ids="-".join)
+def stored(request, occam, tmp_path, monkeypatch):
+    archive, name = request.param
+    with tarfile.open(FIXTURES / f"{archive}.tar.xz") as files:
+        files.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    occam.store = tmp_path / "mlruns"
+    study = json.loads(Path("expected.json").read_text())[name]
+    return {"code": [], "predictions": pd.read_csv(f"{name}.csv"), **study}
+
+
+def test_the_current_format_has_an_archive():
+    assert f"format-{FORMAT}" in ARCHIVES
+
+
+def test_a_stored_study_selects_predicts_reproduces_and_extends(occam, stored):
+    best, name, code = stored["answer"]["best"], stored["answer"]["study"], stored["code"]
+    before, trained = contents("mlruns", name), waves("mlruns", name)
+
+    def assert_predicts_the_same():
+        occam("predict", name, stored["rows"], *code, "-o", "now.csv")
+        now = pd.read_csv("now.csv")
+        pd.testing.assert_frame_equal(now, stored["predictions"], rtol=1e-5, atol=1e-6)
+
+    assert_predicts_the_same()
+    if not code:  # MLflow finds the loader by the name that the store gives
+        with record(Store.at("mlruns"), name).artifact("model") as folder:
+            served = load_mlflow().pyfunc.load_model(folder).predict(pd.read_csv(stored["rows"]))
+        pd.testing.assert_frame_equal(served, stored["predictions"], rtol=1e-5, atol=1e-6)
+    assert occam("reproduce", name, *code, "workers=1")["reproduced"]
+    for words in ["select", name], ["sweep", *stored["words"], "workers=1"]:
         answer = dict(flatten(occam(*words)))
         for key, value in flatten(stored["answer"]):
             assert answer[key] == pytest.approx(value), key
     assert optuna_study("mlruns", name).best_trial.number == best["trial"]
+    assert_predicts_the_same()
 
-    occam("predict", name, stored["rows"], "-o", "now.csv")
-    now, then = (pd.read_csv(path)["prediction"].tolist() for path in ("now.csv", f"{name}.csv"))
-    assert now == pytest.approx(then, rel=1e-4, abs=1e-6)
-
-    longer = occam("sweep", *stored["words"], "trials=6")
-    assert longer["trials"] == 6
+    longer = occam("sweep", *stored["words"], "trials=6", "workers=1")
+    assert (longer["study"], longer["trials"]) == (name, 6)
     assert longer["best"]["E_val"] <= best["E_val"]
     assert trained.items() < waves("mlruns", name).items()
     assert contents("mlruns", name)["curves"][:4] == before["curves"]
