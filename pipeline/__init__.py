@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from pipeline.api import Observer, Study, load, sweep
 
 __all__ = ["Observer", "Study", "load", "sweep"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

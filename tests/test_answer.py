@@ -102,17 +102,17 @@ def test_deleting_the_winning_run_leaves_one_answer(occam):
 def test_test_rows_that_copy_training_rows_do_not_flatter_E_out(occam, rows, saved):
     rows["y"] += rows.a
     study = ["model=linear", "sampler=grid", "space.lam=0"]
-    clean = occam("sweep", *study, *saved(rows[:8], rows[40:]))
-    copied = occam("sweep", *study, *saved(rows[:8], pd.concat([rows[:5], rows[40:]])))
+    clean = occam("sweep", *study, *saved(rows[:12], rows[40:]))
+    copied = occam("sweep", *study, *saved(rows[:12], pd.concat([rows[:5], rows[40:]])))
     assert (clean["test_copies"], copied["test_copies"]["share"]) == (None, 0.2)
     assert copied["final"] == clean["final"] and copied["best"] == clean["best"]
     z = np.column_stack([np.ones(60), rows[["a", "b", "c"]]])
-    losses = (z @ np.linalg.lstsq(z[:8], rows.y[:8])[0] - rows.y) ** 2
+    losses = (z @ np.linalg.lstsq(z[:12], rows.y[:12])[0] - rows.y) ** 2
     assert copied["test_copies"]["E_out_all_rows"] == pytest.approx(
         losses[[*range(5), *range(40, 60)]].mean()
     )
     assert "20% of the test rows copy training rows" in occam.run("select")[1]
-    assert "Every test row copies" in occam.run("sweep", *study, *saved(rows[:8], rows[:5]))[1]
+    assert "Every test row copies" in occam.run("sweep", *study, *saved(rows[:12], rows[:5]))[1]
 
 
 def test_refit_trains_on_every_row_and_changes_no_error(occam, rows, saved, tmp_path):

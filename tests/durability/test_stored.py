@@ -53,7 +53,8 @@ def test_a_stored_study_selects_predicts_reproduces_and_extends(occam, stored):
         with record(Store.at("mlruns"), name).artifact("model") as folder:
             served = load_mlflow().pyfunc.load_model(folder).predict(pd.read_csv(stored["rows"]))
         pd.testing.assert_frame_equal(served, stored["predictions"], rtol=1e-5, atol=1e-6)
-    assert occam("reproduce", name, *code, "workers=1")["reproduced"]
+    moved = [word for word in stored["words"] if word.startswith("data.path=")]
+    assert occam("reproduce", name, *code, *moved, "workers=1")["reproduced"]
     for words in ["select", name], ["sweep", *stored["words"], "workers=1"]:
         answer = dict(flatten(occam(*words)))
         for key, value in flatten(stored["answer"]):
