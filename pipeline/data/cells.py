@@ -93,10 +93,9 @@ def literals(series: pd.Series) -> tuple[str, ...]:
     merged = {key: group for key, group in groups.items() if len(group) > 1 or key in MISSING}
 
     def differ(key: str, group: Counter[str]) -> bool:
-        if _PLAIN.fullmatch(key):
-            return len({re.sub(r"\.0*$", "", text) for text in group}) > 1
-        short = re.fullmatch(r".{1,2}|((.)\2)+", key) and not groups.keys() <= TRUTH.keys()
-        return bool(short) and key not in MISSING and max(group.values()) <= 0.8 * group.total()
+        short = re.fullmatch(r".{1,2}|((.)\2)+", key) and key not in (*MISSING, *TRUTH)
+        coded = _PLAIN.fullmatch(key) or (short and max(group.values()) <= 0.8 * group.total())
+        return bool(coded) and len({re.sub(r"\.0*$", "", text) for text in group}) > 1
 
     if series.dtype == "category":
         return tuple(sorted(text for group in merged.values() for text in group if text))

@@ -30,7 +30,6 @@ HEAD_BYTES = 2**22  # also the longest line that is sure to be read
 HEAD_LINES = 300
 
 Cells = tuple[pd.DataFrame, str | None]  # with their decimal mark, if it is known
-
 _DAMAGED = (LookupError, csv.Error, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": layout.SPACES}
 _QUANTITY = re.compile(r"[+-]?(0|[1-9]\d{0,14}|\d*[.,]\d*|\d[\d.,]*[eE][+-]?\d+)")  # not a code
@@ -64,7 +63,8 @@ def read_table(path: Path, options: TableData, hints: Hints, notes: list[str]) -
                 frame, decimal = _workbook(stream, options, hints, notes)
             else:
                 encoding = options.encoding or _encoding(head, hints.encoding or "cp1252")
-                frame, decimal = _text(io.TextIOWrapper(stream, encoding), options, hints, notes)
+                with io.TextIOWrapper(stream, encoding) as text:
+                    frame, decimal = _text(text, options, hints, notes)
                 if encoding == "cp1252" and not options.encoding:
                     notes.append("Read the text as Windows-1252 (data.encoding).")
     except UnicodeError as error:
@@ -110,7 +110,7 @@ def _parquet(stream: IO[bytes]) -> pd.DataFrame:
     file = parquet.ParquetFile(stream)
     check_size(file.metadata.num_rows, file.metadata.num_columns)
     exact = {int64(): pd.Int64Dtype()}.get  # a null would turn long ids into floats
-    frame = file.read().to_pandas(split_blocks=True, date_as_object=False, types_mapper=exact)
+    frame = file.read().to_pandas(split_blocks=True, types_mapper=exact)
     return frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
 
 

@@ -100,8 +100,7 @@ def checked_task(name: str, y: Array, classes: tuple[Label, ...], asked: str) ->
 
 
 def _literals(series: pd.Series) -> tuple[str, ...]:
-    """Among codes in capitals, such as EU and APAC, NA is a class too."""
-    others = set(map(str, series.dropna().unique())) - {"NA"}
-    coded = all(re.fullmatch(r"[A-Z]{2,5}", text) for text in others)
-    region = coded and not {text.lower() for text in others} & cells.TRUTH.keys()
-    return cells.literals(series) + (("NA",) if region else ())
+    """Na is a class, and so is NA among codes in capitals, such as EU and APAC."""
+    others = set(series.dropna().astype("str").unique()) - {"NA"}
+    coded = all(re.fullmatch(r"[A-Z]{2,5}", t) and t.lower() not in cells.TRUTH for t in others)
+    return cells.literals(series) + (("Na", "NA") if coded else ("Na",))

@@ -52,6 +52,8 @@ def from_csv(from_file, tmp_path):
         (["TRUE", "FALSE"], ("FALSE", "TRUE")),
         (["True", "False"], (False, True)),
         (["10", "9", "9", "9.0"], (9, 10)),
+        (["Na", "K", "Mg"], ("K", "Mg", "Na")),
+        (["Mr", "Mr", "Mr.", "Ms"], ("Mr", "Ms")),
         (["cat", "dog", "NA"], ("cat", "dog")),
         (["YES", "NO", "NA"], ("NO", "YES")),
         (["Y", "y", "Y", "N", "n", "N"], ("N", "Y")),
