@@ -2,7 +2,7 @@
 kind: custom
 build: null # FILE.py:NAME or MODULE:NAME of build(inputs, outputs, ...)
 vmap: auto # stack a trial's folds by torch.func where that works and pays; or true, false
-scaling: auto # none on synthetic targets, range on pixels, standard on other tables; or robust
+scaling: auto # standard, but none on synthetic targets and pixels (range if they pass 32); or robust
 optimizer: adam # or sgd
 beta2: 0.999
 schedule: cosine # or constant

@@ -45,10 +45,11 @@ class Dataset(Sample):
         return self.truth is not None
 
     @property
-    def one_scale(self) -> bool:
-        """Whether the inputs are like pixels: many numbers, most of which share one range."""
+    def largest_pixel(self) -> float:
+        """The top of the range that most of many inputs share, as pixels do; or else 0."""
         spans = Counter(column.span for column in self.schema.columns if column.kind == "numeric")
-        return 2 * max(spans.values(), default=0) > len(self.schema.columns) >= 16
+        shared = [span for span in spans if 2 * spans[span] > len(self.schema.columns) >= 16]
+        return max((abs(end) for span in shared for end in span), default=0)
 
     def in_table_order(self) -> Dataset:
         """For a model that may read its inputs as a sequence or an image."""

@@ -189,7 +189,7 @@ def test_pixels_are_told_from_measurements_and_none_is_left_out():
     digits, cancer = (
         load(BundledData(name=n), Validation(), 0) for n in ("digits", "breast_cancer")
     )
-    assert (digits.one_scale, cancer.one_scale) == (True, False)
+    assert (digits.largest_pixel, cancer.largest_pixel) == (16, 0)
     assert "Left out" in " ".join(digits.notes)
     assert "Left out" not in " ".join(digits.in_table_order().notes)
 
