@@ -84,7 +84,9 @@ def _model(settings: Settings, dataset: Dataset, tier: Tier) -> ModelSettings:
     if isinstance(model, LinearModel):
         model = _solver(model, settings, dataset)
     if model.scaling == "auto":
-        scaling: Scaling = "range" if dataset.table_order and dataset.one_scale else "standard"
+        # Standardising a pixel that is nearly always dark would blow it up.
+        top = dataset.largest_pixel if dataset.table_order else 0
+        scaling: Scaling = "standard" if not top else "none" if top <= 32 else "range"
         model = replace(model, scaling="none" if dataset.synthetic else scaling)
     if model.batch_size == "auto":
         model = replace(model, batch_size=tier.batch_size or "full")
