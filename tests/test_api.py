@@ -15,6 +15,7 @@ from torch import nn
 import pipeline
 from pipeline.api import inputs
 from pipeline.config.compose import compose
+from pipeline.data.columns import raw_matrix
 from pipeline.errors import InputError, OccamError
 from pipeline.models.base import Stack
 from pipeline.models.stacks import fit_stack
@@ -147,7 +148,7 @@ def test_the_module_equals_predict(frame, values):
     torch.save(module, saved)
     module = torch.load(io.BytesIO(saved.getvalue()), weights_only=False)
 
-    outputs = module(torch.tensor(model.schema.matrix(rows))).detach()
+    outputs = module(torch.tensor(raw_matrix(model.schema, rows))).detach()
     predicted = model.predict(rows)
     if model.schema.classes:
         np.testing.assert_allclose(outputs.exp(), predicted.iloc[:, 1:], atol=1e-5)

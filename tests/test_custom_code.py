@@ -11,6 +11,7 @@ from torch import nn
 import pipeline
 from pipeline.config.code import load
 from pipeline.config.compose import compose
+from pipeline.data.columns import raw_matrix
 from pipeline.errors import InputError
 from pipeline.models.base import Stack
 from pipeline.models.stacks import fit_stack
@@ -143,7 +144,7 @@ def test_inputs_keep_the_order_of_the_columns_and_the_order_is_part_of_the_study
     values = {"model": nn.Linear, "model.scaling": "none"}
     settings = compose(["data=table", "data.target=y"], values)
     plan = make_plan(settings, {"data": frame})
-    encoded = plan.encoders[0].transform(plan.dataset.schema.matrix(frame), "float64")
+    encoded = plan.encoders[0].transform(raw_matrix(plan.dataset.schema, frame), "float64")
     np.testing.assert_array_equal(encoded[:, [0, 1, 2, 4]], x[:, [0, 1, 2, 4]])
     np.testing.assert_array_equal(encoded[:, 5:], np.isnan(x[:, 3:4]))
     assert make_plan(settings, {"data": frame[list("ebcday")]}).name != plan.name

@@ -128,7 +128,9 @@ class Study:
         """[rows, columns] in float64: numbers, category codes (−1 if unseen), NaN if missing."""
         import torch
 
-        return torch.tensor(self._model.schema.matrix(inputs.frame(rows))).contiguous()
+        from pipeline.data.columns import raw_matrix
+
+        return torch.tensor(raw_matrix(self._model.schema, inputs.frame(rows))).contiguous()
 
     def reproduce(self, *args: Any, **options: Any) -> dict[str, Any]:
         """`reproduction` as `occam reproduce --json` prints it."""

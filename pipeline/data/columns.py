@@ -10,7 +10,7 @@ import pandas as pd
 from pipeline.data import cells, dates
 from pipeline.data.cells import NO_NUMBER, SAMPLE
 from pipeline.data.encoder import MIN_LEVEL_ROWS
-from pipeline.data.schema import UNSEEN, Column, Kind, name_key
+from pipeline.data.schema import UNSEEN, Column, Kind, Schema, name_key, select
 from pipeline.split import Array
 
 MAX_LEVELS = 100
@@ -141,3 +141,14 @@ def _categorical(
         return "identifier or free text"
     rare = tuple(sorted({*texts} - {*levels})) if len(texts) - len(levels) <= MAX_RARE else None
     return replace(column, levels=tuple(levels), rare=rare, literal=literal)
+
+
+def raw_matrix(schema: Schema, frame: pd.DataFrame) -> Array:
+    """[rows, slots] from a frame that holds the inputs by name, or unnamed and in order."""
+    frame = select(frame, schema.inputs, schema.names, schema.target)
+    frame.attrs = {"decimal": frame.attrs.get("decimal") or schema.decimal}
+    matrix = np.empty((len(frame), sum(len(c.slots) for c in schema.columns)), order="F")
+    for column, start in schema.first_slots():
+        values = column_values(frame[column.name], column, schema.missing)
+        matrix[:, start : start + values.shape[1]] = values
+    return matrix

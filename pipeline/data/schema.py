@@ -14,7 +14,6 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from pipeline.errors import InputError, suggestion
-from pipeline.split import Array
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,7 +70,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Schema:
-    """Turns raw rows into the raw matrix: float64, NaN where missing, categories as codes."""
+    """How rows become the raw matrix: float64, NaN where missing, categories as codes."""
 
     columns: tuple[Column, ...]
     target: str
@@ -91,18 +90,6 @@ class Schema:
         """Each column with the place in the raw matrix where its slots start."""
         starts = accumulate((len(column.slots) for column in self.columns), initial=0)
         return list(zip(self.columns, starts, strict=False))
-
-    def matrix(self, frame: pd.DataFrame) -> Array:
-        """[rows, slots] from a frame that holds the inputs by name, or unnamed and in order."""
-        from pipeline.data.columns import column_values
-
-        frame = select(frame, self.inputs, self.names, self.target)
-        frame.attrs = {"decimal": frame.attrs.get("decimal") or self.decimal}
-        matrix = np.empty((len(frame), sum(len(c.slots) for c in self.columns)), order="F")
-        for column, start in self.first_slots():
-            values = column_values(frame[column.name], column, self.missing)
-            matrix[:, start : start + values.shape[1]] = values
-        return matrix
 
     def to_json(self) -> dict[str, Any]:
         return TypeAdapter(Schema).dump_python(self, mode="json")

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data import copies, labels
+from pipeline.data.columns import raw_matrix
 from pipeline.data.notes import describe
 from pipeline.data.reader import Reader, read_frames
 from pipeline.data.sample import Sample, fingerprint
@@ -81,7 +82,7 @@ def sample(
     schema = Schema(tuple(used), reader.target, reader.names, classes, reader.missing, *written)
     y = labels.target_values(target, classes)
     digests = [reader.digest(frame, schema, y, units)]
-    train = Part(schema.matrix(frame), y, units)
+    train = Part(raw_matrix(schema, frame), y, units)
     del frame  # a large table is held at most twice
     held = {"test": _of_known_classes(train.take(tested), "test", reader)} if tested.any() else {}
     train = train.take(~tested)
@@ -142,7 +143,7 @@ def _given(reader: Reader, schema: Schema, frame: pd.DataFrame, role: str) -> tu
     """The user's validation or test rows, and their hash."""
     if (frame := reader.labelled(frame, f"{role} rows")).empty:
         raise InputError(f"No row has a value for the target {schema.target!r}.")
-    x = schema.matrix(frame)
+    x = raw_matrix(schema, frame)
     y = labels.target_values(reader.column(frame, schema.target), schema.classes)
     units = reader.units(frame, copies.copy_units(reader.contents(frame, schema.columns)))
     part = _of_known_classes(Part(x, y, units), role, reader)

@@ -33,7 +33,7 @@ class Problem:
     numeric: int  # inputs that are quantities
     classes: int  # 0 for regression
     synthetic: bool
-    one_scale: bool  # whether they are read in order and share a range, as pixels do
+    largest_pixel: float  # where inputs are read in order and share a range, its top; else 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,13 +59,11 @@ class Model(Descent):
                 f"regularizer={penalty.kind} weighs features by their order, and model={self.kind} "
                 "has none. Use model=legendre or model=linear, or regularizer=l2."
             )
-        tier = self.tier(problem.rows)
+        tier, top = self.tier(problem.rows), problem.largest_pixel
+        # Standardising a pixel that is nearly always dark would blow it up.
+        scaling = "standard" if not top else "none" if top <= 32 else "range"
         defaults = {
-            "scaling": "none"
-            if problem.synthetic
-            else "range"
-            if problem.one_scale
-            else "standard",
+            "scaling": "none" if problem.synthetic else scaling,
             "batch_size": tier.batch_size or "full",
             "copies": tier.copies or 1,
             "precision": "float32",

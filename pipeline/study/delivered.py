@@ -66,13 +66,13 @@ class Delivered:
         return objective_for(len(self.schema.classes))
 
     def members(self, matrix: Array) -> Array:
-        """[members, outputs, rows] from `schema.matrix`: values, or log probabilities."""
+        """[members, outputs, rows] from `raw_matrix`: values, or log probabilities."""
         dtype = self.weights["weights"].dtype.name
         inputs = [encoder.transform(matrix, dtype) for encoder in self.encoders]
         return self.recipe.learner.predict(self.params, self.weights, self.sizes, inputs)
 
     def outputs(self, matrix: Array) -> Array:
-        """[outputs, rows] from `schema.matrix`: values, or log probabilities."""
+        """[outputs, rows] from `raw_matrix`: values, or log probabilities."""
         parts = [np.zeros((len(self.schema.classes) or 1, 0))]
         for start in range(0, len(matrix), ROWS_AT_ONCE):
             with np.errstate(all="ignore"):  # `predict` names a row that overflows
@@ -88,13 +88,14 @@ class Delivered:
         """
         import pandas as pd
 
+        from pipeline.data.columns import raw_matrix
         from pipeline.data.notes import review
         from pipeline.data.schema import UNNAMED
 
         frame, classes = data, self.schema.classes
         if not isinstance(data, pd.DataFrame):
             frame = pd.DataFrame(data).rename_axis(columns=UNNAMED)
-        matrix = self.schema.matrix(frame)
+        matrix = raw_matrix(self.schema, frame)
         notes, outputs = review(self.schema, frame, matrix), self.outputs(matrix)
         values = self.objective.link(outputs)
         if len(lost := np.flatnonzero(~np.isfinite(values).all(axis=0))):

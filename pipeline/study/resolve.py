@@ -26,8 +26,8 @@ log = logging.getLogger(__name__)
 def resolve(settings: Settings, dataset: Dataset) -> Settings:
     schema, tier = dataset.schema, settings.model.tier(dataset.rows)
     numeric = sum(len(c.slots) for c in schema.columns if c.kind not in ("categorical", "boolean"))
-    pixels = dataset.table_order and dataset.one_scale
-    problem = Problem(dataset.rows, numeric, len(schema.classes), dataset.synthetic, pixels)
+    pixel = dataset.largest_pixel if dataset.table_order else 0
+    problem = Problem(dataset.rows, numeric, len(schema.classes), dataset.synthetic, pixel)
     penalty = settings.regularizer.resolved(dataset.synthetic, tier.space | settings.space)
     settings = replace(
         settings, model=settings.model.resolved(problem, penalty), regularizer=penalty

@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pipeline.api import inputs
+from pipeline.data.columns import raw_matrix
 from pipeline.data.dataset import load
 from pipeline.data.files import read_rows
 from pipeline.errors import InputError
@@ -52,6 +53,8 @@ def from_csv(from_file, tmp_path):
         (["TRUE", "FALSE"], ("FALSE", "TRUE")),
         (["True", "False"], (False, True)),
         (["10", "9", "9", "9.0"], (9, 10)),
+        (["Na", "K", "Mg"], ("K", "Mg", "Na")),
+        (["Mr", "Mr", "Mr.", "Ms"], ("Mr", "Ms")),
         (["cat", "dog", "NA"], ("cat", "dog")),
         (["YES", "NO", "NA"], ("NO", "YES")),
         (["Y", "y", "Y", "N", "n", "N"], ("N", "Y")),
@@ -126,15 +129,15 @@ def test_a_hidden_sheet_is_read_only_if_named(from_file, tmp_path):
 def test_multiindex_columns(from_frame):
     x = pd.DataFrame({("size", "min"): Z, ("size", "max"): Z**2})
     _, frames = inputs.read(x, Y, None, None)
-    assert_array_equal(from_frame(frames["data"]).schema.matrix(x), x)
+    assert_array_equal(raw_matrix(from_frame(frames["data"]).schema, x), x)
 
 
 def test_a_named_index_is_an_input_only_on_request(from_frame):
     frame = table(key=Z**3).set_index("key")
     schema = from_frame(frame).schema
     assert schema.inputs == ("z",)
-    assert_array_equal(schema.matrix(inputs.frame(frame.to_numpy()))[:, 0], Z)
-    assert_array_equal(from_frame(frame, numeric="key").schema.matrix(frame)[:, 0], Z**3)
+    assert_array_equal(raw_matrix(schema, inputs.frame(frame.to_numpy()))[:, 0], Z)
+    assert_array_equal(raw_matrix(from_frame(frame, numeric="key").schema, frame)[:, 0], Z**3)
 
 
 def test_files_that_cannot_be_read_get_advice_that_works(from_file, tmp_path):
@@ -187,7 +190,7 @@ def test_pixels_are_told_from_measurements_and_none_is_left_out():
     digits, cancer = (
         load(BundledData(name=n), Validation(), 0) for n in ("digits", "breast_cancer")
     )
-    assert (digits.one_scale, cancer.one_scale) == (True, False)
+    assert (digits.largest_pixel, cancer.largest_pixel) == (16, 0)
     assert "Left out" in " ".join(digits.notes)
     assert "Left out" not in " ".join(digits.in_table_order().notes)
 
@@ -208,4 +211,6 @@ def test_long_ids_stay_exact_beside_a_gap(from_frame, tmp_path):
     rows.to_csv(tmp_path / "a.csv")
     rows.to_parquet(tmp_path / "a.parquet")
     for name in "a.csv", "a.parquet":
-        assert_array_equal(schema.matrix(read_rows(tmp_path / name, schema))[:, 1], [0, 1, np.nan])
+        assert_array_equal(
+            raw_matrix(schema, read_rows(tmp_path / name, schema))[:, 1], [0, 1, np.nan]
+        )

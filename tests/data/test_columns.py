@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from pipeline.data import cells, dates
+from pipeline.data.columns import raw_matrix
 from pipeline.data.dataset import Encoder, Schema
 from pipeline.errors import InputError
 
@@ -63,7 +64,7 @@ def test_every_choice_can_be_overridden(from_frame):
     choices = {"numeric": ("id", "age"), "categorical": "Zone", "date": ("-1",), "drop": ("z",)}
     schema = from_frame(frame, missing=("-999",), **choices).schema
     assert [c.kind for c in schema.columns] == ["numeric", "categorical", "numeric", "date"]
-    assert_array_equal(schema.matrix(frame)[29:33, 2], [29, np.nan, np.nan, 0])
+    assert_array_equal(raw_matrix(schema, frame)[29:33, 2], [29, np.nan, np.nan, 0])
     with pytest.raises(InputError, match=r"data.drop: there is no column 'zome'.*'zone'"):
         from_frame(frame, drop=("zome",))
     with pytest.raises(InputError, match=r"both data.numeric and data.drop"):
@@ -120,9 +121,11 @@ def test_the_stored_schema_and_encoder_give_the_same_features(houses, from_frame
     assert "secret" not in text
     schema, encoder = Schema.from_json(json.loads(text)[0]), Encoder.from_json(json.loads(text)[1])
     rows = houses.drop(columns=["price", "owner"]).iloc[:, ::-1].rename(columns=str.upper)
-    assert_array_equal(encoder.transform(schema.matrix(rows), "float32"), split.folds[0].test.x)
+    assert_array_equal(
+        encoder.transform(raw_matrix(schema, rows), "float32"), split.folds[0].test.x
+    )
     with pytest.raises(InputError, match="lack the column 'tilt'"):
-        schema.matrix(houses.drop(columns="tilt"))
+        raw_matrix(schema, houses.drop(columns="tilt"))
 
 
 def test_a_letter_among_numbers_is_no_truth_value():

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pipeline.data import files
+from pipeline.data.columns import raw_matrix
 from pipeline.data.files import read_rows
 from pipeline.errors import InputError
 
@@ -92,7 +93,7 @@ def test_the_way_of_saving_changes_nothing(name, houses, from_frame, from_file, 
     assert_array_equal(ours.test.y, theirs.test.y)
     if name not in ("units.csv", "total.csv"):  # in a file to predict for, those are rows
         rows = read_rows(path, clean.schema)
-        assert_array_equal(clean.schema.matrix(rows), clean.schema.matrix(houses))
+        assert_array_equal(raw_matrix(clean.schema, rows), raw_matrix(clean.schema, houses))
 
 
 @pytest.mark.filterwarnings("ignore:The default load_merged_cells")
@@ -102,7 +103,9 @@ def test_the_way_of_saving_changes_nothing(name, houses, from_frame, from_file, 
 def test_one_row_is_read_for_prediction(name, houses, from_frame, tmp_path):
     schema, row = from_frame(houses, "price").schema, houses.iloc[[1]]
     SAVED[name](row, tmp_path / name)
-    assert_array_equal(schema.matrix(read_rows(tmp_path / name, schema)), schema.matrix(row))
+    assert_array_equal(
+        raw_matrix(schema, read_rows(tmp_path / name, schema)), raw_matrix(schema, row)
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,7 +119,9 @@ def test_a_file_without_a_header_keeps_its_first_row(options, from_file, tmp_pat
     assert_array_equal(data.y, values[:, 0])
     for text in ("9,1.5,2\n", "1.5,2\n", "1.5 2"):
         (tmp_path / "b.txt").write_text(text)
-        assert data.schema.matrix(read_rows(tmp_path / "b.txt", data.schema)).tolist() == [[1.5, 2]]
+        assert raw_matrix(data.schema, read_rows(tmp_path / "b.txt", data.schema)).tolist() == [
+            [1.5, 2]
+        ]
 
 
 @pytest.mark.parametrize("header", [True, False])
@@ -133,7 +138,7 @@ def test_numbers_may_name_columns(from_file, tmp_path):
     frame.to_csv(tmp_path / "a.csv", index=False)
     frame[[500, 400, 450]].to_csv(tmp_path / "b.csv", index=False)
     schema = from_file(tmp_path / "a.csv", "fat").schema
-    assert_array_equal(schema.matrix(read_rows(tmp_path / "b.csv", schema)), frame.iloc[:, :3])
+    assert_array_equal(raw_matrix(schema, read_rows(tmp_path / "b.csv", schema)), frame.iloc[:, :3])
 
 
 @pytest.mark.parametrize(
@@ -150,7 +155,7 @@ def test_numbers_may_name_columns(from_file, tmp_path):
 def test_each_row_of_one_input_is_kept(text, expected, from_frame, tmp_path):
     schema = from_frame(pd.DataFrame({"x": np.linspace(0, 1, 20), "y": range(20)})).schema
     (tmp_path / "a.csv").write_text(text)
-    assert_array_equal(schema.matrix(read_rows(tmp_path / "a.csv", schema))[:, 0], expected)
+    assert_array_equal(raw_matrix(schema, read_rows(tmp_path / "a.csv", schema))[:, 0], expected)
 
 
 def test_prediction_follows_the_training_file_where_a_row_is_ambiguous(houses, from_file, tmp_path):
@@ -161,8 +166,8 @@ def test_prediction_follows_the_training_file_where_a_row_is_ambiguous(houses, f
     for encoding in ("cp1250", "utf-8"):
         text = "Größe:tilt:city:sold:listed\n1.234:1,234:Łódź:true:01/02/2022\n"
         (tmp_path / "b.csv").write_text(text, encoding=encoding)
-        read = schema.matrix(read_rows(tmp_path / "b.csv", schema))
-        assert_array_equal(read, schema.matrix(pd.DataFrame([meant])))
+        read = raw_matrix(schema, read_rows(tmp_path / "b.csv", schema))
+        assert_array_equal(read, raw_matrix(schema, pd.DataFrame([meant])))
 
 
 @pytest.mark.parametrize(
@@ -236,7 +241,7 @@ def test_published_tables(file, target, task, rows, inputs, shared_data, from_fi
         inputs,
     )
     assert not any("Warning" in note for note in data.notes)
-    assert len(data.schema.matrix(read_rows(shared_data / file, data.schema))) == rows
+    assert len(raw_matrix(data.schema, read_rows(shared_data / file, data.schema))) == rows
 
 
 def test_the_target_name_elsewhere_does_not_move_the_header(houses, from_file, tmp_path):
@@ -278,7 +283,7 @@ def test_a_first_row_is_not_mistaken_for_units_or_thousands(from_file, tmp_path)
     pd.DataFrame({"x": np.linspace(0, 1, 20), "price": range(20)}).to_csv(tmp_path / "a.csv")
     schema, path = from_file(tmp_path / "a.csv").schema, tmp_path / "b.csv"
     path.write_text("x;price\nunknown;none\n1,234;2\n")
-    assert_array_equal(schema.matrix(read_rows(path, schema))[:, 0], [np.nan, 1.234])
+    assert_array_equal(raw_matrix(schema, read_rows(path, schema))[:, 0], [np.nan, 1.234])
     path.write_text("x\nsmall\n1\n2\n")
     with pytest.raises(InputError, match="holds 'small'"):
-        schema.matrix(read_rows(path, schema))
+        raw_matrix(schema, read_rows(path, schema))

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pipeline.api import inputs
+from pipeline.data.columns import raw_matrix
 from pipeline.data.files import read_rows
 from pipeline.data.notes import review
 from pipeline.errors import InputError
@@ -30,7 +31,7 @@ def read(from_frame, tmp_path):
         schema, path = from_frame(frame).schema, tmp_path / "new.csv"
         path.write_text(text)
         rows = read_rows(path, schema)
-        return schema.matrix(rows), " ".join(review(schema, rows, schema.matrix(rows)))
+        return raw_matrix(schema, rows), " ".join(review(schema, rows, raw_matrix(schema, rows)))
 
     return build
 
@@ -97,7 +98,9 @@ def test_an_unseen_level_is_the_average_level(levels, scaling, from_frame):
     data = from_frame(pd.DataFrame({"x": np.resize(levels, N), "y": SHOP.y}))
     split, encoders = data.split(scaling, "float64")
     cells = ["M"] if "yes" in levels else ["M", None]
-    for row in encoders[0].transform(data.schema.matrix(pd.DataFrame({"x": cells})), "float64"):
+    for row in encoders[0].transform(
+        raw_matrix(data.schema, pd.DataFrame({"x": cells})), "float64"
+    ):
         assert_allclose(row, split.folds[0].train.x.mean(axis=0), atol=1e-12)
 
 
@@ -109,29 +112,29 @@ def test_a_percentage_is_one_value_in_a_workbook_and_its_csv(from_frame):
     )
     for schema, expected in (bare, 0.12), (signed, 12):
         for cell in "12%", 0.12:
-            assert_allclose(schema.matrix(pd.DataFrame({"x": [cell]})), [[expected]])
+            assert_allclose(raw_matrix(schema, pd.DataFrame({"x": [cell]})), [[expected]])
     for schema, cell in (signed, 12), (points, "12%"):
         with pytest.raises(InputError, match="row 1"):
-            schema.matrix(pd.DataFrame({"x": [cell]}))
+            raw_matrix(schema, pd.DataFrame({"x": [cell]}))
 
 
 def test_whole_numbers_are_names_in_a_frame_and_places_in_an_array(from_frame):
     frame = pd.DataFrame(RNG.normal(size=(N, 3)), columns=[2, 0, 1])
     schema = from_frame(frame.assign(y=SHOP.y)).schema
     for rows in frame, frame[[0, 1, 2]], frame.to_numpy():
-        assert_array_equal(schema.matrix(inputs.frame(rows)), frame)
+        assert_array_equal(raw_matrix(schema, inputs.frame(rows)), frame)
 
 
 def test_one_column_never_stands_for_two(from_frame):
     frame = pd.DataFrame(RNG.normal(size=(N, 3)), columns=["X", "x", "y"])
     with pytest.raises(InputError, match="lack the column 'X'"):
-        from_frame(frame).schema.matrix(frame[["x"]])
+        raw_matrix(from_frame(frame).schema, frame[["x"]])
 
 
 def test_a_cell_is_read_alike_in_any_company(from_frame):
     days = pd.date_range("2020-01-01", periods=N).strftime("%d/%m/%Y")
     frame = pd.DataFrame({"sum": np.resize(["1.234", "7,5"], N), "day": days, "y": SHOP.y})
     schema = from_frame(frame).schema
-    assert_array_equal(schema.matrix(frame[:1]), schema.matrix(frame)[:1])
+    assert_array_equal(raw_matrix(schema, frame[:1]), raw_matrix(schema, frame)[:1])
     with pytest.raises(InputError, match="month first"):
-        schema.matrix(pd.DataFrame({"sum": 1, "day": ["01/02/2020", "01/13/2020"]}))
+        raw_matrix(schema, pd.DataFrame({"sum": 1, "day": ["01/02/2020", "01/13/2020"]}))
