@@ -75,6 +75,12 @@ def main() -> NoReturn:
     # Importing the libraries creates a million long-lived objects. Scanning them for garbage,
     # during the imports and again at exit, would cost most of a second.
     gc.set_threshold(200_000, 20, 100)
+    if sys.argv[1:2] == ["sweep"] and not any(
+        word.startswith("-") and word != "--json" for word in sys.argv
+    ):
+        from pipeline.executors.local import start_spare
+
+        start_spare()
     code = run(sys.argv[1:])
     for number in signal.SIGINT, signal.SIGTERM:  # there is nothing left to save
         signal.signal(number, signal.SIG_DFL)

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from queue import LifoQueue
 from threading import Lock
+from typing import Any
 from weakref import ReferenceType, ref
 
 from pipeline.errors import OccamError
@@ -26,6 +27,29 @@ ONE_THREAD = dict.fromkeys(
 )
 
 
+_spare: dict[Any, "subprocess.Popen[bytes]"] = {}  # under the environment that it was given
+
+
+def start_spare() -> None:
+    """Start a first worker now, to load the kernel on another core while the driver starts up."""
+    _spare[_environment()] = _spawn("preload")
+
+
+def _environment() -> tuple[tuple[str, str], ...]:
+    variables = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    return tuple(item for item in variables.items() if not item[0].startswith("MLFLOW_"))
+
+
+def _spawn(*words: str) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "pipeline.executors.worker", *words],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=dict(_environment()),
+        start_new_session=True,  # Ctrl-C is for the driver, which then ends its workers
+    )
+
+
 class _Worker:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
@@ -33,13 +57,7 @@ class _Worker:
 
     def start(self) -> None:
         if self._process is None:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "pipeline.executors.worker"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-                start_new_session=True,  # Ctrl-C is for the driver, which then ends its workers
-            )
+            self._process = _spare.pop(_environment(), None) or _spawn()
 
     def fit(self, stack: Stack, split: Split) -> list[Fit] | Exception:
         process = self._process

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 import traceback
 from queue import SimpleQueue
 from threading import Thread
@@ -11,6 +12,7 @@ from pipeline.errors import OccamError
 from pipeline.models.base import Stack
 from pipeline.models.stacks import fit_stack
 from pipeline.split import Split
+from pipeline.training.compiled import cache
 from pipeline.trial import Fit
 
 
@@ -42,6 +44,8 @@ def main() -> None:
     os.dup2(2, 1)
     inbox: SimpleQueue[Split | Stack] = SimpleQueue()
     Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+    if "preload" in sys.argv and cache.is_compiled():
+        cache.kernel()
     while True:
         message = inbox.get()
         if isinstance(message, Split):

@@ -68,9 +68,9 @@ class GradientLearner:
         self.model.check(params, split, self.recipe)
         self.recipe.regularizer.check(params)
 
-    def prepare(self) -> None:
-        if self._compiled:
-            cache.prepare()
+    def prepare(self, to_predict: bool = False) -> None:
+        if self._compiled and (to_predict or not cache.is_compiled()):
+            cache.kernel()
 
     def shape(self, params: Params) -> Hashable:
         rates = "lam", "iterations", "lr", "frequency", *self.recipe.regularizer.space_keys

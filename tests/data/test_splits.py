@@ -115,8 +115,9 @@ def test_own_validation_and_test_rows_are_used_as_given(from_frame):
     train, val, test = rows(50), rows(20, 1), pd.concat([rows(10, 2), rows(50)[:3]])
     data = from_frame(train, val=val[["y", "b", "a"]], test=test)
     (fold,) = data.split("none", "float64")[0].folds
-    for ours, theirs in ((fold.train, train), (fold.val, val), (fold.test, test)):
+    for ours, theirs in ((fold.train, train), (fold.val, val), (fold.test, test[:10])):
         assert_array_equal(ours.y, theirs.y)
+    assert_array_equal(data.test_y, test.y)
     assert "3 of your 13 test rows are copies" in " ".join(data.notes)
     with pytest.raises(InputError, match=r"data.val_path is one fixed holdout"):
         from_frame(train, val=val, validation=Validation(kind="kfold"))

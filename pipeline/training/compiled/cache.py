@@ -46,10 +46,8 @@ def _folder() -> Path | None:
     return None
 
 
-def prepare() -> None:
-    """Compile here, and say so, rather than in every worker at once."""
-    if (folder := _folder()) is None or not (folder / "ready").exists():
-        kernel()
+def is_compiled() -> bool:
+    return (folder := _folder()) is not None and (folder / "ready").exists()
 
 
 @cache
@@ -58,7 +56,7 @@ def kernel() -> Any:
     name = f"{__package__}.kernel"
     if (folder := _folder()) is None:
         log.warning("Compiling the trainer. To do so only once, set NUMBA_CACHE_DIR to a folder.")
-    elif not (folder / "ready").exists():
+    elif not is_compiled():
         from filelock import FileLock
 
         log.info("Compiling the trainer for this processor. This takes about ten seconds, once.")
