@@ -21,7 +21,7 @@ AVX2 = {
 }
 # Random search gives both sides the same trials, where TPE's would part ways.
 WORDS = ["sweep", "data=table", "data.path=data.csv", "data.test_path=test.csv", "data.target=y"]
-WORDS += ["sampler=random", "model.precision=float32", "--json"]
+WORDS += ["sampler=random", "model.precision=float32", "lam_path=false", "--json"]
 
 
 def compare(write_table, variables):

@@ -104,4 +104,5 @@ def _joined(
         name = given if isinstance(given, str) else "y"
         while name in rows.columns:
             name += "_target"
+    rows = rows.set_axis(rows.columns.to_flat_index(), axis=1)
     return rows.assign(**{name: labels.iloc[:, 0].array}), name
