@@ -10,7 +10,8 @@ optimizer: adam # or sgd
 beta2: 0.95
 schedule: cosine # or constant
 batch_size: auto # from by_size; a number of rows, or full
-precision: auto # float32, float64, or mixed: bfloat16 products in wide networks
+dropout: 0 # the share of hidden units that each step leaves out
+precision: auto # float32; or float64, or mixed: bfloat16 products in wide layers
 by_size: # defaults from this many rows on; later entries amend earlier ones
   - rows: 0
     trials: 128
