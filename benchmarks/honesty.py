@@ -33,7 +33,7 @@ def trial(seed, overrides=(), signal=True):
     final = answer["final"]
     return {
         "truth": truth,
-        "raw": answer["best"]["E_val"] - truth,
+        "raw": found.evidence.raw - truth,
         "corrected": final["E_val_corrected"] - truth,
         **{
             f"{key} covers": final[f"{key}_interval"][0] <= truth <= final[f"{key}_interval"][1]

@@ -31,9 +31,9 @@ def follow(overrides):
     for wave in waves(plan, InProcess()):
         fits += wave
         if len(fits) in (plan.trials // 4, plan.trials):
-            best = winner(fits, "min").metrics
+            best = winner(fits, "min")
             found.append(
-                (len(fits), time.process_time() - start, best["E_val"], best["final/E_out"])
+                (len(fits), time.process_time() - start, best.score.E_val, best.final.E_out)
             )
     return found
 

@@ -3,8 +3,8 @@
 from contextlib import closing
 
 from pipeline.config.compose import compose
+from pipeline.models.constant import constant
 from pipeline.models.stacks import fit_stack
-from pipeline.study.baselines import baselines
 from pipeline.study.conclude import Conclusion, conclude
 from pipeline.study.plan import make_plan
 from pipeline.study.waves import waves
@@ -21,7 +21,9 @@ class InProcess:
 
 
 def study(overrides: list[str], frames=None) -> Conclusion:
-    plan = make_plan(compose(["lam_path=false", *overrides]), frames, resume=False)
+    plan = make_plan(compose(overrides), frames, resume=False)
     with closing(InProcess()) as executor:
-        fits = [fit for wave in waves(plan, executor) for fit in wave]
-        return conclude(plan, executor, lambda: fits, baselines(plan, executor))
+        kept = {}
+        fits = [fit for wave in waves(plan, executor, kept=kept) for fit in wave]
+        simpler = {"constant": [constant(plan.split)]}
+        return conclude(plan, executor, lambda: fits, lambda: simpler, kept=kept)

@@ -13,8 +13,9 @@ name: null # by default derived from all that affects results, except `trials`
 seed: 0
 trials: auto # by the data's size (see model.by_size); sampler=grid runs its whole grid
 timeout: null # seconds after which the sweep ends with its best result so far
-rule: min # or one_se: the most regularised trial within one standard error of the best
-lam_path: true # retrain the winner along λ, to see how sure the choice of λ is
+rule: path # the λ path chooses λ; one_se takes a larger λ on it; min takes the best trial as it is
+lam_path: true # train the best trial again along λ; without that, rule=path is min
+deliver: ensemble # a weighted mean of the best trials; or winner
 refit: auto # train the delivered model again on all rows; auto does under a time split
 workers: auto # one process for each core
 device: cpu # or cuda, or auto

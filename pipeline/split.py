@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Task = Literal["regression", "binary", "multiclass"]
-Scaling = Literal["none", "standard", "robust", "range"]
+Scaling = Literal["none", "standard", "robust", "sparse", "range"]
 
 MAX_BLOCKS = 256
 

@@ -14,12 +14,18 @@ FINAL = "final/"
 
 @dataclass(frozen=True)
 class Trial:
-    """One point of the space. Its randomness comes from (seed, number, fold)."""
+    """One point of the space. Its randomness comes from (seed, stream, fold)."""
 
     number: int
     params: Params
     thresholds: tuple[float, ...] = ()  # pruned when its best E_val is above a checkpoint's
     cut: int | None = None  # ends it at this checkpoint's step, as a timeout once did
+    early: bool = True  # whether it may stop early, or else keeps the weights that it ends with
+    like: int | None = None  # another trial whose random numbers it takes
+
+    @property
+    def stream(self) -> int:
+        return self.number if self.like is None else self.like
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,15 @@ class HeldOut:
     E_out_high: float
     metrics: dict[str, float] = field(default_factory=dict)
 
+    def flat(self) -> dict[str, float]:
+        return {key: value for key, value in vars(self).items() if key != "metrics"} | self.metrics
+
+    @classmethod
+    def from_flat(cls, flat: Mapping[str, float]) -> "HeldOut":
+        rest = dict(sorted(flat.items()))
+        E_out, low, high = (rest.pop(k, float("nan")) for k in ("E_out", "E_out_low", "E_out_high"))
+        return cls(E_out, low, high, rest)
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -61,14 +76,11 @@ class Fit:
 
     def flat_metrics(self) -> dict[str, float]:
         """`metrics` and `final` in one table, as the stores and exports hold them."""
-        final = dict(vars(self.final)) if self.final else {}
-        final |= final.pop("metrics", {})
+        final = self.final.flat() if self.final else {}
         return self.metrics | {FINAL + key: value for key, value in final.items()}
 
     @classmethod
     def from_flat(cls, score: Score, flat: Mapping[str, float], **rest: Any) -> "Fit":
         metrics = {key: value for key, value in flat.items() if not key.startswith(FINAL)}
-        final = {key.removeprefix(FINAL): flat[key] for key in sorted(flat) if key not in metrics}
-        errors = [final.pop(key, float("nan")) for key in ("E_out", "E_out_low", "E_out_high")]
-        held_out = HeldOut(errors[0], errors[1], errors[2], final) if metrics else None
-        return cls(score, metrics, held_out, **rest)
+        final = {key.removeprefix(FINAL): flat[key] for key in flat if key not in metrics}
+        return cls(score, metrics, HeldOut.from_flat(final) if metrics else None, **rest)

@@ -8,6 +8,7 @@ import pytest
 
 from pipeline.cli.main import run
 from pipeline.split import Fold, Rows, Split
+from pipeline.study import baselines
 from pipeline.tracking.store import Store
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -23,6 +24,13 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _without_boosting(request, monkeypatch):
+    """It would add a second to every sweep of a table."""
+    if "boosting" not in request.node.name:
+        monkeypatch.setattr(baselines, "_boosting", lambda *_: [])
 
 
 class Command:

@@ -10,6 +10,7 @@ import pytest
 
 from pipeline.config.compose import compose
 from pipeline.reports.text import lam_verdict
+from pipeline.selection.answer import Lam
 from pipeline.study.plan import make_plan
 from pipeline.tracking.read import record
 from pipeline.tracking.store import Store
@@ -143,17 +144,18 @@ def test_under_a_time_split_the_delivered_model_has_seen_the_latest_rows(occam, 
 @pytest.mark.parametrize(
     ("ends", "said"),
     [
-        ([0.1, 1.0], "Validation cannot tell λ from 0.1 to 1 apart."),
+        ([0.1, 1.0], "Anything from 0.1 to 1 validates about as well."),
+        ([0.01, 2.0], "Anything below 2 validates about as well."),
+        ([0.5, 10.0], "Anything above 0.5 validates about as well."),
+        ([0.01, 10.0], "Any λ tried, from 0.01 to 10, validates about as well."),
         ([1.0, 1.0], "Every other λ tried is clearly worse."),
-        ([0.1, 0.1], "With the same other settings, λ 0.1 validates clearly better."),
-        ([2.0, 5.0], "With the same other settings, λ from 2 to 5 validates clearly better."),
+        ([0.1, 0.1], "λ 0.1 validates clearly better when trained to the end."),
+        ([2.0, 5.0], "Anything from 2 to 5 validates clearly better when trained to the end."),
     ],
 )
-def test_a_winner_that_another_lam_beats_is_not_called_the_best(ends, said):
-    assert (
-        lam_verdict(SimpleNamespace(lam_range=ends, best=SimpleNamespace(params={"lam": 1.0})))
-        == said
-    )
+def test_a_bound_of_the_search_is_no_finding_and_a_beaten_lam_is_not_called_best(ends, said):
+    lam = Lam(1.0, *(None if end in (0.01, 10.0) else end for end in ends))
+    assert lam_verdict(SimpleNamespace(lam_range=ends, lam=lam)) == said
 
 
 @pytest.mark.parametrize(

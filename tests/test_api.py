@@ -20,7 +20,7 @@ from pipeline.errors import InputError, OccamError
 from pipeline.models.base import Stack
 from pipeline.models.stacks import fit_stack
 from pipeline.search.space import at_share
-from pipeline.study.delivered import Delivered
+from pipeline.study.delivered import Delivered, Part
 from pipeline.study.export import as_module
 from pipeline.study.plan import make_plan
 from pipeline.trial import Trial
@@ -140,7 +140,7 @@ def test_the_module_equals_predict(frame, values):
     params = {key: at_share(dimension, 0.5) for key, dimension in plan.settings.space.items()}
     params |= {} if plan.recipe.learner.exact else {"iterations": 20}
     (fit,) = fit_stack(Stack(plan.recipe, (Trial(0, params),)), plan.split)
-    model = Delivered(plan.recipe, params, plan.dataset.schema, plan.encoders, fit.weights)
+    model = Delivered(plan.recipe, plan.dataset.schema, plan.encoders, [Part(params, fit.weights)])
     rows = frame.head(20).assign(colour=["red", "mauve", None, "blue"] * 5)
     state, module = torch.get_rng_state(), as_module(model)
     assert torch.equal(state, torch.get_rng_state())

@@ -8,10 +8,12 @@ SMALL = ["trials=32", "space.depth=1", "space.width=16", "space.iterations=100",
 
 
 def test_the_corrected_error_is_unbiased_and_the_intervals_cover():
-    found = pd.DataFrame([trial(seed, SMALL) for seed in range(30)])
-    assert found.raw.mean() < 0
-    assert found.raw.mean() < found.corrected.mean()
-    assert abs(found.corrected.mean()) < 2 * found.corrected.sem()
+    found = pd.DataFrame([trial(seed, SMALL) for seed in range(60)])
+    raw, corrected = found.raw / found.truth, found.corrected / found.truth
+    assert raw.mean() < corrected.mean() - 0.01
+    assert abs(corrected.mean()) < 0.06
+    assert corrected.std() < 0.3  # or a noisier estimate could pass by luck
+    assert found["E_val_corrected covers"].mean() >= 0.85
     assert found["E_out covers"].mean() >= 0.85
     assert found["beats constant"].mean() > 0.5
 

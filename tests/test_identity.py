@@ -10,8 +10,8 @@ import pipeline
 from pipeline.config.compose import compose
 from pipeline.models.base import Model
 from pipeline.models.mlp import MLP
+from pipeline.selection import ensemble
 from pipeline.settings.space import Choice
-from pipeline.study import waves
 from pipeline.study.identity import identity
 from pipeline.study.plan import make_plan
 from pipeline.tracking.journal import Journal
@@ -127,7 +127,7 @@ def test_reproduce_checks_the_stored_weights(occam):
 
 
 def test_only_contenders_keep_their_predictions_in_the_store(occam, monkeypatch):
-    monkeypatch.setattr(waves, "CONTENDERS", 3)
+    monkeypatch.setattr(ensemble, "CONTENDERS", 3)
     name = occam("sweep", *RIDGE, "trials=64", "sampler.wave=8")["study"]
     fits = list(Journal(Store.at(occam.store).study_folder(name)).fits())
     kept = [fit.predictions is not None for fit in sorted(fits, key=lambda fit: fit.score.E_val)]

@@ -27,9 +27,9 @@ ELSEWHERE = {
     "OPENBLAS_CORETYPE": "Sandybridge",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
 }
-SHORT = ["trials=24", "space.iterations=tag(log,interval(50,150))", "lam_path=true"]
+SHORT = ["trials=24", "space.iterations=tag(log,interval(50,150))"]
 STUDIES = {
-    "default": ["lam_path=true"],
+    "default": [],
     "sine": [*SHORT, "data=sine", "model=plain_mlp", "model.dropout=0.1", "sampler=qmc"],
     "classes": [*SHORT, "data=wine", "model.batch_size=32", "regularizer=weight_elimination"],
     "table": [*SHORT, "data=diabetes", "rule=one_se"],
@@ -64,11 +64,9 @@ def results():
     for name, words in STUDIES.items():
         concluded = study(words)
         answer = to_json(concluded.answer)
-        if name != "classes":
-            del answer["baselines"]["linear"]  # a closed form
         fits = [*concluded.fits, *concluded.lam_path]
         trials = [(fit.score.trial.params, fit.flat_metrics(), fit.curves) for fit in fits]
-        weights = concluded.model.weights["weights"].tolist()
+        weights = [part.weights["weights"].tolist() for part in concluded.model.parts]
         found[name] = [answer["best"]["params"]["lam"], digest([answer, trials, weights])]
     few, whole = Choice(values=(1, 2, 3)), Interval(low=1, high=6, integer=True)
     searches = [proposals(dict.fromkeys("abc", d), both) for d in (few, whole) for both in (0, 1)]

@@ -39,8 +39,9 @@ def test_only_models_that_are_clearly_worse_on_the_same_rows_are_told_apart():
     noise = rng.normal(size=200)
     models = np.array([shared, shared + noise - noise.mean() + 0.05, shared + noise + 0.5])
     lopsided = shared + 0.1 + 500 * (np.arange(200) == 0)  # worse on every row, most of all on one
-    close = Bootstrap(np.ones(200), 0).indistinguishable(np.vstack([models, lopsided]))
-    assert close.tolist() == [True, True, False, False]
+    lowest, as_good = Bootstrap(np.ones(200), 0).shares(np.vstack([models, lopsided]))
+    assert lowest[:2].sum() == 1 and lowest[0] > lowest[1]
+    assert (as_good > 0.025).tolist() == [True, True, False, False]
 
 
 @pytest.mark.parametrize("rows", [20, 100])

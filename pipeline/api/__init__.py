@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pipeline.api import inputs
 from pipeline.api.isolation import isolated
@@ -76,8 +76,8 @@ def load(
     `uri` is the setting tracking.uri. A store never brings code: where a study used the caller's
     own `model`, `regularizer` or target function (`data`), name it again to predict or reproduce.
     """
-    if rule not in (None, "min", "one_se"):
-        raise InputError(f"rule must be min or one_se; got {rule!r}.")
+    if rule not in (None, *get_args(Rule)):
+        raise InputError(f"rule must be path, min or one_se; got {rule!r}.")
     found = Store.at(store, uri)
     record = read.record(found, name)
     codes = load_all({"model": model, "regularizer": regularizer, "data": data})

@@ -96,13 +96,12 @@ class Study:
     @cached_property
     @isolated()
     def _model(self) -> Delivered:
-        model = predict.delivered(self.record, self._codes)
-        if model.params != self.params:
+        if self.result.deliver == "winner" and self.result.delivered_trial != self.best["trial"]:
             raise InputError(
                 f"Study {self.name} keeps the model of another trial than {self.best['trial']}. "
                 "Load it again without a rule, or sweep with the rule that you want delivered."
             )
-        return model
+        return predict.delivered(self.record, self._codes)
 
     def predict(self, rows: Any) -> pd.DataFrame:
         """`prediction` for each raw row and, for classes, `probability_<label>`."""

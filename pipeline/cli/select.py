@@ -8,7 +8,7 @@ from pipeline.cli import arguments
 def run(argv: Sequence[str]) -> None:
     args = arguments.parser(
         "select",
-        "[STUDY] [rule=min|one_se] [store=DIR]",
+        "[STUDY] [rule=path|min|one_se] [store=DIR]",
         "Derive the selection again from the MLflow records alone. The store is not changed.",
     ).parse_intermixed_args(argv)
     names, values = arguments.split_words(args.words, 1, ["rule"])

@@ -8,7 +8,7 @@ from pipeline.errors import redact
 
 KEYS = """\
 common keys (--cfg prints them all):
-  name=  seed=0  trials=auto  timeout=SECONDS  rule=min|one_se  workers=auto  store=mlruns
+  name=  seed=0  trials=auto  timeout=SECONDS  rule=path|min|one_se  workers=auto  store=mlruns
   data=table data.path=FILE data.target=COLUMN [data.test_path=FILE]
   space.depth='range(1,5)'  space.width=16,32,64  space.lam='tag(log,interval(1e-4,10))'
   space.iterations=2000  space.lr=0.01"""

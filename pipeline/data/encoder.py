@@ -82,7 +82,10 @@ class Feature:
         if scaling == "range":
             return replace(feature, centre=float(low + high) / 2, gain=float(2 / (high - low)))
         first, third = np.quantile(present, [0.25, 0.75])
-        spread = third - first or (high - low) / 2
+        spread = third - first
+        if not spread:  # most cells hold one value, and the range would squash the others together
+            deviation = np.abs(present - feature.fill).mean()
+            spread = 1.6 * deviation if scaling == "sparse" else (high - low) / 2
         return replace(feature, centre=feature.fill, gain=float(1 / spread), clip=True)
 
 

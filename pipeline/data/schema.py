@@ -91,6 +91,16 @@ class Schema:
         starts = accumulate((len(column.slots) for column in self.columns), initial=0)
         return list(zip(self.columns, starts, strict=False))
 
+    def agrees(self, stored: Schema) -> bool:
+        """Format 1 kept no ranges or units, and its models stay as they are for want of those."""
+        if any(column.span for column in stored.columns):
+            return self == stored
+        ours, theirs = (
+            (s.names, s.target, s.classes, [(c.name, c.kind, c.levels) for c in s.columns])
+            for s in (self, stored)
+        )
+        return ours == theirs
+
     def to_json(self) -> dict[str, Any]:
         return TypeAdapter(Schema).dump_python(self, mode="json")
 

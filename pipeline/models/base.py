@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol, Self
 
 from pipeline.errors import InputError
-from pipeline.settings.base import Checked, Count
+from pipeline.settings.base import Checked, Count, Share
 from pipeline.settings.search import Stopping
 from pipeline.settings.space import Params, Space
-from pipeline.split import Array, Sizes, Split
+from pipeline.split import Array, Scaling, Sizes, Split
 from pipeline.training.optimizers import BatchSize, Descent
 from pipeline.training.penalties import Penalty
 from pipeline.trial import Fit, Trial, Weights
@@ -16,9 +16,12 @@ from pipeline.trial import Fit, Trial, Weights
 
 @dataclass(frozen=True, kw_only=True)
 class Tier(Checked):
-    """Defaults for data with at least `rows` rows. Later tiers amend earlier ones."""
+    """Defaults for data with at least `rows` rows and `classes` classes. Later ones amend."""
 
     rows: int
+    classes: int = 0
+    scaling: Scaling | None = None
+    beta2: Share | None = None
     trials: Count | None = None
     batch_size: BatchSize | None = None
     copies: Count | None = None
@@ -44,10 +47,10 @@ class Model(Descent):
     by_size: tuple[Tier, ...] = ()
     has_degrees: ClassVar[bool] = False  # whether each weight belongs to one numbered feature
 
-    def tier(self, rows: int) -> Tier:
+    def tier(self, rows: int, classes: int) -> Tier:
         merged = Tier(rows=0)
         for tier in self.by_size:
-            if tier.rows <= rows:
+            if tier.rows <= rows and tier.classes <= classes:
                 given: Any = {key: value for key, value in vars(tier).items() if value}
                 merged = replace(merged, **given | {"space": merged.space | tier.space})
         return merged
@@ -59,11 +62,12 @@ class Model(Descent):
                 f"regularizer={penalty.kind} weighs features by their order, and model={self.kind} "
                 "has none. Use model=legendre or model=linear, or regularizer=l2."
             )
-        tier, top = self.tier(problem.rows), problem.largest_pixel
+        tier, top = self.tier(problem.rows, problem.classes), problem.largest_pixel
         # Standardising a pixel that is nearly always dark would blow it up.
         scaling = "standard" if not top else "none" if top <= 32 else "range"
         defaults = {
-            "scaling": "none" if problem.synthetic else scaling,
+            "scaling": tier.scaling or ("none" if problem.synthetic else scaling),
+            "beta2": tier.beta2 or 0.999,
             "batch_size": tier.batch_size or "full",
             "copies": tier.copies or 1,
             "precision": "float32",
@@ -108,6 +112,7 @@ class Stack:
     trials: tuple[Trial, ...]
     keep_below: float = float("inf")  # only trials with a lower E_val bring their weights back
     deadline: float | None = None  # seconds since the epoch
+    needs_result: bool = True  # whether a trial that it cuts short is the only result there is
 
 
 class Learner(Protocol):

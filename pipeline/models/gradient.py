@@ -119,8 +119,7 @@ class GradientLearner:
             return [fit for job in jobs for fit in self._train(job, forward, stack)]
 
     def _train(self, job: Job, forward: Forward, stack: Stack) -> list[Fit]:
-        # Until some trial has finished, one that the deadline cuts short is the only result.
-        limits = self.recipe.stopping, stack.deadline, stack.keep_below == np.inf
+        limits = self.recipe.stopping, stack.deadline, stack.needs_result
         if self._compiled and isinstance(job.architecture, Network):
             return train(job, CompiledTrainer(job, job.architecture), forward, *limits)
         from pipeline.training.stacked.modules import seeded

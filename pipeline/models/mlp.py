@@ -13,7 +13,7 @@ from pipeline.training.network import Network
 from pipeline.training.optimizers import Auto
 from pipeline.training.penalties import Penalty
 
-MOST_SINES = 256  # in an embedding; more would dominate the cost on a wide table
+MOST_SINES = 128  # in an embedding; more would dominate the cost on a wide table
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,8 +19,16 @@ class Objective(Protocol):
     def torch_losses(self, outputs: Any, y: Any) -> Any:
         """The same from a model's own outputs, for autograd."""
 
-    def ensemble(self, members: Array) -> Array:
+    def ensemble(self, members: Array, weights: Array | None = None) -> Array:
         """What the models along the first axis predict together."""
+
+    def additive(self, outputs: Array, y: Array) -> Array:
+        """[rows] of what an ensemble averages, as far as the loss depends on it."""
+
+    def additive_losses(self, values: Array) -> Array: ...
+
+    def residuals(self, values: Array) -> Array:
+        """From `additive` [models, rows]: an ensemble's loss goes as the square of their mean."""
 
     def link(self, outputs: Array) -> Array:
         """What a user sees, from the outputs of `ensemble`."""
@@ -43,8 +51,17 @@ class SquaredError:
 
     torch_losses = losses
 
-    def ensemble(self, members: Array) -> Array:
-        return members.sum(axis=0) / len(members)
+    def ensemble(self, members: Array, weights: Array | None = None) -> Array:
+        return _mean(members, weights)
+
+    def additive(self, outputs: Array, y: Array) -> Array:
+        return outputs[0] - y
+
+    def additive_losses(self, values: Array) -> Array:
+        return values**2
+
+    def residuals(self, values: Array) -> Array:
+        return values
 
     def link(self, outputs: Array) -> Array:
         return outputs
@@ -69,9 +86,20 @@ class LogLoss:
     def torch_losses(self, outputs: Any, y: Any) -> Any:
         return -outputs.log_softmax(-2).gather(-2, y.long().unsqueeze(-2)).squeeze(-2)
 
-    def ensemble(self, members: Array) -> Array:
+    def ensemble(self, members: Array, weights: Array | None = None) -> Array:
         odds = portable.exp(members - members.max(axis=-2, keepdims=True))
-        return portable.log((odds / odds.sum(axis=-2, keepdims=True)).sum(axis=0) / len(members))
+        return portable.log(_mean(odds / odds.sum(axis=-2, keepdims=True), weights))
+
+    def additive(self, outputs: Array, y: Array) -> Array:
+        """The true class's probability, kept above what rounding a mean of them would lose."""
+        return np.maximum(portable.exp(-self.losses(outputs, y)), 1e-9)
+
+    def additive_losses(self, values: Array) -> Array:
+        return -portable.log(values)
+
+    def residuals(self, values: Array) -> Array:
+        """To second order about the models' mean p₀, −log p is (p / p₀ − 2)² / 2 + a constant."""
+        return values / values.mean(axis=0) - 2
 
     def link(self, outputs: Array) -> Array:
         return portable.exp(outputs)
@@ -87,6 +115,12 @@ class LogLoss:
         if len(present := np.unique(y).astype(int)) > 1:
             found["auc"] = float(np.mean([auc(outputs[c], y == c) for c in present]))
         return found
+
+
+def _mean(members: Array, weights: Array | None) -> Array:
+    if weights is None:
+        return members.sum(axis=0) / len(members)
+    return (members.T * weights).T.sum(axis=0)
 
 
 def objective_for(classes: int) -> Objective:

@@ -46,7 +46,7 @@ class Scorer:
             **{f"{key}_val": value for key, value in objective.metrics(pooled, val_y).items()},
         }
         predictions = pooled[:, predicted_rows(self.split)].copy()
-        return Fit(score, metrics, self._held_out(delivered, y), predictions=predictions)
+        return Fit(score, metrics, self.held_out(delivered), predictions=predictions)
 
     def exact_fit(self, trial: Trial, val: Sequence[Array], test: Array, delivered: Array) -> Fit:
         """For a model that takes no steps."""
@@ -56,7 +56,8 @@ class Scorer:
         score = Score(trial, "complete", E_val, se, 0, (0,), (E_val,))
         return replace(self.fit(score, val, test, delivered), block_losses=blocks[None])
 
-    def _held_out(self, outputs: Array, y: Array) -> HeldOut:
+    def held_out(self, outputs: Array) -> HeldOut:
+        y = self.split.scored[0].test.y
         losses = self.objective.losses(outputs, y)
         E_out, exact = self.out_of_sample(losses), self.split.test_weight is not None
         low, high = (E_out, E_out) if exact else interval(losses, self.split.test_block)

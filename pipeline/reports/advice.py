@@ -63,7 +63,7 @@ def _linear_is_better(found: Findings) -> bool:
 
 def _limits(found: Findings) -> Iterator[Step]:
     """The bounds of the space that the winner is up against."""
-    score, params = found.winner.score, found.winner.score.trial.params
+    score, params = found.leader.score, found.leader.score.trial.params
     if "iterations" in params and score.step >= 0.9 * (most := ends(found.space["iterations"])[1]):
         yield (
             "It used nearly all the steps allowed. Allow more.",
@@ -83,7 +83,7 @@ def _restraints(found: Findings) -> Iterator[Step]:
     if found.penalty == "lam" and "lam" not in found.swept:
         yield "λ was fixed. Sweep it.", shlex.quote("space.lam=tag(log,interval(1e-4,100))")
     if answer.rules["one_se"].trial != answer.best.trial:
-        yield "A more regularised trial is within one standard error of it.", "rule=one_se"
+        yield "A more regularised model is within one standard error of it.", "rule=one_se"
     yield "More rows narrow the gap more surely than any setting.", ""
 
 
@@ -94,6 +94,8 @@ def _search_steps(found: Findings) -> Iterator[Step]:
     if _linear_is_better(found):
         linear = found.config["model"]["kind"] == "linear"
         yield "A tuned linear model has a clearly lower E_val.", "" if linear else "model=linear"
+    if (trees := answer.baselines.get("boosting")) and trees.ours_is == "worse":
+        yield "Boosted trees have a clearly lower E_val, and may suit this table better.", ""
     if (diverged := count - len(found.measured)) > count / 10:
         yield f"{counted(diverged, 'trial')} diverged. Lower the top of space.lr.", ""
     if count < found.config["trials"]:

@@ -52,7 +52,15 @@ class Findings:
 
     @cached_property
     def winner(self) -> Fit:
-        return next(f for f in self.fits if f.score.trial.number == self.answer.best.trial)
+        return self._numbered(self.answer.best.trial)
+
+    @cached_property
+    def leader(self) -> Fit:
+        """The search's own winner, whose other settings the λ path has."""
+        return self._numbered(self.answer.rules["min"].trial) if self.lam_path else self.winner
+
+    def _numbered(self, number: int) -> Fit:
+        return next(f for f in [*self.fits, *self.lam_path] if f.score.trial.number == number)
 
     @cached_property
     def measured(self) -> list[Fit]:

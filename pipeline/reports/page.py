@@ -10,8 +10,9 @@ from pipeline.reports import text
 from pipeline.reports.advice import advise
 from pipeline.reports.chart import Figure
 from pipeline.reports.findings import Findings
+from pipeline.reports.path_figures import lam_and_steps, validation_curve
 from pipeline.reports.search_figures import search_figures
-from pipeline.reports.winner_figures import fit_figures, learning_curves, validation_curve
+from pipeline.reports.winner_figures import fit_figures, learning_curves
 from pipeline.selection.rules import candidates
 from pipeline.settings.check import flatten
 
@@ -33,6 +34,9 @@ def render(found: Findings) -> str:
         "span": text.span,
         "spread": text.spread,
         "lam_verdict": text.lam_verdict,
+        "rounded": text.rounded,
+        "bought": text.what_it_bought,
+        "how_chosen": text.how_chosen,
         "caveats": text.what_E_out_is_of,
         "symbol": text.symbol,
         "settings": text.settings_line,
@@ -56,7 +60,7 @@ def render(found: Findings) -> str:
 
 
 def _winner_figures(found: Findings) -> Iterator[Figure]:
-    yield from filter(None, [validation_curve(found), learning_curves(found)])
+    yield from filter(None, [validation_curve(found), lam_and_steps(found), learning_curves(found)])
     yield from fit_figures(found)
 
 

@@ -7,8 +7,9 @@ import numpy as np
 from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid, sampled
 from pipeline.reports.findings import SIZES, Findings
 from pipeline.reports.importance import GROUPS, groups, importances
+from pipeline.reports.path_figures import penalty_path
 from pipeline.reports.text import counted, number, settings_line, symbol
-from pipeline.reports.winner_figures import error_axis, penalty_path
+from pipeline.reports.winner_figures import error_axis
 from pipeline.selection.rules import candidates
 from pipeline.settings.space import Interval
 from pipeline.trial import Fit
@@ -44,7 +45,7 @@ def _scatter(
     for look, label, these in (
         ("row", "ended early", [fit for fit in sample if fit.score.status != "complete"]),
         ("row fitted", trials, [fit for fit in sample if fit.score.status == "complete"]),
-        ("winner", "the winner", [found.winner]),
+        ("winner", "the best trial", [found.leader]),
     ):
         tips = [_tip(fit) for fit in these]
         chart.dots([*map(x, these)], [fit.metrics[error] for fit in these], look, label, tips)
@@ -94,13 +95,13 @@ def _map(found: Findings, keys: Sequence[str]) -> Figure:
         if at not in members:
             return Cell()
         strength = 1 - order.index(lowest[at]) / len(order)
-        look = "won" if any(fit is found.winner for fit in members[at]) else ""
+        look = "won" if any(fit is found.leader for fit in members[at]) else ""
         return Cell(number(lowest[at]), strength, look, counted(len(members[at]), "trial"))
 
     cells = [(row, [cell((i, j)) for j in range(len(columns))]) for i, row in enumerate(rows)]
     names = [symbol(key) for key in keys]
     caption = (
-        "The lowest E_val in each cell; darker is better, and the winner's is framed. A cell that "
+        "The lowest E_val in each cell; darker is better, and the best is framed. A cell that "
         "the search visited often has had more chances."
     )
     grid = Grid(names[0], "".join(names[1:]), columns, cells)

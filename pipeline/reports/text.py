@@ -48,7 +48,8 @@ def ordered(params: Mapping[str, Any], brief: bool = False) -> list[tuple[str, A
 
 
 def settings_line(params: Mapping[str, Any], brief: bool = False) -> str:
-    return ", ".join(f"{symbol(key)} {number(value)}" for key, value in ordered(params, brief))
+    pairs = ordered(params, brief)
+    return ", ".join(f"{symbol(k)} {rounded(v) if k == 'lam' else number(v)}" for k, v in pairs)
 
 
 def nearby(path: Path) -> Path:
@@ -75,16 +76,54 @@ def span(ends: Sequence[float]) -> str:
     return f"{number(ends[0])} to {number(ends[1])}"
 
 
+def rounded(lam: float) -> str:
+    """A λ that someone chose stays as it is. One that was drawn deserves two digits."""
+    return number(lam if float(f"{lam:.3g}") == lam else float(f"{lam:.2g}"))
+
+
 def lam_verdict(answer: Answer) -> str:
-    """What retraining the winner along λ showed, which may be that the search missed the best."""
-    assert answer.lam_range is not None
-    low, high = answer.lam_range
-    if not low <= float(answer.best.params["lam"]) <= high:
-        better = f"from {span([low, high])}" if low < high else number(low)
-        return f"With the same other settings, λ {better} validates clearly better."
-    if low < high:
-        return f"Validation cannot tell λ from {span([low, high])} apart."
-    return "Every other λ tried is clearly worse."
+    """What the λ path showed, which may be that the best trial's λ is not the best."""
+    assert answer.lam and answer.lam_range
+    (least, most), low, high = answer.lam_range, answer.lam.low, answer.lam.high
+    if least == most:
+        others = f"λ {rounded(least)}"
+    elif low is None and high is None:
+        others = f"Any λ tried, from {rounded(least)} to {rounded(most)},"
+    elif low is None or high is None:
+        others = (
+            f"Anything below {rounded(most)}" if low is None else f"Anything above {rounded(low)}"
+        )
+    else:
+        others = f"Anything from {rounded(low)} to {rounded(high)}"
+    if not least <= answer.lam.best <= most:
+        return f"{others} validates clearly better when trained to the end."
+    return (
+        f"{others} validates about as well."
+        if least < most
+        else "Every other λ tried is clearly worse."
+    )
+
+
+def what_it_bought(answer: Answer) -> str:
+    bought = answer.regularisation
+    if bought is None or bought.no_penalty is None:
+        return ""
+    early = bought.early_stopping
+    alone = "" if early is None else f", {number(early)} with early stopping alone,"
+    free = f"{number(bought.no_penalty)} with no penalty"
+    return f"E_val is {free}{alone} and {number(bought.lam)} with λ."
+
+
+def how_chosen(answer: Answer) -> str:
+    """Runs of the λ path are numbered on from the trials."""
+    trial = answer.best.trial
+    how = "by the one-standard-error rule" if answer.rule == "one_se" else "by the lowest E_val"
+    if answer.rule == "min" or answer.regularisation is None:
+        return f"Trial {trial} wins {how}"
+    how = how if answer.rule == "one_se" else "by validation"
+    return (
+        f"Trial {answer.rules['min'].trial} was trained again along λ, and run {trial} wins {how}"
+    )
 
 
 def spread(ends: Sequence[float] | None) -> str:
@@ -118,7 +157,7 @@ def description(answer: Answer, store: Path) -> str:
     numbers = {key: value for key, value in params.items() if not isinstance(value, str)}
     shape = settings_line(numbers, brief=True)
     errors = ", ".join(f"{key} {number(best.metrics[key])}" for key in ERRORS)
-    lead = f"Trial {best.trial} of {answer.trials} wins{shape and f' with {shape}'}: {errors}."
+    lead = f"{how_chosen(answer)}{shape and f', with {shape}'}: {errors}."
     block = f"{settings_line(params)}\n{command_with_code('reproduce', answer, store)}"
     return f"{lead} Its settings follow, with how to reproduce it.\n\n{indent(block, '    ')}"
 
@@ -129,27 +168,23 @@ def answer_text(answer: Answer, store: Path, report: Path | None = None) -> str:
     budget = params.pop("iterations", None)
     statuses = [f"{n} {s.replace('_', ' ')}" for s, n in answer.statuses.items() if s != "complete"]
     others = f" ({', '.join(statuses)})" if statuses else ""
-    how = "lowest E_val" if answer.rule == "min" else "one-standard-error rule"
+    stop = f"{budget} steps" if best.step == budget else f"stops at step {best.step} of {budget}"
     lines = [
         f"Study {answer.study}: {counted(answer.trials, 'trial')}{others}",
-        f"Trial {best.trial} wins by the {how}:",
-        f"  {settings_line(params)}"
-        + (f"; stops at step {best.step} of {budget}" if budget else ""),
+        f"{how_chosen(answer)}:",
+        f"  {settings_line(params)}" + (f"; {stop}" if budget else ""),
         "  "
         + "   ".join(f"{key} {number(best.metrics[key])}" for key in ERRORS)
         + f"   ({answer.loss})",
     ]
     if answer.lam_range:
         lines.append(f"  {lam_verdict(answer)}")
-    if (simple := answer.rules["one_se"]).trial != best.trial:
-        lines.append(
-            f"  The one-standard-error rule picks trial {simple.trial}: "
-            f"{settings_line(simple.params, brief=True)}."
-        )
+    if bought := what_it_bought(answer):
+        lines.append(f"  {bought}")
     if answer.widen:
         lines.append(f"  λ is at the edge of its range. Widen it with {shlex.quote(answer.widen)}")
 
-    kept = answer.delivered_trial == best.trial
+    kept = answer.deliver == "ensemble" or answer.delivered_trial == best.trial
     rows: list[list[Any]] = [
         ["", "E_val", "E_out", ""],
         [
@@ -169,6 +204,10 @@ def answer_text(answer: Answer, store: Path, report: Path | None = None) -> str:
             ]
         )
     lines += ["", table(rows)]
+    if len(final.members) > 1:
+        lines.append(
+            f"The delivered model is a weighted mean of {len(final.members)} runs' models."
+        )
     if "error_rate_out" in final.metrics:
         auc = f", with AUC {final.metrics['auc_out']:.3f}" if "auc_out" in final.metrics else ""
         lines.append(

@@ -1,4 +1,4 @@
-"""Figures of the winner: along λ, through its training, and against the data."""
+"""Figures of the winner: through its training, and against the data."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,8 @@ import numpy as np
 
 from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid
 from pipeline.reports.findings import Curve, Findings, Predictions
-from pipeline.reports.text import ERRORS, counted, number, symbol
-from pipeline.selection.rules import choose
+from pipeline.reports.text import ERRORS, counted, number
 from pipeline.training.evaluation import CURVE_ROWS
-from pipeline.trial import Fit
 
 MOST_CLASSES = 12
 
@@ -19,48 +17,6 @@ def error_axis(found: Findings, values: Sequence[float], label: str = "") -> Axi
     own = [found.winner.metrics[key] for key in ERRORS]
     top = 2 * max(*own, found.answer.baselines["constant"].E_val)
     return Axis(label or found.answer.loss, np.minimum(values, top), log=None)
-
-
-def penalty_path(found: Findings) -> list[Fit]:
-    """Fits that differ from the winner in the penalty alone, in its order."""
-    key, params = found.penalty, found.winner.score.trial.params
-    if key is None or found.lam_path:
-        return list(found.lam_path)
-    path = {
-        float(fit.score.trial.params[key]): fit
-        for fit in [*found.measured, found.winner]
-        if fit.score.status == "complete" and fit.score.trial.params | {key: params[key]} == params
-    }
-    return [path[value] for value in sorted(path)]
-
-
-def validation_curve(found: Findings) -> Figure | None:
-    key, path = found.penalty, penalty_path(found)
-    if key is None or len(path) < 2:
-        return None
-    name, x = symbol(key), [float(fit.score.trial.params[key]) for fit in path]
-    errors = {error: np.array([fit.metrics[error] for fit in path]) for error in ERRORS}
-    se = np.array([fit.score.E_val_se for fit in path])
-    low, high = errors["E_val"] - se, errors["E_val"] + se
-    spanned = np.concatenate([*errors.values(), high, np.maximum(low, errors["E_val"] / 2)])
-    chart = Chart(Axis(name, x, log=True), error_axis(found, spanned.tolist()))
-    chart.band(x, low, high, "E_val", "± 1 standard error")
-    chart.rule(float(found.winner.score.trial.params[key]), "winner", "the winner")
-    for error, values in errors.items():
-        chart.line(x, values, error, error)
-    chart.dots(x, errors["E_val"], "E_val small")
-    lowest, simplest = (choose((fit.score for fit in path), rule) for rule in ("min", "one_se"))
-    at = [float(score.trial.params[key]) for score in (lowest, simplest)]
-    chart.dots([at[1]], [simplest.E_val], "one_se", "one-standard-error choice")
-    chart.dots([at[0]], [lowest.E_val], "winner", "minimum")
-    caption = (
-        f"The winner's other settings, trained along {name}. E_val is lowest at {name} = "
-        f"{number(at[0])}. The most regularised point within one standard error of that is "
-        f"{name} = {number(at[1])}."
-    )
-    if lowest.E_val < found.winner.score.E_val and found.answer.rule == "min":
-        caption += " This curve was drawn after the search, and has no say in the choice."
-    return Figure("validation", f"The validation curve over {name}", caption, chart)
 
 
 def learning_curves(found: Findings) -> Figure | None:
@@ -73,9 +29,9 @@ def learning_curves(found: Findings) -> Figure | None:
     for key, curve in drawn.items():
         chart.line(score.steps, curve, key, key)
     chart.rule(score.step, "winner", f"stops at step {score.step:,}")
+    kept = "the last" if score.step == score.steps[-1] else f"step {score.step:,}"
     caption = (
-        f"Training ran for {counted(score.steps[-1], 'step')}, and the weights of step "
-        f"{score.step:,} were kept."
+        f"Training ran for {counted(score.steps[-1], 'step')}, and the weights of {kept} were kept."
     )
     if found.rows > CURVE_ROWS:
         caption += f" E_in and E_out here are of at most {CURVE_ROWS} rows each."

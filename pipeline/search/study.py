@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import optuna
+from optuna.distributions import IntDistribution
 
 from pipeline.search.space import at_share, distribution, grid_point, quiet
 from pipeline.search.tpe import PortableTPE
 from pipeline.settings.search import Sampler
-from pipeline.settings.space import Params, Space, is_swept
+from pipeline.settings.space import Choice, Params, Space, is_swept
 from pipeline.trial import Score
 
 
@@ -23,7 +24,20 @@ class Search:
 
     def __init__(self, space: Space, sampler: Sampler, seed: int) -> None:
         self._space, self._sampler, self._seed = space, sampler, seed
+        # TPE takes numbers that are listed by their rank, so that it learns from their order.
+        self._ranked = {
+            key: sorted(d.values, key=float)
+            for key, d in space.items()
+            if is_swept(d)
+            and isinstance(d, Choice)
+            and all(type(v) in (int, float) for v in d.values)
+        }
         self._swept = {key: distribution(d) for key, d in space.items() if is_swept(d)}
+        if sampler.kind != "tpe":
+            self._ranked = {}
+        self._swept |= {
+            k: IntDistribution(0, len(values) - 1) for k, values in self._ranked.items()
+        }
         self._asked: list[optuna.Trial] = []
         with quiet():
             self._study = optuna.create_study()
@@ -35,9 +49,30 @@ class Search:
         if self._sampler.kind == "qmc":
             return self._sobol(numbers)
         self._study.sampler = self._for_wave(numbers.start)
+        for number in numbers if self._sampler.kind == "tpe" else ():
+            if number < min(self._sampler.startup, self._sampler.wave):
+                self._study.enqueue_trial(self._encoded(self._latin(number)))
         self._asked = [self._study.ask(self._swept) for _ in numbers]
         fixed = {key: at_share(dimension, 0) for key, dimension in self._space.items()}
-        return [fixed | trial.params for trial in self._asked]
+        return [
+            fixed
+            | trial.params
+            | {k: values[trial.params[k]] for k, values in self._ranked.items()}
+            for trial in self._asked
+        ]
+
+    def _encoded(self, params: Params) -> Params:
+        ranks = {key: values.index(params[key]) for key, values in self._ranked.items()}
+        return {key: params[key] for key in self._swept} | ranks
+
+    def _latin(self, number: int) -> Params:
+        """A point of the Latin hypercube that the first trials form, so that they miss no size."""
+        count, rng = (
+            min(self._sampler.startup, self._sampler.wave),
+            np.random.default_rng(self._seed),
+        )
+        shares = [(rng.permutation(count)[number] + 0.5) / count for _ in self._space]
+        return {k: at_share(d, u) for (k, d), u in zip(self._space.items(), shares, strict=True)}
 
     def tell(self, scores: Sequence[Score]) -> None:
         """Take a whole wave, in order.
@@ -52,7 +87,7 @@ class Search:
             for trial, score in zip(asked, scores, strict=bool(asked)):
                 self._study.tell(trial, score.E_val)
             for score in () if asked else scores:
-                params = {key: score.trial.params[key] for key in self._swept}
+                params = self._encoded(score.trial.params)
                 self._study.add_trial(
                     optuna.create_trial(params=params, distributions=self._swept, value=score.E_val)
                 )

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
+from pipeline.selection import lam_path
 from pipeline.selection.evidence import Comparison, Copies, Evidence
-from pipeline.selection.lam_path import widened
-from pipeline.selection.rules import Rule, winner
-from pipeline.settings.space import Params, Space
+from pipeline.selection.lam_path import Bought, choose, widened
+from pipeline.selection.rules import Rule
+from pipeline.settings.space import Params, Space, ends
 from pipeline.trial import Fit
 
 Span = tuple[float, float]
@@ -32,14 +33,30 @@ class Summary:
 
 
 @dataclass(frozen=True)
+class Member:
+    trial: int
+    weight: float
+
+
+@dataclass(frozen=True)
 class Final:
-    """The model that the chosen trial delivers. An interval is None where the rows give none."""
+    """The ensemble, or the chosen trial's model. An interval is None where the rows give none."""
 
     E_out: float
     E_out_interval: Span | None
     E_val_corrected: float
     E_val_corrected_interval: Span | None
+    members: list[Member]
     metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Lam:
+    """An end is None where the range runs into the search's bound, or where there is no path."""
+
+    best: float
+    low: float | None
+    high: float | None
 
 
 @dataclass(frozen=True)
@@ -68,8 +85,11 @@ class Answer:
     loss: str
     rule: Rule
     best: Summary
+    lam: Lam | None
+    regularisation: Bought | None
+    deliver: Literal["ensemble", "winner"]
     final: Final
-    delivered_trial: int  # the sweep's own winner, whose model the store keeps
+    delivered_trial: int  # `best` by the sweep's own rule
     refit: bool  # whether that model was then trained again on all rows
     test_copies: Copies | None
     rules: dict[str, Summary]
@@ -90,24 +110,23 @@ class Reproduction:
     mismatches: list[str]
 
 
-def answer(about: About, fits: Sequence[Fit], evidence: Evidence, rule: Rule) -> Answer:
-    best = winner(fits, rule)
-    trial, held_out = best.score.trial, best.final
-    assert held_out is not None
-    # The optimism is that of the minimum. A rule that chooses less greedily has no more.
-    above_lowest = best.score.E_val - evidence.lowest_E_val
-    mean, low, high = (
-        max(0.0, value + above_lowest - evidence.ensemble_gain)
-        for value in vars(evidence.corrected).values()
-    )
-    ends = held_out.E_out_low, held_out.E_out_high
-    interval = ends if ends[0] < ends[1] or about.known_target else None
-    final = Final(
-        held_out.E_out, interval, mean, (low, high) if low < high else None, held_out.metrics
-    )
-    wider = (
-        widened(float(trial.params["lam"]), about.space["lam"]) if "lam" in trial.params else None
-    )
+def answer(
+    about: About, fits: Sequence[Fit], path: Sequence[Fit], evidence: Evidence, rule: Rule
+) -> Answer:
+    best, ensemble = choose(fits, path, rule), evidence.ensemble
+    trial = best.score.trial
+    # The optimism is that of the lowest E_val. A rule that chooses less greedily has no more.
+    above_lowest = 0.0 if ensemble else best.score.E_val - evidence.raw
+    recorded = trial.number == evidence.best_trial
+    span = lam_path.lam_range(path) or (evidence.lam_range if recorded else None)
+    lam = wider = None
+    if "lam" in trial.params:
+        dimension, value = about.space["lam"], float(trial.params["lam"])
+        bounds = ends(dimension)
+        low, high = (
+            None if end == bound else end for end, bound in zip(span or bounds, bounds, strict=True)
+        )
+        lam, wider = Lam(value, low, high), widened(value, dimension)
     return Answer(
         study=about.study,
         trials=len(fits),
@@ -115,18 +134,38 @@ def answer(about: About, fits: Sequence[Fit], evidence: Evidence, rule: Rule) ->
         loss="log loss" if "error_rate_out" in best.metrics else "mean squared error",
         rule=rule,
         best=Summary.of(best),
-        final=final,
-        delivered_trial=evidence.delivered_trial,
+        lam=lam,
+        regularisation=lam_path.bought(path),
+        deliver="ensemble" if ensemble else "winner",
+        final=_final(best, evidence, above_lowest, about.known_target),
+        delivered_trial=evidence.best_trial,
         refit=about.refit,
-        test_copies=evidence.test_copies if trial.number == evidence.delivered_trial else None,
-        rules={
-            "min": Summary.of(winner(fits, "min")),
-            "one_se": Summary.of(winner(fits, "one_se")),
-        },
+        test_copies=evidence.test_copies if ensemble or recorded else None,
+        rules={name: Summary.of(choose(fits, path, name)) for name in get_args(Rule)},
         baselines={name: _baseline(c, above_lowest) for name, c in evidence.baselines.items()},
-        lam_range=evidence.lam_range if trial.number == evidence.delivered_trial else None,
+        lam_range=span,
         widen=None if wider is None else f"space.lam={wider}",
         code=dict(about.code),
+    )
+
+
+def _final(best: Fit, evidence: Evidence, above_lowest: float, known_target: bool) -> Final:
+    ensemble, shift = evidence.ensemble, above_lowest - evidence.ensemble_gain
+    weights = ensemble.members if ensemble else {best.score.trial.number: 1.0}
+    held_out = ensemble.final if ensemble else best.final
+    assert held_out is not None
+    mean, low, high = (max(0.0, value + shift) for value in vars(evidence.corrected).values())
+    interval = held_out.E_out_low, held_out.E_out_high
+    return Final(
+        held_out.E_out,
+        interval if interval[0] < interval[1] or known_target else None,
+        mean,
+        (low, high) if low < high else None,
+        [
+            Member(trial, weights[trial])
+            for trial in sorted(weights, key=lambda n: (-weights[n], n))
+        ],
+        held_out.metrics,
     )
 
 

@@ -43,14 +43,14 @@ class Bootstrap:
         if not usable.any():  # a single block: there is nothing to leave out
             left, usable = drawn > 0, ~usable
         drawn, left = drawn[usable], left[usable]
-        self._drawn = drawn.astype(float)
+        self.drawn, self.left = drawn.astype(float), left  # [resamples, blocks]
         self._left = left / (left @ block_rows)[:, None]
 
-    def winners_errors(self, block_losses: Iterable[Array]) -> Array:
+    def winners_errors(self, block_losses: Iterable[Array | None]) -> Array:
         """Each resample's held-out error, from every trial's [steps, blocks], one at a time."""
-        best, errors = np.full(len(self._drawn), np.inf), np.zeros(len(self._drawn))
-        for losses in block_losses:
-            inside = weighted_sums(self._drawn, losses)
+        best, errors = np.full(len(self.drawn), np.inf), np.zeros(len(self.drawn))
+        for losses in (losses for losses in block_losses if losses is not None):
+            inside = weighted_sums(self.drawn, losses)
             step, lowest = inside.argmin(axis=1), inside.min(axis=1)
             won = lowest < best
             best[won] = lowest[won]
@@ -64,12 +64,13 @@ class Bootstrap:
             return gain
         return replace(gain, low=min(gain.low, 0.0), high=max(gain.high, 0.0))
 
-    def indistinguishable(self, block_losses: Array) -> Array:
-        """Which of [models, blocks] do as well as the best in at least 2.5% of the resamples.
+    def shares(self, block_losses: Array) -> tuple[Array, Array]:
+        """For each of [models, blocks], the share of resamples in which its loss is the lowest,
+        and the share in which it does as well as the model that is best on all rows.
 
         A t-test would not do: gaps that a few rows dominate never pass it, however large.
         """
-        gaps = block_losses - block_losses[block_losses.sum(axis=1).argmin()]
-        return ((weighted_sums(self._drawn, gaps) <= 0).mean(axis=0) >= 0.025) | (
-            not self._can_tell
-        )
+        best = block_losses[block_losses.sum(axis=1).argmin()]
+        gaps = weighted_sums(self.drawn, block_losses - best)
+        lowest = np.bincount(gaps.argmin(axis=1), minlength=len(block_losses)) / len(gaps)
+        return lowest, np.maximum((gaps <= 0).mean(axis=0), not self._can_tell)

@@ -1,6 +1,6 @@
 """What a study's choice is weighed against: its own optimism, simpler models, and other λ."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +9,14 @@ from pipeline.objectives.losses import Objective
 from pipeline.selection.bootstrap import Bootstrap, Estimate
 from pipeline.selection.rules import candidates, winner
 from pipeline.split import Array
-from pipeline.trial import Fit
+from pipeline.trial import Fit, HeldOut
 
 MOST_GAIN = 0.25  # of E_val
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A baseline's errors, and the 95% interval of how much lower the best trial's E_val is."""
+    """A baseline's errors, and the 95% interval of how much lower our E_val is."""
 
     E_val: float
     E_out: float
@@ -33,33 +33,37 @@ class Copies:
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """All that an answer needs beyond the trials. Under any rule, it is of the lowest E_val."""
+class Ensemble:
+    members: dict[int, float]  # each trial's weight
+    final: HeldOut
 
-    delivered_trial: int
-    lowest_E_val: float
-    corrected: Estimate  # that E_val without the optimism of having been chosen
-    ensemble_gain: float
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that an answer needs beyond the trials and the λ path."""
+
+    best_trial: int  # by the sweep's own rule
+    ensemble: Ensemble | None  # None if that trial is what was delivered
+    raw: float  # the E_val of the ensemble, or else the lowest of any trial
+    corrected: Estimate  # the same without the optimism of having been chosen
+    ensemble_gain: float  # from averaging the folds' members
     baselines: Mapping[str, Comparison]
-    lam_range: tuple[float, float] | None
+    lam_range: tuple[float, float] | None  # of a format 1 study, which has no path's runs
     test_copies: Copies | None
 
 
 def compare(
-    fits: Iterable[Fit], baselines: Mapping[str, Sequence[Fit]], bootstrap: Bootstrap
-) -> tuple[Estimate, dict[str, Comparison]]:
-    """The corrected E_val of the choice among `fits`, and its paired gain over each baseline."""
-
-    def held_out(among: Iterable[Fit]) -> Array:
-        return bootstrap.winners_errors(f.block_losses for f in among if f.block_losses is not None)
-
-    ours, found = held_out(fits), {}
+    ours: Array, baselines: Mapping[str, Sequence[Fit]], bootstrap: Bootstrap
+) -> dict[str, Comparison]:
+    """Each baseline against our errors on the rows that each resample leaves out."""
+    found = {}
     for name, rivals in baselines.items():
         if candidates(fit.score for fit in rivals):
-            best, gain = winner(rivals, "min"), bootstrap.gain(ours, held_out(rivals))
+            theirs = bootstrap.winners_errors(fit.block_losses for fit in rivals)
+            best, gain = winner(rivals, "min"), bootstrap.gain(ours, theirs)
             assert best.final is not None
             found[name] = Comparison(best.score.E_val, best.final.E_out, gain.low, gain.high)
-    return Estimate.of(ours), found
+    return found
 
 
 def ensemble_gain(objective: Objective, members: Array, y: Array, E_val: float) -> float:

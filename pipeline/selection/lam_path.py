@@ -1,47 +1,97 @@
-"""The λ path: the winner's other settings, trained along λ with the same random numbers."""
+"""The λ path: the winner's other settings along λ, with its random numbers and to its last step.
+
+Early stopping does λ's job, so under it E_val is flat in λ and its minimum is luck. All that an
+answer says of λ follows from the metrics of the path's runs.
+"""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pipeline import portable
 from pipeline.selection.bootstrap import Bootstrap
+from pipeline.selection.rules import Rule, winner
 from pipeline.settings.space import DOMAINS, Choice, Dimension, Interval, ends
 from pipeline.trial import Fit
 
 EDGE = 0.05  # the share of an interval, at each end, that counts as its edge
+PATH_METRICS = LOWEST, AS_GOOD, EARLY = "share_lowest", "share_as_good", "E_val_early"
 
 
 def lam_of(fit: Fit) -> float:
     return float(fit.score.trial.params["lam"])
 
 
-def points(dimension: Dimension, best: float, count: int) -> list[float]:
-    """About `count` values of λ that span the dimension, closer together near the best."""
+def points(dimension: Dimension, most: int) -> list[float]:
+    """Up to `most` round values that span the dimension, about three to a factor of ten."""
     if isinstance(dimension, Choice):
         values = sorted(map(float, dimension.values))
-        return [values[i] for i in np.unique(np.linspace(0, len(values) - 1, count).astype(int))]
+        return [
+            values[i] for i in sorted({i * (len(values) - 1) // (most - 1) for i in range(most)})
+        ]
     low, high = ends(dimension)
-    floor = low or min(best or high, high * 1e-4)
-    centre, span = portable.log(max(best, floor)), portable.log(np.array([floor, high]))
-    below = round(count * (0.25 + 0.5 * (centre - span[0]) / (span[1] - span[0])))
-    shares = [np.arange(1, n + 1) / n for n in (below, count - below)]
-    logs = [centre + (end - centre) * s * np.sqrt(s) for end, s in zip(span, shares, strict=True)]
-    return sorted({float(f"{lam:.3g}") for lam in portable.exp(np.concatenate(logs))} | {low})
+    start, end = portable.log(np.array([low or high * 1e-4, high]))
+    decades = (end - start) / portable.log(10.0)
+    steps = next((n for n in (3, 2) if n * decades < most), 1) * decades
+    count = int(np.clip(round(steps), min(most - 1, 6), most - 1))
+    digits = 1 if decades > count / 4 else 2 if decades > count / 40 else 6
+    inner = portable.exp(start + (end - start) * np.arange(low > 0, count) / count)
+    return sorted({low, high} | {min(max(float(f"{lam:.{digits}g}"), low), high) for lam in inner})
 
 
-def lam_range(path: Sequence[Fit], bootstrap: Bootstrap) -> tuple[float, float] | None:
-    """The least and greatest λ on the path that validation cannot tell from the best."""
-    if len(path) < 2:
+def weighed(path: Sequence[Fit], dimension: Dimension, bootstrap: Bootstrap) -> list[Fit]:
+    """With the path's metrics. A run at λ = 0 outside the dimension has no share in the choice."""
+    rivals = [fit for fit in path if fit.metrics and lam_of(fit) >= ends(dimension)[0]]
+    extra: dict[int, dict[str, float]] = {id(fit): {} for fit in path}
+    if rivals:
+        losses = np.array([fit.block_losses[-1] for fit in rivals if fit.block_losses is not None])
+        for fit, lowest, as_good in zip(rivals, *bootstrap.shares(losses), strict=True):
+            extra[id(fit)] |= {LOWEST: float(lowest), AS_GOOD: float(as_good)}
+    for fit in (fit for fit in path if len(fit.score.curve) > 1):
+        extra[id(fit)][EARLY] = min(fit.score.curve)
+    return [replace(fit, metrics=fit.metrics | extra[id(fit)]) for fit in path]
+
+
+def _rivals(path: Sequence[Fit]) -> list[Fit]:
+    return sorted((fit for fit in path if LOWEST in fit.metrics), key=lam_of)
+
+
+def choose(fits: Sequence[Fit], path: Sequence[Fit], rule: Rule) -> Fit:
+    """The run that a rule makes `best`. Without a path, every rule goes by the search's trials."""
+    rivals = _rivals(path)
+    if rule == "min" or not rivals:
+        return winner(fits, rule)
+    if (
+        rule == "one_se" or not rivals[0].score.step
+    ):  # a closed form's curve has no noise of its own
+        return winner(rivals, rule)
+    # The upper quartile of the resamples' minima. Too small a λ costs little, so the minimum
+    # itself wanders along the flat side with the noise of training.
+    return rivals[int(np.searchsorted(np.cumsum([fit.metrics[LOWEST] for fit in rivals]), 0.75))]
+
+
+def lam_range(path: Sequence[Fit]) -> tuple[float, float] | None:
+    """The least and greatest λ that do as well as the best in at least 2.5% of the resamples."""
+    lams = [lam_of(fit) for fit in _rivals(path) if fit.metrics[AS_GOOD] >= 0.025]
+    lams += [lam_of(choose(path, path, "path"))] if lams else []
+    return (min(lams), max(lams)) if lams else None
+
+
+@dataclass(frozen=True)
+class Bought:
+    """E_val of the winner's other settings, by what holds them back. None where there is none."""
+
+    no_penalty: float | None
+    early_stopping: float | None
+    lam: float
+
+
+def bought(path: Sequence[Fit]) -> Bought | None:
+    if not _rivals(path):
         return None
-    at_stop = [
-        blocks[blocks.sum(axis=1).argmin()]
-        for blocks in (fit.block_losses for fit in path)
-        if blocks is not None
-    ]
-    lams = np.array([lam_of(fit) for fit in path])[bootstrap.indistinguishable(np.array(at_stop))]
-    return float(lams.min()), float(lams.max())
+    free = next((fit.metrics for fit in path if lam_of(fit) == 0), {})
+    return Bought(free.get("E_val"), free.get(EARLY), choose(path, path, "path").score.E_val)
 
 
 def widened(lam: float, dimension: Dimension) -> Dimension | None:

@@ -9,7 +9,7 @@ from pipeline.errors import OccamError
 from pipeline.settings.space import Params
 from pipeline.trial import Fit, Score
 
-Rule = Literal["min", "one_se"]
+Rule = Literal["path", "min", "one_se"]
 
 
 def candidates(scores: Iterable[Score]) -> list[Score]:
@@ -22,7 +22,7 @@ def choose(scores: Iterable[Score], rule: Rule) -> Score:
     """The lowest E_val, or the most regularised trial within one standard error of it."""
     pool = candidates(scores)
     best = min(pool, key=lambda score: (score.E_val, score.trial.number))
-    if rule == "min":
+    if rule != "one_se":
         return best
     close = [score for score in pool if score.E_val <= best.E_val + best.E_val_se]
     return min(close, key=lambda s: (*_complexity(s.trial.params), s.E_val, s.trial.number))

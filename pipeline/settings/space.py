@@ -67,15 +67,17 @@ def ends(dimension: Dimension) -> tuple[float, float]:
     return min(values), max(values)
 
 
-def holds(space: Space, params: Params) -> bool:
-    """Whether `params` is a point of the space."""
+def holds(space: Space, params: Params, but: str | None = None) -> bool:
+    """Whether `params` is a point of the space, `but` for one key."""
 
     def within(dimension: Dimension, value: Value) -> bool:
         if isinstance(dimension, Choice):
             return value in dimension.values
         return isinstance(value, int | float) and dimension.low <= value <= dimension.high
 
-    return params.keys() == space.keys() and all(within(space[k], params[k]) for k in space)
+    return params.keys() == space.keys() and all(
+        within(space[k], params[k]) for k in space if k != but
+    )
 
 
 def is_swept(dimension: Dimension) -> bool:

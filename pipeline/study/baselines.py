@@ -2,18 +2,23 @@
 
 import logging
 import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 from pipeline.errors import InputError
 from pipeline.executors import Executor
 from pipeline.executors.resources import free_memory
 from pipeline.models.base import Recipe
+from pipeline.models.boosting import Boosting
 from pipeline.models.constant import constant
 from pipeline.models.linear import Linear
+from pipeline.search.space import at_share
 from pipeline.selection.lam_path import lam_of
 from pipeline.settings.search import Stopping
 from pipeline.study.plan import Plan
-from pipeline.study.waves import train
+from pipeline.study.waves import Clock, train
 from pipeline.training.penalties import L2
 from pipeline.trial import Fit, Trial
 
@@ -21,26 +26,67 @@ RIDGE_LAMS = [float(f"{digits}e{power}") for power in range(-3, 5) for digits in
 DESCENT_LAMS = [0.01, 0.1, 1.0, 10.0, 100.0]
 MOST_EXACT = 2e9  # multiplications in the factorisations, which cannot be interrupted
 QUICK = 50_000  # cells, with which the baseline takes too little time to be worth skipping
+SHARE, LEAST_SECONDS = 0.08, 0.5
+Baselines = dict[str, list[Fit]]
 log = logging.getLogger(__name__)
 
 
-def baselines(
-    plan: Plan, executor: Executor, deadline: float | None = None
-) -> dict[str, list[Fit]]:
-    """A constant, and ridge or logistic regression along λ if that fits in the time and memory."""
-    found, features = {"constant": [constant(plan.split)]}, plan.split.sizes.features
+@contextmanager
+def in_background(
+    plan: Plan, executor: Executor, deadline: float | None, clock: Clock
+) -> Iterator[Callable[[], Baselines]]:
+    """Trains the baselines beside the search, and gives the means to wait for them."""
+
+    def timed() -> Baselines:
+        with clock.on("baselines"):
+            return baselines(plan, executor, deadline)
+
+    thread = ThreadPoolExecutor(1)
+    try:
+        yield thread.submit(timed).result
+    finally:
+        thread.shutdown(wait=False)
+
+
+def baselines(plan: Plan, executor: Executor, deadline: float | None = None) -> Baselines:
+    found = {
+        "linear": _linear(plan, executor, deadline),
+        "boosting": _boosting(plan, executor, deadline),
+    }
+    return {"constant": [constant(plan.split)]} | found
+
+
+def _boosting(plan: Plan, executor: Executor, deadline: float | None) -> list[Fit]:
+    """On tables, with as many trees as its share of the search's time allows."""
+    if plan.dataset.synthetic or not plan.split.folds:
+        return []
+    typical = {key: at_share(dimension, 0.5) for key, dimension in plan.settings.space.items()}
+    seconds = max(
+        LEAST_SECONDS, SHARE * plan.trials * plan.recipe.learner.cost(typical, plan.split)
+    )
+    if deadline:
+        seconds = min(seconds, deadline - time.time() - 1)  # which importing scikit-learn takes
+    recipe = Recipe(Boosting(), L2(), Stopping(), plan.settings.seed)
+    iterations = min(100, int(seconds / recipe.learner.cost({"iterations": 1}, plan.split)))
+    trials = [Trial(0, {"iterations": iterations})] if iterations >= 10 else []
+    return list(train(executor, recipe, trials, plan.split))
+
+
+def _linear(plan: Plan, executor: Executor, deadline: float | None) -> list[Fit]:
+    """Ridge or logistic regression along λ if that fits in the time and memory."""
+    features = plan.split.sizes.features
     dataset, regression = plan.dataset, not plan.split.classes
     loo = regression and dataset.validation == "loo"
     work = len(plan.split.folds) * dataset.rows * features * min(dataset.rows, features)
     exact = loo or (regression and work < MOST_EXACT)
     deadline = deadline if dataset.rows * features > QUICK else None
     if deadline and time.time() > deadline:
-        return found
+        return []
     try:
         split, _ = dataset.split("standard", "float32", not loo, loo, free_memory())
     except InputError:
         log.warning("The linear baseline is left out, as it does not fit in memory.")
-        return found
+        return []
     solver: Any = "closed_form" if exact else "gradient"
     model = Linear(solver=solver, scaling="standard", schedule="cosine", batch_size=256)
     recipe = Recipe(model, L2(biases=False), Stopping(checkpoints=1), plan.settings.seed)
@@ -49,4 +95,4 @@ def baselines(
     lams = RIDGE_LAMS if exact else [lam * max(1, features / 100) for lam in DESCENT_LAMS]
     trials = [Trial(0, {"lam": lam, **descent}) for lam in lams]
     fits = train(executor, recipe, trials, split, deadline=deadline)
-    return found | {"linear": sorted(fits, key=lam_of)}
+    return sorted(fits, key=lam_of)

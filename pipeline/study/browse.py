@@ -87,17 +87,18 @@ def _differing(configs: Sequence[Mapping[str, Any]]) -> list[str]:
 
 
 def trials_frame(record: Record) -> pd.DataFrame:
-    """A row for each trial: `trial`, `status`, `winner`, its params, then its errors.
+    """A row for each trial: `trial`, `status`, `winner`, `stage`, its params and errors.
 
     A param that shares its name with another column is called `space.<name>`.
     """
     import pandas as pd
 
     selection, rows = record.find_selection(), []
-    for fit in record.fits():
+    for fit in [*record.fits(), *(record.path(selection) if selection else ())]:
         score, number = fit.score, fit.score.trial.number
         won = selection is not None and number == selection.winner
         about = {"trial": number, "status": score.status, "winner": won}
+        about["stage"] = "search" if score.trial.like is None else "path"
         results: dict[str, Any] = {key: fit.metrics.get(key, float("nan")) for key in view.ERRORS}
         for key in ("E_val_se", "step"):
             results[key] = getattr(score, key) if fit.metrics else float("nan")
@@ -107,7 +108,7 @@ def trials_frame(record: Record) -> pd.DataFrame:
             for key, value in score.trial.params.items()
         }
         rows.append(about | params | results)
-    empty = ["trial", "status", "winner", *view.ERRORS]
+    empty = ["trial", "status", "winner", "stage", *view.ERRORS]
     return pd.DataFrame(rows, columns=None if rows else empty)
 
 

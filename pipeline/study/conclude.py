@@ -1,27 +1,27 @@
 """From a study's trials to its answer and its delivered model."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from pipeline.data.dataset import Dataset
 from pipeline.executors import Executor
-from pipeline.selection import lam_path
+from pipeline.objectives.scoring import Scorer
+from pipeline.selection import ensemble, lam_path
 from pipeline.selection.answer import Answer, answer
-from pipeline.selection.bootstrap import Bootstrap
-from pipeline.selection.evidence import Copies, Evidence, compare, ensemble_gain
-from pipeline.selection.lam_path import lam_of
+from pipeline.selection.bootstrap import Bootstrap, Estimate
+from pipeline.selection.evidence import Copies, Ensemble, Evidence, compare, ensemble_gain
 from pipeline.selection.rules import candidates, winner
-from pipeline.settings.space import is_swept
-from pipeline.study.delivered import Delivered
+from pipeline.study.delivered import Delivered, Part
+from pipeline.study.path import train_path
 from pipeline.study.plan import Plan
 from pipeline.study.refit import refit
-from pipeline.study.waves import light, train
+from pipeline.study.waves import Kept, light, train
 from pipeline.trial import Fit
 
-PATH_SECONDS = 2.0  # of one core, beyond the fewest points
-FEWEST_POINTS, MOST_POINTS = 4, 24
 GAIN_ROWS = 2000
 
 
@@ -40,42 +40,63 @@ def conclude(
     plan: Plan,
     executor: Executor,
     recorded: Callable[[], Iterable[Fit]],
-    baselines: Mapping[str, Sequence[Fit]],
+    baselines: Callable[[], Mapping[str, Sequence[Fit]]],
     deadline: float | None = None,
+    kept: Kept | None = None,
 ) -> Conclusion:
     """`recorded` streams the study's fits with their arrays, and is called more than once."""
-    settings = plan.settings
+    settings, bootstrap = plan.settings, Bootstrap(plan.split.block_rows(), plan.settings.seed)
     fits = sorted(map(light, recorded()), key=lambda fit: fit.score.trial.number)
-    trial = winner(fits, settings.rule).score.trial
-    best = next(fit for fit in recorded() if fit.score.trial.number == trial.number)
-    weights = best.weights
-    if weights is None:  # only a trial with the lowest E_val so far keeps its own
-        (again,) = train(executor, plan.recipe, [trial], plan.split, keep_below=float("inf"))
-        weights = again.weights
-    assert weights is not None
-    model = Delivered(plan.recipe, trial.params, plan.dataset.schema, plan.encoders, weights)
-    delivered = refit(plan, executor, best.score) if settings.refit else model
+    lowest = winner(fits, "min")
+    path = train_path(plan, executor, fits, recorded(), bootstrap, deadline)
+    best = lam_path.choose(fits, path, settings.rule)
+    rivals = [fit for fit in path if lam_path.LOWEST in fit.metrics]
+    numbers = {score.trial.number for score in ensemble.contenders(fit.score for fit in fits)}
+    numbers.add(best.score.trial.number)
+    whole = {fit.score.trial.number: fit for fit in recorded() if fit.score.trial.number in numbers}
+    whole = dict(sorted(whole.items())) | {fit.score.trial.number: fit for fit in rivals}
+    pool = [fit for fit in whole.values() if fit.predictions is not None]  # format 1 kept none
 
-    if len(fits) < plan.trials:  # the timeout has left no time to train the λ path
-        deadline = 0.0
-    path = _lam_path(plan, executor, best, recorded(), deadline)
-    pool = {score.trial.number for score in candidates(fit.score for fit in fits)}
-    rivals = (fit for fit in recorded() if fit.score.trial.number in pool)
-    bootstrap = Bootstrap(plan.split.block_rows(), settings.seed)
-    corrected, comparisons = compare(rivals, baselines, bootstrap)
+    if together := settings.deliver == "ensemble" and bool(pool):
+        selected = ensemble.select(pool, plan.split, bootstrap)
+        raw, held_out = selected.E_val, selected.held_out
+        chosen = [(fit, w) for fit, w in zip(pool, selected.weights.tolist(), strict=True) if w]
+    else:
+        finished = {score.trial.number for score in candidates(fit.score for fit in fits)}
+        searched = (fit for fit in recorded() if fit.score.trial.number in finished)
+        rivals = [] if settings.rule == "min" else rivals
+        held_out = bootstrap.winners_errors(fit.block_losses for fit in chain(searched, rivals))
+        raw = min(fit.score.E_val for fit in (lowest, *rivals))
+        chosen = [(whole[best.score.trial.number], 1.0)]
+    model = _model(plan, executor, chosen, kept or {})
+    test = plan.dataset.test_x[plan.dataset.scored_test]
+    members = {fit.score.trial.number: weight for fit, weight in chosen}
     evidence = Evidence(
-        trial.number,
-        winner(fits, "min").score.E_val,
-        corrected,
-        _ensemble_gain(plan, model, best.score.E_val),
-        comparisons,
-        lam_path.lam_range(path, bootstrap),
+        best.score.trial.number,
+        Ensemble(members, Scorer(plan.split).held_out(model.outputs(test))) if together else None,
+        raw,
+        Estimate.of(held_out),
+        _ensemble_gain(plan, model, raw),
+        compare(held_out, baselines(), bootstrap),
+        None,
         _copies(plan.dataset, model),
     )
-    result = answer(settings.about, fits, evidence, settings.rule)
-    return Conclusion(
-        result, evidence, light(best), delivered, model, fits, [light(fit) for fit in path]
-    )
+    path, scores = [light(fit) for fit in path], [(fit.score, weight) for fit, weight in chosen]
+    result = answer(settings.about, fits, path, evidence, settings.rule)
+    delivered = refit(plan, executor, scores) if settings.refit else model
+    return Conclusion(result, evidence, light(best), delivered, model, fits, path)
+
+
+def _model(
+    plan: Plan, executor: Executor, chosen: Sequence[tuple[Fit, float]], kept: Kept
+) -> Delivered:
+    """The store keeps few trials' weights. Training is exact, so any others can be had again."""
+    weights = {f.score.trial.number: f.weights or kept.get(f.score.trial.number) for f, _ in chosen}
+    missing = [fit.score.trial for fit, _ in chosen if not weights[fit.score.trial.number]]
+    for fit in train(executor, plan.recipe, missing, plan.split, keep_below=math.inf):
+        weights[fit.score.trial.number] = fit.weights
+    parts = [Part(f.score.trial.params, weights[f.score.trial.number] or {}, w) for f, w in chosen]
+    return Delivered(plan.recipe, plan.dataset.schema, plan.encoders, parts)
 
 
 def _ensemble_gain(plan: Plan, model: Delivered, E_val: float) -> float:
@@ -92,34 +113,3 @@ def _copies(data: Dataset, model: Delivered) -> Copies | None:
         return None
     E_out = model.objective.losses(model.outputs(data.test_x), data.test_y).mean()
     return Copies(float(np.mean(~data.test_is_new)), float(E_out))
-
-
-def _lam_path(
-    plan: Plan, executor: Executor, best: Fit, fits: Iterable[Fit], deadline: float | None
-) -> list[Fit]:
-    """Fits along λ at the winner's other settings. The study's own trials serve where they can."""
-    dimension, trial = plan.settings.space.get("lam"), best.score.trial
-    if dimension is None or not is_swept(dimension) or not plan.settings.lam_path:
-        return []
-    path = {
-        lam_of(fit): fit
-        for fit in fits
-        if fit.score.status == "complete"
-        and fit.score.trial.params | {"lam": lam_of(best)} == trial.params
-    }
-    path[lam_of(best)] = best
-    learner = plan.recipe.learner
-    affordable = PATH_SECONDS / learner.cost(trial.params, plan.split)
-    count = int(np.clip(affordable, FEWEST_POINTS, MOST_POINTS if learner.exact else 10))
-    # They share the winner's number, and so its random numbers: only λ differs.
-    trials = [
-        replace(trial, params=trial.params | {"lam": lam}, thresholds=())
-        for lam in lam_path.points(dimension, lam_of(best), count)
-        if lam not in path
-    ]
-    for fit in train(executor, plan.recipe, trials, plan.split, deadline=deadline):
-        if fit.score.status == "timed_out":
-            break
-        if fit.score.status == "complete":
-            path[lam_of(fit)] = fit
-    return [path[lam] for lam in sorted(path)]

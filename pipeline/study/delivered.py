@@ -27,7 +27,7 @@ from pipeline.trial import Weights
 if TYPE_CHECKING:
     import pandas as pd
 
-ROWS_AT_ONCE = 32_768
+ROWS_AT_ONCE = 8192
 REQUIREMENTS = (
     "numba",
     "numpy",
@@ -43,14 +43,20 @@ class _Stored:
 
 
 @dataclass(frozen=True)
-class Delivered:
-    """The winner's fold ensemble, a closed form on D_t ∪ D_v, or either refitted on all rows."""
+class Part:
+    """One trial's models: one for each fold, or a closed form's one on D_t ∪ D_v."""
 
-    recipe: Recipe
     params: Params
-    schema: Schema
-    encoders: list[Encoder]  # one for each member
     weights: Weights
+    share: float = 1.0  # of the ensemble
+
+
+@dataclass(frozen=True)
+class Delivered:
+    recipe: Recipe
+    schema: Schema
+    encoders: list[Encoder]  # one for each fold
+    parts: list[Part]
 
     @property
     def sizes(self) -> Sizes:
@@ -66,10 +72,14 @@ class Delivered:
         return objective_for(len(self.schema.classes))
 
     def members(self, matrix: Array) -> Array:
-        """[members, outputs, rows] from `raw_matrix`: values, or log probabilities."""
-        dtype = self.weights["weights"].dtype.name
+        """[folds, outputs, rows] from `raw_matrix`: each fold's ensemble of the parts."""
+        dtype, learner = self.parts[0].weights["weights"].dtype.name, self.recipe.learner
         inputs = [encoder.transform(matrix, dtype) for encoder in self.encoders]
-        return self.recipe.learner.predict(self.params, self.weights, self.sizes, inputs)
+        each = np.array(
+            [learner.predict(p.params, p.weights, self.sizes, inputs) for p in self.parts]
+        )
+        shares = np.array([part.share for part in self.parts])
+        return self.objective.ensemble(each, shares) if len(each) > 1 else each[0]
 
     def outputs(self, matrix: Array) -> Array:
         """[outputs, rows] from `raw_matrix`: values, or log probabilities."""
@@ -119,26 +129,35 @@ class Delivered:
         described = {
             "format": FORMAT,
             "recipe": {key: plain(getattr(self.recipe, key)) for key in ("model", "regularizer")},
-            "params": self.params,
+            "parts": [{"params": part.params, "share": part.share} for part in self.parts],
             "schema": self.schema.to_json(),
             "encoders": [encoder.to_json() for encoder in self.encoders],
         }
         (folder / "model.json").write_text(json.dumps(described))
-        np.savez(folder / "weights.npz", allow_pickle=False, **self.weights)
+        arrays = {
+            f"{i}.{k}": v for i, part in enumerate(self.parts) for k, v in part.weights.items()
+        }
+        np.savez(folder / "weights.npz", allow_pickle=False, **arrays)
 
     @classmethod
     def load(cls, folder: Path) -> Delivered:
         described = json.loads((folder / "model.json").read_text())
         check_format(described["format"], str(folder))
         with np.load(folder / "weights.npz", allow_pickle=False) as file:
-            weights = dict(file)
+            arrays = dict(file)
+        if described["format"] == 1:  # which delivered one trial
+            described["parts"] = [{"params": described["params"]}]
+            arrays = {f"0.{key}": values for key, values in arrays.items()}
+        parts = [Part(**part, weights={}) for part in described["parts"]]
+        for name, values in arrays.items():
+            place, _, key = name.partition(".")
+            parts[int(place)].weights[key] = values
         stored = check(_Stored, {key: described["recipe"][key] for key in ("model", "regularizer")})
         return cls(
             Recipe(stored.model, stored.regularizer, Stopping()),
-            described["params"],
             Schema.from_json(described["schema"]),
             [Encoder.from_json(encoder) for encoder in described["encoders"]],
-            weights,
+            parts,
         )
 
 

@@ -1,7 +1,5 @@
 """The delivered model as one torch.nn.Module, with each member's imputation and scaling inside."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -55,26 +53,33 @@ class Ensemble(nn.Module):
 
     scale: Tensor
     shift: Tensor
+    share: Tensor
 
     def __init__(self, model: Delivered) -> None:
         super().__init__()
-        count, learner = len(model.encoders), model.recipe.learner
         self.encoders = nn.ModuleList(map(Features, model.encoders))
-        self.members = nn.ModuleList(learner.modules(model.params, model.weights, model.sizes))
-        self.classes, self.copies = len(model.schema.classes), len(self.members) // count
-        for name, default in ("scale", 1.0), ("shift", 0.0):
-            values = np.repeat(model.weights.get(name, [default] * count), self.copies)
-            self.register_buffer(name, torch.tensor(values, dtype=torch.float64)[:, None, None])
+        self.members, self.classes = nn.ModuleList(), len(model.schema.classes)
+        self.folds: list[int] = []  # of each member
+        count, numbers = len(model.encoders), []
+        for part in model.parts:
+            modules = model.recipe.learner.modules(part.params, part.weights, model.sizes)
+            scale, shift = part.weights.get("scale", [1]), part.weights.get("shift", [0])
+            folds = [i * count // len(modules) for i in range(len(modules))]
+            numbers += [(scale[fold], shift[fold], part.share / len(modules)) for fold in folds]
+            self.members.extend(modules)
+            self.folds += folds
+        for name, values in zip(("scale", "shift", "share"), np.array(numbers).T, strict=True):
+            self.register_buffer(name, torch.tensor(values)[:, None, None])
 
     def forward(self, matrix: Tensor) -> Tensor:
         each, encoded = [], [encoder(matrix) for encoder in self.encoders]
-        for i, member in enumerate(self.members):
-            x = encoded[i // self.copies].to(next(member.parameters()).dtype, copy=True)
+        for member, fold in zip(self.members, self.folds, strict=True):
+            x = encoded[fold].to(next(member.parameters()).dtype, copy=True)
             each.append(member(x).reshape(x.shape[0], self.classes or 1))
         outputs = torch.stack(each) * self.scale + self.shift
         if not self.classes:
-            return outputs.mean(dim=0)[:, 0]
-        return outputs.log_softmax(dim=2).logsumexp(dim=0) - math.log(len(each))
+            return (outputs * self.share).sum(dim=0)[:, 0]
+        return (outputs.log_softmax(dim=2) + self.share.log()).logsumexp(dim=0)
 
 
 def as_module(model: Delivered) -> nn.Module:

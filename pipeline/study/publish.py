@@ -33,6 +33,7 @@ def publish(
         write_report(plan, conclusion, made_by, files)
         run_id = writer.selection(
             winner=conclusion.answer.best.trial,
+            path=conclusion.lam_path,
             trials=len(conclusion.fits),
             config=plan.config,
             metrics=metrics | {f"seconds/{key}": s for key, s in seconds.items()},

@@ -1,12 +1,14 @@
 """Training the chosen settings once more on every row, after all choices and estimates are made."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
 from pipeline.errors import OccamError
 from pipeline.executors import Executor
 from pipeline.split import Fold, Rows, Scaling
-from pipeline.study.delivered import Delivered
+from pipeline.study.delivered import Delivered, Part
 from pipeline.study.plan import Plan
 from pipeline.study.waves import train
 from pipeline.trial import Score
@@ -14,17 +16,18 @@ from pipeline.trial import Score
 MOST_MEMBERS = 5
 
 
-def refit(plan: Plan, executor: Executor, chosen: Score) -> Delivered:
-    """It takes the winner's steps, since no row is left to stop by."""
+def refit(plan: Plan, executor: Executor, chosen: Sequence[tuple[Score, float]]) -> Delivered:
+    """Each trial, with its share, takes the steps that it took: no row is left to stop by."""
     model, dataset = plan.settings.model, plan.dataset.with_test_rows()
     split, (encoder,) = dataset.split(cast(Scaling, model.scaling), model.dtype, False, True)
     rows = split.refit.train
     few = Rows(rows.x[:2], rows.y[:2])  # its errors mean nothing, so they need cost nothing
-    count = min(len(plan.encoders), MOST_MEMBERS)
+    count = max(1, min(len(plan.encoders), MOST_MEMBERS // len(chosen)))
     folds = (Fold(rows, few, split.refit.test, split.refit.val_block[:2]),) * count
-    recipe = replace(plan.recipe, stopping=replace(plan.recipe.stopping, kind="none"))
-    trial = replace(chosen.trial, thresholds=(), cut=chosen.step)
-    (fit,) = train(executor, recipe, [trial], replace(split, folds=folds, whole=None), float("inf"))
-    if fit.weights is None:
-        raise OccamError("The winner diverged on all rows. Lower space.lr, or add refit=false.")
-    return Delivered(plan.recipe, trial.params, dataset.schema, [encoder] * count, fit.weights)
+    trials = [replace(s.trial, thresholds=(), cut=s.step, early=False) for s, _ in chosen]
+    fits = train(executor, plan.recipe, trials, replace(split, folds=folds, whole=None), math.inf)
+    weights = {fit.score.trial.number: fit.weights for fit in fits}
+    parts = [Part(s.trial.params, weights[s.trial.number] or {}, share) for s, share in chosen]
+    if not all(part.weights for part in parts):
+        raise OccamError("Training on all rows diverged. Lower space.lr, or add refit=false.")
+    return Delivered(plan.recipe, dataset.schema, [encoder] * count, parts)

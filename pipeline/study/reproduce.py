@@ -11,14 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.custom import named_again
 from pipeline.errors import InputError, OccamError
-from pipeline.selection.answer import Reproduction, Summary, answer
+from pipeline.models.constant import constant
+from pipeline.selection.answer import Answer, Reproduction, Summary, answer
+from pipeline.selection.ensemble import contenders
+from pipeline.selection.lam_path import PATH_METRICS
 from pipeline.selection.rules import winner
 from pipeline.settings.check import check, differences
 from pipeline.settings.code import Code
 from pipeline.settings.space import holds
 from pipeline.study.baselines import baselines
-from pipeline.study.conclude import conclude
-from pipeline.study.delivered import Delivered
+from pipeline.study.conclude import Conclusion, conclude
+from pipeline.study.delivered import Delivered, Part
 from pipeline.study.identity import PATHS, recorded_identity
 from pipeline.study.plan import Plan, make_plan
 from pipeline.study.predict import delivered, stored_answer
@@ -26,7 +29,7 @@ from pipeline.study.settings import Settings
 from pipeline.study.waves import Listener, Progress, train
 from pipeline.tracking.provenance import provenance
 from pipeline.tracking.read import Record, Selection
-from pipeline.tracking.selection import evidence_from, selection_metrics, winner_metrics
+from pipeline.tracking.selection import evidence_from, selection_metrics
 from pipeline.trial import Fit
 
 if TYPE_CHECKING:
@@ -48,40 +51,49 @@ def reproduce(
 ) -> Reproduction:
     """`overrides` may say where the data is now (`data.path`, ...) and set `workers`."""
     selection, recorded = record.selection(), record.fits()
-    plan = _plan(record, selection, overrides, frames, codes or {})
-    wanted = [fit for fit in recorded if number in (None, fit.score.trial.number)]
+    path, plan = record.path(selection), _plan(record, selection, overrides, frames, codes or {})
+    settings, evidence = plan.settings, evidence_from(selection.metrics)
+    wanted = (
+        recorded
+        if number is None
+        else [f for f in recorded + path if f.score.trial.number == number]
+    )
     if not wanted:
-        raise InputError(f"Study {record.name} has trials 0 to {len(recorded) - 1}; got {number}.")
+        last = len(recorded + path) - 1
+        raise InputError(f"Study {record.name} has trials 0 to {last}; got {number}.")
     for trial in (fit.score.trial for fit in wanted):
-        if not holds(plan.settings.space, trial.params):
+        if not holds(settings.space, trial.params, but=None if trial.early else "lam"):
             raise OccamError(
                 f"The record of study {record.name} has been altered: the params of trial "
                 f"{trial.number}, {trial.params}, lie outside its space."
             )
     changed = differences(*({**p, "commit": ""} for p in (selection.provenance, provenance())))
+    stated, before = answer(settings.about, recorded, path, evidence, settings.rule), wanted[0]
+    leading = {score.trial.number for score in contenders(fit.score for fit in recorded)}
 
     with closing(plan.executor()) as executor:
         fits = []
         for fit in train(executor, plan.recipe, [f.score.trial for f in wanted], plan.split):
-            fits.append(fit)
+            fits.append(
+                fit if fit.score.trial.number in leading else replace(fit, predictions=None)
+            )
             listen(Progress(len(fits), len(wanted), None))
         fits.sort(key=lambda fit: fit.score.trial.number)
+        mismatches, again = _trial_mismatches(wanted, fits), None
         if number is None:
-            quick = replace(plan, settings=replace(plan.settings, lam_path=False))
-            simpler = baselines(plan, executor)
-            if plan.settings.timeout:  # which may have cut the linear baseline short
-                simpler.pop("linear", None)
-            again = conclude(quick, executor, lambda: fits, simpler)
-            result, before = again.answer, winner(recorded, plan.settings.rule)
-        else:
-            evidence, before = evidence_from(selection.metrics), wanted[0]
-            result = answer(plan.settings.about, recorded, evidence, plan.settings.rule)
-            result = replace(result, trials=1, best=Summary.of(fits[0]))
-
-    mismatches = _trial_mismatches(wanted, fits)
-    if number is None and not mismatches:
-        metrics = selection_metrics(again.best, again.evidence, again.answer)
-        mismatches = _selection_mismatches(selection, metrics)
+            # Neither what a timeout left out nor boosting's bits elsewhere can be had again.
+            simpler = (
+                {"constant": [constant(plan.split)]}
+                if settings.timeout or changed
+                else baselines(plan, executor)
+            )
+            same = replace(plan, settings=replace(settings, lam_path=bool(path), trials=len(fits)))
+            again, before = (
+                conclude(same, executor, lambda: fits, lambda: simpler),
+                winner(recorded, "min"),
+            )
+            mismatches = mismatches or _conclusion_mismatches(selection, path, again)
+    result = again.answer if again else replace(stated, trials=1, best=Summary.of(fits[0]))
     identical, tolerance = not mismatches, 0.0
     moved = [
         old for old, new in zip(wanted, fits, strict=True) if old.environment != new.environment
@@ -94,12 +106,10 @@ def reproduce(
     if moved:
         tolerance = ROUNDING if plan.recipe.learner.exact else SEED_NOISE
         mismatches = mismatches and _beyond_tolerance(before, wanted, fits, plan, tolerance)
-    mismatches += _damage(record, again.model if number is None and identical else None)
-    mismatches += _tampering(record, selection, recorded, plan)
-    agrees = not mismatches
-    return Reproduction(
-        result, Summary.of(before), agrees, identical and agrees, tolerance, changed, mismatches
-    )
+    mismatches += _damage(record, again.model if again and identical else None)
+    mismatches += _tampering(record, selection, recorded, path, stated)
+    agrees, was = not mismatches, stated.best if again else Summary.of(before)
+    return Reproduction(result, was, agrees, identical and agrees, tolerance, changed, mismatches)
 
 
 def _plan(
@@ -144,21 +154,27 @@ def _trial_mismatches(recorded: Sequence[Fit], fits: Sequence[Fit]) -> list[str]
     return [
         f"trial {old.score.trial.number}: {'; '.join(changes[:3])}"
         for old, new in zip(recorded, fits, strict=True)
-        if (changes := differences(facts(old), facts(new)))
+        if (
+            changes := differences(
+                {k: v for k, v in facts(old).items() if k in new.metrics or k not in PATH_METRICS},
+                facts(new),
+            )
+        )
     ]
 
 
-def _selection_mismatches(selection: Selection, metrics: Mapping[str, float]) -> list[str]:
-    """The linear baseline is a closed form, whose last bits depend on the machine."""
-    return [
-        f"selection: {key}: was {was}, now {now}"
-        for key, now in _finite(metrics).items()
-        if not math.isclose(
-            was := selection.metrics.get(key, math.nan),
-            now,
-            rel_tol=ROUNDING if key.startswith("linear/") else 1e-12,
-            abs_tol=1e-9 * metrics["best/E_val"],
-        )
+def _conclusion_mismatches(
+    selection: Selection, path: Sequence[Fit], again: Conclusion
+) -> list[str]:
+    if [fit.score.trial for fit in path] != [fit.score.trial for fit in again.lam_path]:
+        return ["the runs of the λ path are not those that the trials lead to"]
+    metrics = _finite(selection_metrics(again.best, again.evidence, again.answer))
+    return _trial_mismatches(path, again.lam_path) + [
+        f"selection: {key}: was {selection.metrics.get(key)}, now {now}"
+        for key, now in metrics.items()
+        # The driver's BLAS, which predicts for a closed form, may have other threads than it had.
+        if not math.isclose(selection.metrics.get(key, math.nan), now, rel_tol=1e-9, abs_tol=1e-12)
+        and (key in selection.metrics or not key.startswith("boosting/"))
     ]
 
 
@@ -175,7 +191,7 @@ def _beyond_tolerance(
         for key in ERRORS
         if abs(now.metrics[key] - (was := before.metrics[key])) > tolerance * scale
     ]
-    best = winner(fits, plan.settings.rule).score
+    best = winner(fits, "min").score
     if best.E_val < (1 - tolerance) * before.score.E_val:
         found.append(f"trial {best.trial.number} is now clearly better, at E_val {best.E_val}")
     return found
@@ -184,24 +200,30 @@ def _beyond_tolerance(
 def _damage(record: Record, retrained: Delivered | None) -> list[str]:
     try:
         stored_answer(record)
-        weights = delivered(record).weights["weights"]
+        parts = delivered(record).parts
     except OccamError as failure:
         return [str(failure)]
-    if retrained and weights.tobytes() != retrained.weights["weights"].tobytes():
-        return ["the stored model's weights are not those that the winner trains to"]
+
+    def facts(parts: Sequence[Part]) -> list[object]:
+        return [(part.params, part.share, part.weights["weights"].tobytes()) for part in parts]
+
+    if retrained and facts(parts) != facts(retrained.parts):
+        return ["the stored model's weights are not those that its trials train to"]
     return []
 
 
-def _tampering(record: Record, selection: Selection, fits: Sequence[Fit], plan: Plan) -> list[str]:
-    """Ways in which the record disagrees with itself."""
+def _tampering(
+    record: Record, selection: Selection, fits: list[Fit], path: list[Fit], stated: Answer
+) -> list[str]:
+    """Ways in which the record disagrees with itself. `stated` is the answer that its runs give."""
     found = []
     started, now = record.started, recorded_identity(selection.config, selection.fingerprint)
     if recorded_identity(started.config, started.fingerprint) != now:
         found.append("the recorded config is not the one that the study was started with")
     if len(fits) != selection.trials:
         found.append(f"the study had {selection.trials} trials, and the record has {len(fits)}")
-    best = winner(fits, plan.settings.rule)
-    stated = _finite(winner_metrics(best)).items()
-    if selection.winner != best.score.trial.number or stated - selection.metrics.items():
-        found.append("the selection run does not agree with the recorded trials")
+    best = next(fit for fit in fits + path if fit.score.trial.number == stated.best.trial)
+    derived = _finite(selection_metrics(best, evidence_from(selection.metrics), stated))
+    if selection.winner != stated.best.trial or derived.items() - selection.metrics.items():
+        found.append("the selection run does not agree with the recorded runs")
     return found

@@ -10,7 +10,7 @@ from pipeline.errors import InputError, suggestion
 from pipeline.models.base import Problem
 from pipeline.search.space import grid_size
 from pipeline.settings.check import SYNONYMS
-from pipeline.settings.space import DOMAINS, Choice, Interval, Space, ends
+from pipeline.settings.space import DOMAINS, Choice, Interval, Space, ends, is_swept
 from pipeline.study.settings import MAX_TRIALS, Settings
 
 # Keys that only one kind of their group reads.
@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 
 
 def resolve(settings: Settings, dataset: Dataset) -> Settings:
-    schema, tier = dataset.schema, settings.model.tier(dataset.rows)
+    schema = dataset.schema
+    tier = settings.model.tier(dataset.rows, len(schema.classes))
     numeric = sum(len(c.slots) for c in schema.columns if c.kind not in ("categorical", "boolean"))
     pixel = dataset.largest_pixel if dataset.table_order else 0
     problem = Problem(dataset.rows, numeric, len(schema.classes), dataset.synthetic, pixel)
@@ -38,6 +39,10 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
         trials = _grid(space)
         if settings.trials not in ("auto", trials):
             log.warning("trials has no effect: sampler=grid runs all its %d points.", trials)
+    elif not any(map(is_swept, space.values())):
+        trials = 1
+        if settings.trials not in ("auto", 1):
+            log.warning("trials has no effect: every key of the space is fixed, so there is one.")
     kind: Any = dataset.validation
     settings = replace(
         settings, space=space, trials=trials, validation=replace(dataset.settings, kind=kind)

@@ -2,13 +2,13 @@
 
 import logging
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from pipeline.errors import InputError, OccamError, StoreError
 from pipeline.selection.answer import Answer
 from pipeline.settings.check import check
-from pipeline.study.baselines import baselines
+from pipeline.study import baselines
 from pipeline.study.conclude import conclude
 from pipeline.study.identity import AFTERWARDS, decisive
 from pipeline.study.plan import Plan, largest
@@ -17,7 +17,7 @@ from pipeline.study.publish import publish
 from pipeline.study.recorder import Recorder
 from pipeline.study.select import select
 from pipeline.study.settings import Settings
-from pipeline.study.waves import Clock, Listener, Progress, light, waves
+from pipeline.study.waves import Clock, Kept, Listener, Progress, light, waves
 from pipeline.tracking import fields, write
 from pipeline.tracking.names import Name
 from pipeline.tracking.read import Record
@@ -40,6 +40,8 @@ def sweep(plan: Plan, listen: Listener, started: float) -> Answer:
             log.warning("Study %s already has %d trials, and keeps them all.", plan.name, had)
         unfinished = record and record.experiment.tags.get(fields.WRITER)
         enough = selection and selection.trials >= max(plan.trials, had) and not unfinished
+        if record and enough:
+            plan = _as_recorded(plan, record)
         if record and enough and (answer := _stored_answer(plan, record)):
             write.mark_latest(record)
             name.store.expect_writes(False)
@@ -58,6 +60,20 @@ def sweep(plan: Plan, listen: Listener, started: float) -> Answer:
             raise
 
 
+def _as_recorded(plan: Plan, record: Record) -> Plan:
+    """A finished study of format 1 keeps its answer under the defaults that came after it."""
+    was, now = check(Settings, record.selection().config), plan.settings
+    if "rule" not in record.started.config or was.deliver != "winner" or was.rule == "path":
+        return plan
+    rule = was.rule if now.rule == "path" else now.rule
+    log.info(
+        "Study %s is of release 0.1, and keeps rule=%s deliver=winner until it is extended.",
+        plan.name,
+        rule,
+    )
+    return replace(plan, settings=replace(now, rule=rule, deliver="winner"))
+
+
 def _stored_answer(plan: Plan, record: Record) -> Answer | None:
     """If what was made of the trials is whole, and what this command would make of them."""
     selection = record.selection()
@@ -66,7 +82,7 @@ def _stored_answer(plan: Plan, record: Record) -> Answer | None:
         return None
     try:
         stored_answer(record)
-        answer = select(record) if delivered(record).schema == plan.dataset.schema else None
+        answer = select(record) if plan.dataset.schema.agrees(delivered(record).schema) else None
     except StoreError:
         raise
     except OccamError:
@@ -76,7 +92,11 @@ def _stored_answer(plan: Plan, record: Record) -> Answer | None:
 
 def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: float) -> Answer:
     journal, clock, deadline = name.journal, Clock(), _deadline(plan.settings.timeout, started)
-    with closing(Recorder(plan, name, known)) as recorder, closing(plan.executor()) as executor:
+    with (
+        closing(Recorder(plan, name, known)) as recorder,
+        closing(plan.executor()) as executor,
+        ExitStack() as opened,
+    ):
 
         def progressed(progress: Progress) -> None:
             recorder.check()
@@ -86,11 +106,12 @@ def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: fl
         journal.begin(name.header)
         recorder.start()
         clock.seconds["startup"] = time.time() - started
-        with clock.on("selection"):
-            simpler = baselines(plan, executor, deadline and started + (deadline - started) / 3)
+        soon = deadline and started + (deadline - started) / 3
+        simpler = opened.enter_context(baselines.in_background(plan, executor, soon, clock))
+        kept: Kept = {}
         scores = [fit.score for fit in known]
         for fits in waves(
-            plan, executor, scores, _search_deadline(plan, deadline), progressed, clock
+            plan, executor, scores, _search_deadline(plan, deadline), progressed, clock, kept
         ):
             journal.append(fits)
             recorder.add(map(light, fits))
@@ -98,7 +119,7 @@ def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: fl
                 recorder.keep_pace()
         try:
             with clock.on("selection"):
-                conclusion = conclude(plan, executor, journal.fits, simpler, deadline)
+                conclusion = conclude(plan, executor, journal.fits, simpler, deadline, kept)
         except OccamError:
             recorder.finish(None)  # trials that all diverged are still worth seeing
             raise

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
@@ -10,14 +10,16 @@ from pipeline.executors import Executor
 from pipeline.models.base import Recipe, Stack
 from pipeline.models.stacks import group
 from pipeline.search.study import Search
+from pipeline.selection.ensemble import CONTENDERS, contenders
 from pipeline.selection.rules import candidates
 from pipeline.split import Split
 from pipeline.study.plan import Plan
 from pipeline.tracking.provenance import environment
 from pipeline.training.stopping import pruning_thresholds
-from pipeline.trial import Fit, Score, Trial
+from pipeline.trial import Fit, Score, Trial, Weights
 
-CONTENDERS = 32  # a trial keeps its predictions if it is among this many best when it is recorded
+KEPT_BYTES = 2**28
+Kept = dict[int, Weights]  # the contenders' weights, in memory alone, to spare training them again
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,15 @@ def train(
     split: Split,
     keep_below: float = 0.0,
     deadline: float | None = None,
+    needs_result: bool = False,
 ) -> Generator[Fit, None, None]:
     """The trials' fits, in the order that they finish."""
     recipe.learner.prepare()
     made_in = environment(recipe.learner.portable, recipe.device)
-    stacks = [Stack(recipe, part, keep_below, deadline) for part in group(recipe, trials, split)]
+    stacks = [
+        Stack(recipe, part, keep_below, deadline, needs_result)
+        for part in group(recipe, trials, split)
+    ]
     if deadline is not None:  # the quickest first, so that as many as can be are finished
         stacks.reverse()
     with closing(executor.run(stacks, split)) as results:
@@ -74,6 +80,7 @@ def waves(
     deadline: float | None = None,
     listen: Listener = lambda progress: None,
     clock: Clock | None = None,
+    kept: Kept | None = None,
 ) -> Iterator[list[Fit]]:
     """Each wave's new fits, in order. Trials in `known` are not trained again."""
     settings, clock = plan.settings, clock or Clock()
@@ -88,9 +95,11 @@ def waves(
                 thresholds = pruning_thresholds(earlier, settings.pruner, settings.stopping)
                 proposed = zip(numbers, search.ask(numbers), strict=True)
                 trials = [Trial(n, params, thresholds) for n, params in proposed if n not in scores]
-            lowest = best.E_val if best and best.status == "complete" else float("inf")
+            leading = contenders(scores.values())
+            worst = leading[-1].E_val if len(leading) == CONTENDERS else float("inf")
+            alone = not (best and best.status == "complete")
             fits: list[Fit] = []
-            results = train(executor, plan.recipe, trials, plan.split, lowest, deadline)
+            results = train(executor, plan.recipe, trials, plan.split, worst, deadline, alone)
             with clock.on("training"), closing(results):
                 for fit in results:
                     fits.append(fit)
@@ -99,7 +108,18 @@ def waves(
                     listen(Progress(len(scores) + len(fits), plan.trials, best))
                     if fit.score.status == "timed_out" and best:
                         break
-            if fits := _worth_keeping(fits, best, scores.values()):
+            leading = contenders(
+                [
+                    *leading,
+                    *(
+                        fit.score
+                        for fit in fits
+                        if fit.score.status != "timed_out" or fit.score is best
+                    ),
+                ]
+            )
+            _keep(kept if kept is not None else {}, fits, leading)
+            if fits := _worth_keeping(fits, best, leading):
                 scores |= {fit.score.trial.number: fit.score for fit in fits}
                 yield fits
             late = deadline is not None and time.time() > deadline
@@ -109,15 +129,24 @@ def waves(
             search.tell([scores[number] for number in numbers])
 
 
-def _worth_keeping(fits: list[Fit], best: Score | None, earlier: Iterable[Score]) -> list[Fit]:
-    """Only the best needs its weights. Any other trial that was cut is left to a later run."""
-    errors = sorted(score.E_val for score in (*earlier, *(fit.score for fit in fits)))
-    worst = errors[:CONTENDERS][-1]
+def _keep(kept: Kept, fits: Sequence[Fit], leading: Sequence[Score]) -> None:
+    offered = kept | {fit.score.trial.number: fit.weights for fit in fits if fit.weights}
+    kept.clear()
+    room = KEPT_BYTES
+    for number in (score.trial.number for score in leading):
+        if number in offered and (room := room - offered[number]["weights"].nbytes) >= 0:
+            kept[number] = offered[number]
+
+
+def _worth_keeping(fits: list[Fit], best: Score | None, leading: Sequence[Score]) -> list[Fit]:
+    """For the journal: the best's weights and the contenders' predictions. Any other trial that
+    was cut short is left to a later run."""
+    numbers = {score.trial.number for score in leading}
     return [
         replace(
             fit,
             weights=fit.weights if fit.score is best else None,
-            predictions=fit.predictions if fit.score.E_val <= worst else None,
+            predictions=fit.predictions if fit.score.trial.number in numbers else None,
         )
         for fit in sorted(fits, key=lambda fit: fit.score.trial.number)
         if fit.score.status != "timed_out" or fit.score is best

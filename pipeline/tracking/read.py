@@ -102,10 +102,17 @@ class Record:
         fits = {fit.score.trial.number: fit for fit in map(_fit, runs)}
         return [fits[n] for n in sorted(fits) if selection is None or selection.covers(n)]
 
+    def path(self, selection: Selection, deleted: bool = False) -> list[Fit]:
+        """The runs of that selection's λ path, in order."""
+        condition = f" and tags.`{fields.SELECTION}` = '{selection.run_id}'"
+        fits = map(_fit, self.runs("path", condition, ACTIVE | DELETED if deleted else ACTIVE))
+        return sorted(fits, key=lambda fit: fit.score.trial.number)
+
     def curves(self, number: int) -> dict[str, dict[int, float]]:
         """One trial's errors by step."""
         curves: dict[str, dict[int, float]] = defaultdict(dict)
-        for run in self.runs("trial", f" and tags.`{fields.TRIAL}` = '{number:d}'"):
+        condition = f" and tags.`{fields.TRIAL}` = '{number:d}'"
+        for run in [*self.runs("trial", condition)] or self.runs("path", condition):
             for key in (key for key in run.data.metrics if key.startswith("curve/")):
                 for point in self.client.get_metric_history(run.info.run_id, key):
                     curves[key.removeprefix("curve/")][point.step] = point.value
@@ -201,6 +208,8 @@ def _fit(run: Any) -> Fit:
         fields.decode(run.data.params),
         tuple(fields.tagged(tags, fields.THRESHOLDS) or ()),
         cut=int(extra["steps_run"]) if status == "timed_out" else None,
+        early=fields.LIKE not in tags,
+        like=int(tags[fields.LIKE]) if fields.LIKE in tags else None,
     )
     E_val = metrics.get("E_val", math.inf)
     score = Score(trial, status, E_val, extra["E_val_se"], int(extra["step"]))

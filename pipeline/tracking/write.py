@@ -18,6 +18,7 @@ from pipeline.trial import Fit
 SHORT = {"lam": "λ", "iterations": "steps"}
 STAR = "★ "  # before the name of the winner
 COLOUR, RED, SKY, GREY = "mlflow.runColor", "#D55E00", "#9CD2F2", "#CCCCCC"  # so that it stands out
+ORANGE = "#E69F00"  # the λ path
 
 
 def mark_latest(record: Record) -> None:
@@ -59,12 +60,7 @@ class Writer:
             )
         run = min(agreeing, key=lambda run: run.info.status == "RUNNING", default=None)
         if run is None:
-            tags = {fields.KIND: "trial", fields.TRIAL: str(trial.number)}
-            tags |= {fields.STATUS: fit.score.status} | fields.encode(
-                {fields.THRESHOLDS: trial.thresholds}
-            )
-            tags[fields.ENVIRONMENT] = fit.environment or "unknown"
-            tags[COLOUR] = SKY if fit.score.status == "complete" else GREY
+            tags = _tags(fit, "trial", SKY)
             run = self._client.create_run(self._id, tags=tags, run_name=_run_name(fit, swept))
         self._discard(live, but=run.info.run_id)
         if run.info.status == "RUNNING":
@@ -89,6 +85,7 @@ class Writer:
     def selection(
         self,
         winner: int,
+        path: Sequence[Fit],
         trials: int,
         config: Mapping[str, Any],
         metrics: Mapping[str, float],
@@ -113,14 +110,26 @@ class Writer:
         run = client.create_run(self._id, tags=tags, run_name="selection")
         run_id = str(run.info.run_id)
         self._log(run, [(key, value, 0) for key, value in metrics.items()], dict(flatten(config)))
+        runs = dict(self._written)
+        for fit in path:
+            trial = fit.score.trial
+            tags = _tags(fit, "path", ORANGE) | {
+                fields.LIKE: str(trial.like),
+                fields.SELECTION: run_id,
+            }
+            name = f"#{trial.number} path λ={trial.params['lam']:g}"
+            self._fill(own := client.create_run(self._id, tags=tags, run_name=name), fit)
+            runs[trial.number] = own.info.run_id
         client.log_artifacts(run_id, str(files))
         client.set_terminated(run_id)
         self._discard(self._search(fields.KIND, "selection"), but=run_id)
+        earlier = self._search(fields.KIND, "path")
+        self._discard(run for run in earlier if run.data.tags[fields.SELECTION] != run_id)
         for former in self._search(fields.WINNER, "true"):
             client.update_run(former.info.run_id, name=former.info.run_name.removeprefix(STAR))
             client.set_tag(former.info.run_id, COLOUR, SKY)
             client.delete_tag(former.info.run_id, fields.WINNER)
-        if best := self._written.get(winner):
+        if best := runs.get(winner):
             client.set_tag(best, fields.WINNER, "true")
             client.set_tag(best, COLOUR, RED)
             client.update_run(best, name=STAR + client.get_run(best).info.run_name)
@@ -154,6 +163,16 @@ class Writer:
             [entities.Param(key, text) for key, text in fields.encode(params).items()],
             synchronous=True,
         )
+
+
+def _tags(fit: Fit, kind: str, colour: str) -> dict[str, str]:
+    trial, status = fit.score.trial, fit.score.status
+    tags = {fields.KIND: kind, fields.TRIAL: str(trial.number), fields.STATUS: status}
+    tags |= {
+        fields.ENVIRONMENT: fit.environment or "unknown",
+        COLOUR: colour if status == "complete" else GREY,
+    }
+    return tags | fields.encode({fields.THRESHOLDS: trial.thresholds})
 
 
 def _agrees(run: Any, fit: Fit) -> bool:

@@ -124,7 +124,7 @@ class Job:
         weights, shuffles = [], []
         folds, copies = range(len(self.counts)), range(int(self.descent.copies))
         for trial, fold, copy in product(self.trials, folds, copies):
-            rng = member_rng(self.seed, trial.number, fold, copy)
+            rng = member_rng(self.seed, trial.stream, fold, copy)
             weights.append(self.architecture.initial(rng, trial.params).astype(self.descent.dtype))
             shuffles.append(Shuffle(self.counts[fold], rng))
         return np.array(weights), shuffles
@@ -135,5 +135,5 @@ class Job:
 
     def trial_seed(self, trial: int) -> int:
         """For dropout, and whatever else a module draws."""
-        sequence = np.random.SeedSequence([self.seed, self.trials[trial].number])
+        sequence = np.random.SeedSequence([self.seed, self.trials[trial].stream])
         return int(sequence.generate_state(1)[0])

@@ -13,7 +13,7 @@ from annotated_types import Ge, Le
 
 from pipeline import portable
 from pipeline.settings.base import Checked, Count, Share
-from pipeline.split import Array
+from pipeline.split import Array, Scaling
 
 Auto = Literal["auto"]
 BatchSize = Count | Literal["full"]
@@ -25,9 +25,9 @@ TABLE = 1024  # steps whose sizes are worked out together
 
 @dataclass(frozen=True, kw_only=True)
 class Descent(Checked):
-    scaling: Literal["none", "standard", "robust", "range"] | Auto = "auto"
+    scaling: Literal[Scaling, Auto] = "auto"
     optimizer: Literal["adam", "sgd"] = "adam"
-    beta2: Share = 0.999
+    beta2: Share | Auto = 0.999
     schedule: Literal["constant", "cosine"] = "constant"
     batch_size: BatchSize | Auto = "auto"
     precision: Literal["float64", "float32", "mixed"] | Auto = "auto"
@@ -48,7 +48,7 @@ class Descent(Checked):
 
     def step_sizes(self, lr: float, budget: int, start: int, end: int) -> Array:
         """[steps, 2] of the rate and ε, for steps `start` to `end` within one table."""
-        first, beta2 = start - start % TABLE, self.beta2 if self.moments else None
+        first, beta2 = start - start % TABLE, float(self.beta2) if self.moments else None
         return _table(self.schedule, beta2, lr, budget, first)[start - first : end - first]
 
 

@@ -35,7 +35,7 @@ class Stopper:
 
     def __init__(self, trial: Trial, stopping: Stopping) -> None:
         self.trial, self._stopping = trial, stopping
-        self.early = stopping.kind == "early"
+        self.early = stopping.kind == "early" and trial.early
         self.steps = checkpoints(int(trial.params["iterations"]), stopping.checkpoints)
         self.curve: list[float] = []
         self.best = 0  # the checkpoint to restore

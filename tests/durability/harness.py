@@ -17,7 +17,7 @@ from pipeline.tracking.store import Store
 
 NETWORK = [
     *("name=study", "trials=12", "sampler.wave=4", "sampler.startup=4", "workers=2"),
-    *("space.iterations=60", "space.width=8", "space.depth=1,2", "lam_path=false"),
+    *("space.iterations=60", "space.width=8", "space.depth=1,2", "space.lam=0.01,0.1,1"),
 ]
 RIDGE = [
     *("name=study", "model=legendre", "sampler=tpe", "trials=6", "sampler.wave=2"),
@@ -86,7 +86,8 @@ def contents(store, name="study"):
         key=lambda run: int(run.data.tags["occam.trial"]),
     )
     fits = sorted(Journal(store.study_folder(name)).fits(), key=lambda f: f.score.trial.number)
-    for run, trial, fit in zip(trials, optuna_study(store, name).trials, fits, strict=True):
+    searched = [run for run in trials if run.data.tags["occam.kind"] == "trial"]
+    for run, trial, fit in zip(searched, optuna_study(store, name).trials, fits, strict=True):
         assert (
             int(run.data.tags["occam.trial"]) == trial.user_attrs["trial"] == fit.score.trial.number
         )
@@ -103,5 +104,7 @@ def contents(store, name="study"):
         ],
         "winners": [r.data.tags["occam.trial"] for r in trials if "occam.winner" in r.data.tags],
         "selection": {k: v for k, v in selection.data.metrics.items() if "seconds" not in k},
-        "weights": {key: array.tobytes() for key, array in delivered(study).weights.items()},
+        "weights": [
+            (p.share, [a.tobytes() for a in p.weights.values()]) for p in delivered(study).parts
+        ],
     }

@@ -16,7 +16,7 @@ from pipeline.objectives import scoring
 from pipeline.objectives.losses import objective_for
 from pipeline.search.study import Search
 from pipeline.settings.check import flatten, plain
-from pipeline.study.delivered import Delivered
+from pipeline.study.delivered import Delivered, Part
 from pipeline.study.export import as_module
 from pipeline.study.plan import make_plan
 from pipeline.trial import Trial
@@ -96,7 +96,7 @@ def test_the_saved_model_and_its_module_have_the_recorded_E_out(trained, tmp_pat
     data = plan.dataset
     for fit in fits:
         model = Delivered(
-            plan.recipe, fit.score.trial.params, data.schema, plan.encoders, fit.weights
+            plan.recipe, data.schema, plan.encoders, [Part(fit.score.trial.params, fit.weights)]
         )
         model.save(folder := tmp_path / str(fit.score.trial.number))
         loaded = Delivered.load(folder)

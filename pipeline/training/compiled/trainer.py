@@ -24,7 +24,7 @@ class CompiledTrainer:
             loss=LOSSES.index(objective_for(job.split.classes).kind),
             penalty=PENALTIES.index(job.penalty.form),
             adam=descent.optimizer == "adam",
-            beta2=descent.beta2,
+            beta2=float(descent.beta2),
         )
         weights, self._shuffles = job.start()
         states = layout.pack(weights, 1 + descent.moments)

@@ -1,0 +1,76 @@
+"""Greedy ensemble selection (Caruana et al., 2004) over out-of-fold predictions."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.objectives.losses import objective_for
+from pipeline.objectives.scoring import predicted_rows
+from pipeline.portable import weighted_sums
+from pipeline.selection.bootstrap import Bootstrap
+from pipeline.split import Array, Split
+from pipeline.trial import Fit, Score
+
+CONTENDERS = 32  # the best trials, which an ensemble chooses among
+ROUNDS = 20
+BITS = 17  # of a residual, so that sums of products of two are exact in any order
+
+
+def contenders(scores: Iterable[Score]) -> list[Score]:
+    usable = (score for score in scores if np.isfinite(score.E_val))
+    return sorted(usable, key=lambda score: (score.E_val, score.trial.number))[:CONTENDERS]
+
+
+def greedy(grams: Array) -> Array:
+    """[problems, models]: how often each model is picked, when the loss of weights w is wᵀGw.
+
+    Each round adds, with replacement, the model that most lowers the loss of the mean.
+    """
+    problems, own = np.arange(len(grams)), np.diagonal(grams, axis1=1, axis2=2)
+    picks, shared = np.zeros(own.shape), np.zeros(own.shape)
+    for _ in range(ROUNDS):
+        chosen = (2 * shared + own).argmin(axis=1)
+        picks[problems, chosen] += 1
+        shared += grams[problems, chosen]
+    return picks
+
+
+@dataclass(frozen=True)
+class Selected:
+    weights: Array  # of each fit in the pool
+    E_val: float
+    held_out: Array  # each resample's error, for the ensemble that it picks, on the rows left out
+
+
+def select(pool: Sequence[Fit], split: Split, bootstrap: Bootstrap) -> Selected:
+    objective, rows = objective_for(split.classes), predicted_rows(split)
+    y = np.concatenate([fold.val.y for fold in split.scored])[rows]
+    blocks = np.concatenate([fold.val_block for fold in split.scored])[rows]
+    order, sizes = np.argsort(blocks, kind="stable"), np.bincount(blocks, minlength=split.blocks)
+    parts = [objective.additive(fit.predictions, y) for fit in pool if fit.predictions is not None]
+    values = np.array(parts)[:, order]
+
+    residuals = objective.residuals(values)
+    # A model that is far worse than the best on some row must not set the scale for the rest.
+    limit = 4 * np.abs(residuals).max(axis=1).min()
+    whole = np.rint(np.ldexp(residuals.clip(-limit, limit), BITS - np.frexp(limit)[1]))
+    grams = np.array([part @ part.T for part in np.split(whole, sizes.cumsum()[:-1], axis=1)])
+    counts = np.vstack([np.ones(split.blocks), bootstrap.drawn])  # all rows, then each resample
+    picks = greedy((counts @ grams.reshape(len(grams), -1)).reshape(-1, len(pool), len(pool)))
+
+    # An ensemble's error is its members' mean error, less what averaging them gains. Each resample
+    # chooses the members' stopping steps anew, as those were chosen on the same rows.
+    apart = np.array([bootstrap.winners_errors([fit.block_losses]) for fit in pool]).T
+    losses, gains = objective.additive_losses(values), []
+    for first in range(0, len(bootstrap.drawn), 100):
+        own, left = (
+            picks[1:][first : first + 100],
+            bootstrap.left[first : first + 100, blocks[order]],
+        )
+        together = objective.additive_losses(weighted_sums(own, values.T) / ROUNDS)
+        gain = (weighted_sums(own, losses.T) / ROUNDS - together) * left
+        gains.append(gain.sum(axis=1) / np.maximum(left.sum(axis=1), 1))
+    held_out = (picks[1:] * apart).sum(axis=1) / ROUNDS - np.concatenate(gains)
+    E_val = objective.additive_losses(weighted_sums(picks[:1], values.T) / ROUNDS).mean()
+    return Selected(picks[0] / ROUNDS, float(E_val), held_out)

@@ -1,0 +1,55 @@
+"""Training the λ path."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from pipeline.executors import Executor
+from pipeline.selection.bootstrap import Bootstrap
+from pipeline.selection.lam_path import lam_of, points, weighed
+from pipeline.selection.rules import winner
+from pipeline.settings.space import is_swept
+from pipeline.study.plan import Plan
+from pipeline.study.waves import train
+from pipeline.trial import Fit, Trial
+
+SECONDS = 2.0  # of one core, that more than the fewest points may take
+FEWEST_POINTS, MOST_POINTS = 7, 25
+
+
+def train_path(
+    plan: Plan,
+    executor: Executor,
+    fits: Sequence[Fit],
+    recorded: Iterable[Fit],
+    bootstrap: Bootstrap,
+    deadline: float | None,
+) -> list[Fit]:
+    """Its runs in the order of λ from 0, numbered on from the trials. A timeout leaves none."""
+    settings, learner, best = plan.settings, plan.recipe.learner, winner(fits, "min").score.trial
+    dimension = settings.space.get("lam")
+    if not (dimension and is_swept(dimension) and settings.lam_path) or len(fits) < plan.trials:
+        return []
+    affordable = int(SECONDS / learner.cost(best.params, plan.split))
+    lams = sorted({0.0, *points(dimension, min(max(affordable, FEWEST_POINTS), MOST_POINTS))})
+    trials = {
+        lam: Trial(number, best.params | {"lam": lam}, early=False, like=best.number)
+        for number, lam in enumerate(lams, fits[-1].score.trial.number + 1)
+    }
+    path = []
+    # A grid without early stopping has trained these runs already, each from its own start.
+    for fit in (
+        recorded if settings.stopping.kind == "none" and settings.sampler.kind == "grid" else ()
+    ):
+        run, score = trials.get(lam_of(fit)), fit.score
+        if run and run.params == score.trial.params and score.status == "complete":
+            run = replace(trials.pop(lam_of(fit)), like=score.trial.number)
+            path.append(replace(fit, score=replace(score, trial=run)))
+    rest = train(executor, plan.recipe, [*trials.values()], plan.split, math.inf, deadline, False)
+    with closing(rest):
+        for fit in rest:
+            if fit.score.status == "timed_out":
+                return []
+            path.append(fit)
+    return weighed(sorted(path, key=lam_of), dimension, bootstrap)

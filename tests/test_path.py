@@ -1,0 +1,95 @@
+"""The λ path: how it chooses, what it records, and that the record is checked."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.untracked import study
+from pipeline.selection.lam_path import lam_of, points
+from pipeline.settings.space import Choice, Interval
+from pipeline.tracking.read import record
+from pipeline.tracking.store import Store
+
+FREE = ["trials=4", "space.depth=2", "space.width=32", "space.iterations=600", "space.lr=0.03"]
+FREE += ["space.frequency=10", "data.n=60", "data.noise_variance=0.3", "model.copies=1"]
+
+
+def path_runs(occam, name):
+    runs = record(Store.at(occam.store), name).runs("path")
+    return sorted(runs, key=lambda run: float(run.data.params["lam"]))
+
+
+def test_the_path_overfits_on_one_side_and_underfits_on_the_other():
+    found = study(FREE)
+    free, best, stiff = (fit.metrics for fit in (found.lam_path[0], found.best, found.lam_path[-1]))
+    assert free["E_in"] < best["E_in"] < stiff["E_in"]
+    assert min(free["E_out"], stiff["E_out"]) > 1.2 * best["E_out"]
+    bought = found.answer.regularisation
+    assert bought.no_penalty == free["E_val"] > max(bought.early_stopping, bought.lam)
+    assert {fit.score.step for fit in found.lam_path} == {600}
+
+
+def test_the_path_has_the_best_trials_settings_and_random_numbers():
+    found = study([*FREE, "space.lam=0.01,0.1,1", "pruner=none"])
+    leader = found.fits[found.answer.rules["min"].trial].score
+    (twin,) = [f.score for f in found.lam_path if lam_of(f) == leader.trial.params["lam"]]
+    assert twin.trial.params == leader.trial.params
+    assert twin.curve[: len(leader.curve)] == leader.curve
+
+
+def test_the_rules_move_along_the_path_and_without_one_go_by_the_trials():
+    found = study(FREE)
+    rules, numbers = found.answer.rules, [fit.score.trial.number for fit in found.lam_path]
+    assert found.answer.best == rules["path"]
+    assert {rules["path"].trial, rules["one_se"].trial} <= set(numbers) and min(numbers) == 4
+    lowest = min(found.lam_path[1:], key=lambda fit: fit.score.E_val).score
+    within = [f for f in found.lam_path if f.score.E_val <= lowest.E_val + lowest.E_val_se]
+    assert rules["one_se"].params["lam"] == max(map(lam_of, within))
+    without = study([*FREE, "lam_path=false"]).answer
+    assert without.best == rules["min"] and without.regularisation is None
+
+
+@pytest.mark.parametrize(
+    ("dimension", "most", "expected"),
+    [
+        (Interval(low=0.01, high=1.0, log=True), 25, [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1]),
+        (Interval(low=1e-4, high=100.0, log=True), 7, [1e-4, 1e-3, 0.01, 0.1, 1, 10, 100]),
+        (Choice(values=(3, 0, 0.125)), 7, [0, 0.125, 3]),
+    ],
+)
+def test_the_paths_values_are_round_and_span_the_dimension(dimension, most, expected):
+    assert points(dimension, most) == expected
+
+
+def test_the_path_is_in_mlflow_and_the_export_and_select_derives_from_it(occam, quick, tmp_path):
+    result = occam("sweep", *quick)
+    runs = path_runs(occam, result["study"])
+    (starred,) = [run for run in runs if "occam.winner" in run.data.tags]
+    assert float(starred.data.params["lam"]) == result["lam"]["best"]
+    assert sum(run.data.metrics.get("share_lowest", 0) for run in runs) == pytest.approx(1)
+    occam("export", "-o", tmp_path / "runs.csv")
+    assert pd.read_csv(tmp_path / "runs.csv").stage.tolist() == ["search"] * 8 + ["path"] * len(
+        runs
+    )
+    assert occam("select")["lam"] == result["lam"]
+
+    occam.client().log_metric(runs[-1].info.run_id, "share_as_good", 0.5, step=1)
+    assert occam("select")["lam_range"][1] == 10 > result["lam_range"][1]
+    code, out, _ = occam.run("reproduce")
+    assert code == 1 and "share_as_good" in out
+
+
+def test_reproduce_checks_the_recorded_range(occam, quick):
+    name = occam("sweep", *quick)["study"]
+    (selection,) = record(Store.at(occam.store), name).runs("selection")
+    occam.client().log_metric(selection.info.run_id, "lam_range/high", 123.0, step=1)
+    code, out, _ = occam.run("reproduce")
+    assert code == 1 and "lam_range/high" in out
+
+
+def test_extending_a_study_replaces_its_path(occam, quick):
+    name = occam("sweep", *quick)["study"]
+    before = len(path_runs(occam, name))
+    occam("sweep", *quick, "trials=12")
+    numbers = [int(run.data.tags["occam.trial"]) for run in path_runs(occam, name)]
+    assert numbers == [*np.arange(before) + 12]
