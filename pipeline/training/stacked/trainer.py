@@ -102,7 +102,7 @@ class StackedTrainer:
         if self._moments:
             m, v = self._moments
             torch.add(gradient, m, alpha=BETA1, out=m)
-            v.mul_(job.descent.beta2).addcmul_(gradient, gradient)
+            v.mul_(float(job.descent.beta2)).addcmul_(gradient, gradient)
             gradient = m / v.sqrt().add_(eps)
         weights.addcmul_(gradient, rate)
         self._t += 1
