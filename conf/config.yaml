@@ -15,7 +15,7 @@ trials: auto # by the data's size (see model.by_size); sampler=grid runs its who
 timeout: null # seconds after which the sweep ends with its best result so far
 rule: path # the λ path chooses λ; one_se takes a larger λ on it; min takes the best trial as it is
 lam_path: true # train the best trial again along λ; without that, rule=path is min
-deliver: ensemble # a weighted mean of the best trials; or winner
+deliver: auto # ensemble, a weighted mean of the best runs; winner for closed forms and rule=one_se
 refit: auto # train the delivered model again on all rows; auto does under a time split
 workers: auto # one process for each core
 device: cpu # or cuda, or auto

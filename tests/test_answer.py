@@ -88,7 +88,7 @@ def test_select_by_another_rule_says_which_model_predicts(occam):
 
 def test_deleting_the_winning_run_leaves_one_answer(occam):
     swept, study = occam("sweep", *PATH), record(Store.at(occam.store))
-    (won,) = study.runs("trial", " and tags.`occam.winner` = 'true'")
+    (won,) = study.runs("path", " and tags.`occam.winner` = 'true'")
     study.client.delete_run(won.info.run_id)
     assert occam("select") == occam("sweep", *PATH) == swept
     assert occam("studies")["studies"][0]["lam"] == swept["best"]["params"]["lam"]
@@ -96,7 +96,7 @@ def test_deleting_the_winning_run_leaves_one_answer(occam):
     with closing(sqlite3.connect(occam.store / "mlflow.db")) as database, database:  # as by gc
         database.execute("DELETE FROM runs WHERE lifecycle_stage = 'deleted'")
     code, _, err = occam.run("select")
-    assert (code, "MLflow now has 4. Run its sweep command again" in err) == (1, True)
+    assert (code, "Run its sweep command again" in err) == (1, True)
     assert occam("sweep", *PATH) == occam("select") == swept
 
 

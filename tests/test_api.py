@@ -50,7 +50,7 @@ def test_arrays_give_scikit_learns_ridge_and_reproduce(occam):
     np.testing.assert_allclose(study.predict(X[70:])["prediction"], expected)
     np.testing.assert_allclose(study.module()(torch.tensor(X[70:])).detach(), expected)
     assert study.final["E_out"] == pytest.approx(np.mean((expected - Y[70:]) ** 2))
-    assert study.trials.set_index("trial")["E_val"].idxmin() == study.best["trial"]
+    assert study.trials.set_index("lam")["E_val"].idxmin() == study.params["lam"]
 
     loaded = pipeline.load(store=occam.store)
     assert loaded.best == study.best == occam("select")["best"]

@@ -130,7 +130,7 @@ def test_an_extension_moves_the_star_and_keeps_a_readers_note(occam):
     best = occam(*words, "trials=16")["best"]["trial"]
     assert best != first["best"]["trial"]
     starred = [r.info.run_name for r in client.search_runs(["1"]) if "★" in r.info.run_name]
-    assert len(starred) == 1 and starred[0].startswith(f"★ #{best} order=")
+    assert len(starred) == 1 and starred[0].startswith(f"★ #{best} path λ=")
     note = client.get_experiment("1").tags["mlflow.note.content"]
-    assert f"Trial {best} of 16 wins" in note and note.count("occam reproduce s") == 1
+    assert f"run {best} wins" in note and note.count("occam reproduce s") == 1
     assert note.endswith("Ask about the noise.")

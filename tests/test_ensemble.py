@@ -49,7 +49,7 @@ def test_the_bootstrap_removes_the_optimism_of_choosing_an_ensemble(make_split):
     assert np.mean(corrected) == pytest.approx(1, abs=0.07)
 
 
-@pytest.mark.parametrize("data", ["diabetes", "wine"])
+@pytest.mark.parametrize("data", ["diabetes", "breast_cancer"])
 def test_the_delivered_model_is_its_members_weighted_mean(quick, data):
     found = study([*quick, f"data={data}"])
     model, members = found.model, found.answer.final.members
@@ -73,7 +73,13 @@ def test_a_stored_ensemble_predicts_as_its_module_and_has_its_E_out(occam):
     assert np.mean((predicted - y[200:]) ** 2) == pytest.approx(loaded.result.final.E_out)
     in_torch = loaded.module()(torch.tensor(x[200:])).detach().ravel()
     np.testing.assert_allclose(in_torch, predicted, atol=1e-5)
-    assert occam("reproduce")["identical"]
+    assert loaded.reproduce(x[:200], y[:200], test=(x[200:], y[200:]), workers=1)["identical"]
+
+
+@pytest.mark.parametrize("words", [["rule=one_se", "space.iterations=20"], ["model=legendre"]])
+def test_one_lams_model_is_delivered_where_that_was_asked_for(words):
+    assert study([*words, "trials=4"]).answer.deliver == "winner"
+    assert study([*words, "trials=4", "deliver=ensemble"]).answer.deliver == "ensemble"
 
 
 def test_boosting_is_a_baseline_on_tables_and_wins_where_trees_should(occam, quick, tmp_path):

@@ -122,7 +122,7 @@ def test_a_damaged_artifact_is_named_and_rebuilt(occam, name, tmp_path):
 def test_reproduce_checks_the_stored_weights(occam):
     occam("sweep", *RIDGE)
     (path,) = (occam.store / "artifacts").rglob("weights.npz")
-    np.savez(path, weights=np.load(path)["weights"] * 1.001)
+    np.savez(path, **{key: values * 1.001 for key, values in np.load(path).items()})
     assert "the stored model's weights" in occam.run("reproduce")[1]
 
 

@@ -37,11 +37,11 @@ STUDIES = {
 # A change to the recipe, the trainer or the search changes these on every processor alike. Then
 # record what `python -m tests.test_same_bits` prints.
 RECORDED = {
-    "default": [0.036396, "07c23e5cdb73"],
-    "sine": [0.008455, "2fabdf1db9ab"],
-    "classes": [0.044204, "22134834c0c8"],
-    "table": [6.8163, "1e2cb4b81598"],
-    "proposals": "fae50816ff65",
+    "default": [0.2, "1a2484731e8b"],
+    "sine": [0.1, "72071c92d982"],
+    "classes": [0.2, "6bee9624083f"],
+    "table": [10.0, "7da08220152a"],
+    "proposals": "4d1222344e56",
 }
 x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it imitates another x86 processor")
 

@@ -57,7 +57,7 @@ def test_every_trial_is_a_run_and_select_needs_only_the_database(occam, quick):
         assert {"depth", "width", "lam", "iterations", "lr"} <= set(run.data.params)
         assert {"E_in", "E_val", "E_out", "curve/E_in", "curve/E_out"} <= set(run.data.metrics)
     best = result["best"]
-    assert best["E_val"] == min(run.data.metrics["E_val"] for run in runs)
+    assert result["rules"]["min"]["E_val"] == min(run.data.metrics["E_val"] for run in runs)
     assert study.curves(best["trial"])["E_val"][best["step"]] == best["E_val"]
     selection = study.selection()
     assert (selection.config["seed"], selection.config["validation"]["folds"]) == (0, 5)
@@ -74,7 +74,7 @@ def test_every_trial_is_a_run_and_select_needs_only_the_database(occam, quick):
 
 
 def test_the_one_standard_error_rule_picks_the_same_in_select_and_in_a_sweep(occam):
-    study = ["model=legendre", "space.order=12", "trials=24", "sampler=qmc"]
+    study = ["model=legendre", "space.order=12", "trials=24", "sampler=qmc", "lam_path=false"]
     lowest = occam("sweep", *study)["best"]
     simple = occam("select", "rule=one_se")
     within = [
@@ -200,11 +200,11 @@ def test_reproduce_is_exact_and_leaves_the_store_alone(occam, quick):
     assert again["final"]["E_out"] == result["final"]["E_out"]
     single = occam("reproduce", "--trial", 5)
     assert (single["identical"], single["best"]["trial"]) == (True, 5)
-    assert occam.run("reproduce", "--trial", 8)[0] == 2
+    assert occam.run("reproduce", "--trial", 99)[0] == 2
     assert files == {path: path.read_bytes() for path in occam.store.rglob("*") if path.is_file()}
 
 
-TRIAL_3 = "run_uuid IN (SELECT run_uuid FROM runs WHERE name LIKE '#3 %')"
+TRIAL_3 = "run_uuid IN (SELECT run_uuid FROM runs WHERE name LIKE '%#3 %')"
 
 
 @pytest.mark.parametrize(

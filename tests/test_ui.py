@@ -91,12 +91,10 @@ def test_the_links_land_on_the_table_the_charts_and_the_report(study):
         )
 
         page.goto(links["url"])
-        expect(page.locator('.ag-row[row-index="0"]').first).to_contain_text(
-            f"★ #{answer['best']['trial']} "
-        )
+        expect(page.get_by_role("link", name=f"★ #{answer['best']['trial']} path")).to_be_visible()
         for column in "E_in", "E_val", "E_out", "lam", "depth", "width", "iterations":
             expect(page.get_by_role("columnheader", name=column).first).to_be_visible()
-        expect(page.get_by_text(f"Trial {answer['best']['trial']} of 6 wins")).to_be_visible()
+        expect(page.get_by_text(f"run {answer['best']['trial']} wins")).to_be_visible()
         expect(page.get_by_text("Welcome to MLflow Assistant")).to_have_count(0)
 
         page.goto(links["charts"])
@@ -104,7 +102,7 @@ def test_the_links_land_on_the_table_the_charts_and_the_report(study):
         for index, error in enumerate(["E_in", "E_val", "E_out"]):
             expect(plots.nth(index).locator(".ytitle")).to_have_text(error)
             expect(plots.nth(index).locator(".xtitle")).to_have_text("log10_lam")
-            expect(plots.nth(index).locator(".point")).to_have_count(6)
+            expect(plots.nth(index).locator(".point")).to_have_count(6 + 16)  # the λ path too
             expect(plots.nth(3 + index).locator(".js-line").nth(5)).to_be_attached()
         for axis in "depth", "width", "log10_lam", "iterations", "E_val":
             expect(page.locator(".parcoords")).to_contain_text(axis)

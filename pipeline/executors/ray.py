@@ -146,12 +146,13 @@ class RayExecutor:
     def run(self, stacks: Sequence[Stack], split: Split) -> Generator[list[Fit], None, None]:
         ray, pending = self._ray, []
         try:
-            if self._sent is None or self._sent[0]() is not split:
-                self._sent = ref(split), ray.put(split)  # a node fetches it once for its workers
+            sent = self._sent  # which the baselines' thread may replace
+            if sent is None or sent[0]() is not split:
+                sent = self._sent = ref(split), ray.put(split)  # a node fetches it only once
             nodes = self._nodes()
             for stack in stacks:
                 task = self._task.options(**_needs(stack, split, nodes))
-                pending.append(task.remote(stack, self._sent[1], __version__))
+                pending.append(task.remote(stack, sent[1], __version__))
             while pending:
                 (ready,), pending = ray.wait(pending)
                 if isinstance(result := ray.get(ready), Exception):

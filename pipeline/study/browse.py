@@ -113,7 +113,7 @@ def trials_frame(record: Record) -> pd.DataFrame:
 
 
 def export(record: Record, destination: Path) -> int:
-    """Write the trials as CSV or Parquet, and return how many there are."""
+    """Write the trials and the λ path as CSV or Parquet, and return the number of trials."""
     check_destination(destination, FORMATS)
     frame = trials_frame(record)
     with writing(destination, record) as path:
@@ -122,4 +122,4 @@ def export(record: Record, destination: Path) -> int:
             frame.astype(dict.fromkeys(mixed, "str")).to_parquet(path, index=False)
         else:
             frame.rename(columns=as_text).map(as_text).to_csv(path, index=False)
-    return len(frame)
+    return int((frame["stage"] == "search").sum())

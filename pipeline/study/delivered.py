@@ -28,12 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ROWS_AT_ONCE = 8192
-REQUIREMENTS = (
-    "numba",
-    "numpy",
-    "pandas",
-    "pydantic",
-)  # beside Occam itself, which no index serves
+REQUIREMENTS = ("numba", "numpy", "pandas", "pydantic")  # and Occam, which no index serves
 
 
 @dataclass(frozen=True)

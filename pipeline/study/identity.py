@@ -17,12 +17,7 @@ from pipeline.study.settings import Settings
 PATHS = ("path", "val_path", "test_path")
 UNRECORDED = ("store", "executor", "tracking")  # addresses, which may hold passwords
 INCIDENTAL = ("name", "trials", "timeout", "workers", "device")
-AFTERWARDS = (
-    "rule",
-    "lam_path",
-    "deliver",
-    "refit",
-)  # these only change what is made of the trials
+AFTERWARDS = ("rule", "lam_path", "deliver", "refit")  # these change what is made of the trials
 
 
 def decisive(config: Mapping[str, Any]) -> dict[str, Any]:

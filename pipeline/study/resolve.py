@@ -48,6 +48,9 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
         settings, space=space, trials=trials, validation=replace(dataset.settings, kind=kind)
     )
     refit = dataset.units.ordered if settings.refit == "auto" else settings.refit
+    if settings.deliver == "auto":  # one λ's model, where that is what was asked for
+        single = settings.rule == "one_se" or settings.recipe.learner.exact
+        settings = replace(settings, deliver="winner" if single else "ensemble")
     return replace(settings, refit=refit, device="cuda" if _use_gpu(settings) else "cpu")
 
 

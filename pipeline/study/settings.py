@@ -35,7 +35,7 @@ class Settings(Checked):
     timeout: Positive | None = None
     rule: Rule = "min"
     lam_path: bool = True
-    deliver: Literal["ensemble", "winner"] = "winner"
+    deliver: Literal["ensemble", "winner", "auto"] = "winner"
     refit: bool | Auto = False
     workers: Annotated[int, Ge(1), Le(1024)] | Auto = "auto"
     device: Literal["cpu", "cuda"] | Auto = "cpu"

@@ -20,7 +20,7 @@ def build(inputs, outputs, hidden, act):
 def test_a_network_gets_every_figure_and_the_answer_first(report, quick):
     answer, page = report(*quick, "trials=12", "space.width=4,8", "space.depth=1,2")
     assert page.figures == [
-        *("validation", "learning", "fit", "baselines"),
+        *("validation", "lam-steps", "learning", "fit", "baselines"),
         *("map", "agreement", "progress", "importance"),
     ]
     best = answer["best"]
@@ -29,23 +29,23 @@ def test_a_network_gets_every_figure_and_the_answer_first(report, quick):
         assert number(value) in page.parts["top"]
     assert f"stops at step {best['step']}" in page.parts["learning"]
     assert "E_val by depth × width" in page.parts["map"]
-    assert number(best["E_val"]) in page.parts["map"]
+    assert number(answer["rules"]["min"]["E_val"]) in page.parts["map"]
+    assert "with early stopping" in page.parts["validation"]
+    assert f"{best['E_val']:.3g}" in page.parts["lam-steps"]
     assert len(page.source) < 80_000
     assert not {tag for _, tag, _ in page.elements} & {"script", "link", "img", "iframe"}
     assert not re.search(r"https?:|url\(|@import|src=", page.source)
 
 
-def test_the_validation_curve_marks_the_minimum_and_the_one_se_choice(report, occam, tmp_path):
+def test_the_validation_curve_draws_the_path_and_the_page_has_one_lam(report, occam, tmp_path):
     _, page = report(
         *POLYNOMIAL, "data.n=40", "space.order=12", "space.lam=0,0.001,0.03,0.3,0.4,30"
     )
     occam("export", "-o", tmp_path / "trials.csv")
-    trials = pd.read_csv(tmp_path / "trials.csv")
+    trials = pd.read_csv(tmp_path / "trials.csv").query("stage == 'path'")
     lowest = trials.loc[trials.E_val.idxmin()]
-    simplest = trials.lam[trials.E_val <= lowest.E_val + lowest.E_val_se].max()
-    assert lowest.lam < simplest
-    assert f"lowest at λ = {lowest.lam:g}." in page.parts["validation"]
-    assert f"error of that is λ = {simplest:g}." in page.parts["validation"]
+    assert f"The best λ is {lowest.lam:g} " in page.parts["top"]
+    assert "one-standard-error" not in page.source
     dots = [a for part, tag, a in page.elements if (part, tag) == ("validation", "circle")][:6]
     assert np.all(np.diff([float(dot["cx"]) for dot in dots]) > 0)  # λ = 0 has a place, too
     heights = [-float(dot["cy"]) for dot in dots]
