@@ -23,6 +23,15 @@ AVX2 = {
 WORDS = ["sweep", "data=table", "data.path=data.csv", "data.test_path=test.csv", "data.target=y"]
 WORDS += ["sampler=random", "model.precision=float32", "lam_path=false", "--json"]
 
+# The release's defaults, where today's differ.
+SAME = ["deliver=winner", "model.scaling=robust", "model.beta2=0.95", "model.embedding=4"]
+SAME += ["space.frequency=tag(log,interval(0.3,30))"]
+RANGES = {
+    300: ("1e-4,10", "400,2000"),
+    3000: ("1e-3,30", "600,3000"),
+    20_000: ("1e-3,30", "1500,6000"),
+}
+
 
 def compare(write_table, variables):
     """`write_table(rows, columns, folder)` writes the data."""
@@ -40,9 +49,17 @@ def compare(write_table, variables):
         header("Rows × columns", "Trials", "Release 0.1", "Now", "Ratio", "E_out")
         for rows, columns, trials in TABLES:
             write_table(rows, columns, folder)
+            ranges = zip(("lam", "iterations"), RANGES[rows], strict=True)
+            same = [*SAME, *(f"space.{key}=tag(log,interval({ends}))" for key, ends in ranges)]
             old, new = (
                 timed(
-                    [*OCCAM, *WORDS, f"trials={trials}", f"store={side}{rows}{columns}"],
+                    [
+                        *OCCAM,
+                        *WORDS,
+                        f"trials={trials}",
+                        f"store={side}{rows}{columns}",
+                        *(same if side == "new" else []),
+                    ],
                     folder,
                     own,
                 )
