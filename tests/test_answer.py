@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.untracked import InProcess
 from pipeline.config.compose import compose
 from pipeline.reports.text import lam_verdict
 from pipeline.selection.answer import Lam
+from pipeline.study.baselines import baselines
 from pipeline.study.plan import make_plan
 from pipeline.tracking.read import record
 from pipeline.tracking.store import Store
@@ -172,3 +174,27 @@ def test_a_bound_of_the_search_is_no_finding_and_a_beaten_lam_is_not_called_best
 def test_a_setting_without_effect_is_pointed_out(caplog, words, idle):
     make_plan(compose(["model=legendre", *words.split()]))
     assert [said.partition(" has no effect")[0] for said in caplog.messages] == idle
+
+
+def test_past_the_deadline_slow_baselines_and_boosting_are_left_out():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(1500, 60))).add_prefix("x")
+    plan = make_plan(compose(["data=table", "data.target=x0"]), {"data": frame}, resume=False)
+    found = baselines(plan, InProcess(), deadline=1.0)
+    assert {name: len(fits) for name, fits in found.items()} == {
+        "linear": 0,
+        "boosting": 0,
+        "constant": 1,
+    }
+
+
+def test_defaults_follow_rows_columns_and_classes():
+    def resolved(rows, columns, classes):
+        rng = np.random.default_rng(0)
+        frame = pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("x")
+        frame["y"] = [f"k{c}" for c in rng.integers(classes, size=rows)]
+        return make_plan(compose(["data=table", "data.target=y"]), {"data": frame}, False).settings
+
+    small, wide, many = resolved(100, 3, 2), resolved(400, 60, 2), resolved(400, 3, 6)
+    assert (small.trials, small.model.embedding, small.model.scaling) == (128, 4, "robust")
+    assert (wide.trials, wide.model.embedding, wide.model.scaling) == (32, 2, "sparse")
+    assert (wide.space["width"].values, many.space["width"].values) == ((16, 32, 64), (32, 64))

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
+from pipeline.data.encoder import Feature
+
 
 def names(encoder):
     return [feature.name for feature in encoder.layout]
@@ -64,3 +66,11 @@ def test_features_are_finite_whatever_a_fold_lacks(scaling, from_frame):
         assert all(np.isfinite(rows.x).all() for rows in (fold.train, fold.val, fold.test))
         if 3 in fold.val.y and scaling != "none":
             assert np.count_nonzero(fold.val.x.any(axis=0)) == 1
+
+
+def test_one_large_value_does_not_squash_a_column_of_mostly_zeros():
+    cells = np.r_[np.zeros(900), np.linspace(0.5, 1.5, 99), 200.0]
+    robust, sparse = (Feature("a", 0, "number").fitted(cells, s) for s in ("robust", "sparse"))
+    assert robust.encode(np.ones(1)) == pytest.approx(0.01, rel=0.01)
+    z = 1 / (1.6 * cells.mean())
+    assert sparse.encode(np.ones(1)) == pytest.approx(z / np.sqrt(1 + z**2 / 9))

@@ -40,7 +40,7 @@ def test_the_current_format_has_an_archive():
 
 
 def test_a_stored_study_selects_predicts_reproduces_and_extends(occam, stored):
-    best, name, code = stored["answer"]["best"], stored["answer"]["study"], stored["code"]
+    best, name, code = stored["answer"]["rules"]["min"], stored["answer"]["study"], stored["code"]
     before, trained = contents("mlruns", name), waves("mlruns", name)
 
     def assert_predicts_the_same():
@@ -58,12 +58,12 @@ def test_a_stored_study_selects_predicts_reproduces_and_extends(occam, stored):
     for words in ["select", name], ["sweep", *stored["words"], "workers=1"]:
         answer = dict(flatten(occam(*words)))
         for key, value in flatten(stored["answer"]):
-            assert answer[key] == pytest.approx(value), key
+            assert answer[key] == value or answer[key] == pytest.approx(value), key
     assert optuna_study("mlruns", name).best_trial.number == best["trial"]
     assert_predicts_the_same()
 
     longer = occam("sweep", *stored["words"], "trials=6", "workers=1")
     assert (longer["study"], longer["trials"]) == (name, 6)
-    assert longer["best"]["E_val"] <= best["E_val"]
+    assert longer["rules"]["min"]["E_val"] <= best["E_val"]
     assert trained.items() < waves("mlruns", name).items()
-    assert contents("mlruns", name)["curves"][:4] == before["curves"]
+    assert contents("mlruns", name)["curves"][:4] == before["curves"][:4]
