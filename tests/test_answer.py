@@ -151,8 +151,8 @@ def test_under_a_time_split_the_delivered_model_has_seen_the_latest_rows(occam, 
         ([0.5, 10.0], "Anything above 0.5 validates about as well."),
         ([0.01, 10.0], "Any λ tried, from 0.01 to 10, validates about as well."),
         ([1.0, 1.0], "Every other λ tried is clearly worse."),
-        ([0.1, 0.1], "λ 0.1 validates clearly better when trained to the end."),
-        ([2.0, 5.0], "Anything from 2 to 5 validates clearly better when trained to the end."),
+        ([0.1, 0.1], "λ 0.1 is best when trained to the last step."),
+        ([2.0, 5.0], "Anything from 2 to 5 is best when trained to the last step."),
     ],
 )
 def test_a_bound_of_the_search_is_no_finding_and_a_beaten_lam_is_not_called_best(ends, said):

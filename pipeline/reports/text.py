@@ -96,7 +96,7 @@ def lam_verdict(answer: Answer) -> str:
     else:
         others = f"Anything from {rounded(low)} to {rounded(high)}"
     if not least <= answer.lam.best <= most:
-        return f"{others} validates clearly better when trained to the end."
+        return f"{others} is best when trained to the last step."
     return (
         f"{others} validates about as well."
         if least < most
