@@ -18,7 +18,7 @@ from pipeline.search.space import at_share
 from pipeline.selection.lam_path import lam_of
 from pipeline.settings.search import Stopping
 from pipeline.study.plan import Plan
-from pipeline.study.waves import Clock, train
+from pipeline.study.waves import train
 from pipeline.training.penalties import L2
 from pipeline.trial import Fit, Trial
 
@@ -33,17 +33,12 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def in_background(
-    plan: Plan, executor: Executor, deadline: float | None, clock: Clock
+    plan: Plan, executor: Executor, deadline: float | None
 ) -> Iterator[Callable[[], Baselines]]:
     """Trains the baselines beside the search, and gives the means to wait for them."""
-
-    def timed() -> Baselines:
-        with clock.on("baselines"):
-            return baselines(plan, executor, deadline)
-
     thread = ThreadPoolExecutor(1)
     try:
-        yield thread.submit(timed).result
+        yield thread.submit(baselines, plan, executor, deadline).result
     finally:
         thread.shutdown(wait=False)
 

@@ -32,16 +32,16 @@ def train_path(
     if not (dimension and is_swept(dimension) and settings.lam_path) or len(fits) < plan.trials:
         return []
     affordable = int(SECONDS / learner.cost(best.params, plan.split))
-    lams = sorted({0.0, *points(dimension, min(max(affordable, FEWEST_POINTS), MOST_POINTS))})
+    lams = points(dimension, min(max(affordable, FEWEST_POINTS), MOST_POINTS))
+    # A grid without early stopping has trained its path already, each run from its own start.
+    trained = settings.stopping.kind == "none" and settings.sampler.kind == "grid"
+    lams = lams if trained else sorted({0.0, *lams})
     trials = {
         lam: Trial(number, best.params | {"lam": lam}, early=False, like=best.number)
         for number, lam in enumerate(lams, fits[-1].score.trial.number + 1)
     }
     path = []
-    # A grid without early stopping has trained these runs already, each from its own start.
-    for fit in (
-        recorded if settings.stopping.kind == "none" and settings.sampler.kind == "grid" else ()
-    ):
+    for fit in recorded if trained else ():
         run, score = trials.get(lam_of(fit)), fit.score
         if run and run.params == score.trial.params and score.status == "complete":
             run = replace(trials.pop(lam_of(fit)), like=score.trial.number)

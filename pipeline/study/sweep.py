@@ -107,7 +107,7 @@ def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: fl
         recorder.start()
         clock.seconds["startup"] = time.time() - started
         soon = deadline and started + (deadline - started) / 3
-        simpler = opened.enter_context(baselines.in_background(plan, executor, soon, clock))
+        simpler = opened.enter_context(baselines.in_background(plan, executor, soon))
         kept: Kept = {}
         scores = [fit.score for fit in known]
         for fits in waves(
