@@ -37,7 +37,7 @@ STUDIES = {
 # A change to the recipe, the trainer or the search changes these on every processor alike. Then
 # record what `python -m tests.test_same_bits` prints.
 RECORDED = {
-    "default": [0.2, "1a2484731e8b"],
+    "default": [0.2, "d30f9599a4cb"],
     "sine": [0.1, "72071c92d982"],
     "classes": [0.2, "6bee9624083f"],
     "table": [10.0, "7da08220152a"],

@@ -59,7 +59,13 @@ def conclude(
 
     if together := settings.deliver == "ensemble" and bool(pool):
         selected = ensemble.select(pool, plan.split, bootstrap)
-        raw, held_out = selected.E_val, selected.held_out
+        # The pool was itself chosen on all rows. What that is worth shows in how much worse a
+        # resample's single winner does when it must come from all the trials.
+        among_all, among_pool = (
+            bootstrap.winners_errors(fit.block_losses for fit in these)
+            for these in (chain(recorded(), rivals), pool)
+        )
+        raw, held_out = selected.E_val, selected.held_out + (among_all - among_pool)
         chosen = [(fit, w) for fit, w in zip(pool, selected.weights.tolist(), strict=True) if w]
     else:
         finished = {score.trial.number for score in candidates(fit.score for fit in fits)}
