@@ -35,10 +35,13 @@ def measure(method, name, split, folder):
         run = timed(
             [*OCCAM, "sweep", "data=table", *files, f"seed={split}", *short, "--json"], folder
         )
-        final = run.result["final"]
+        # The peers are scored on all test rows, also those that copy training rows.
+        timed([*OCCAM, "predict", "test.csv", "-o", "out.csv", "--json"], folder)
+        wrong = np.mean(pd.read_csv(folder / "out.csv").prediction != given.test.y)
+        copies = run.result["test_copies"]
         return {
-            "E_out": final["E_out"],
-            "wrong": final.get("error_rate_out"),
+            "E_out": copies["E_out_all_rows"] if copies else run.result["final"]["E_out"],
+            "wrong": wrong if given.classes else None,
             "seconds": run.seconds,
         }
     if method == "loop":
