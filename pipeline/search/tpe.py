@@ -30,8 +30,12 @@ class PortableTPE(TPESampler):
         observed = super()._get_internal_repr(*args, **options)
         return {key: values + _ramp(values) for key, values in observed.items()}
 
-    def _compute_acquisition_func(self, *args: Any, **options: Any) -> Any:
-        return super()._compute_acquisition_func(*args, **options).round(6)
+    def _compute_acquisition_func(self, samples: Any, mpe_below: Any, mpe_above: Any) -> Any:
+        # Optuna works out equal kernels of whole numbers only once, so the ramp must come off.
+        for kernels in mpe_above._mixture_distribution.distributions:
+            if hasattr(kernels, "step"):
+                kernels.mu[:], kernels.sigma[:] = kernels.mu.round(7), kernels.sigma.round(7)
+        return super()._compute_acquisition_func(samples, mpe_below, mpe_above).round(6)
 
 
 def _ramp(values: Any) -> Any:
