@@ -3,6 +3,8 @@ defaults:
   - data: legendre
   - model: mlp
   - regularizer: l2
+  - loss: auto
+  - metric: loss
   - validation: auto
   - sampler: tpe
   - pruner: quantile
@@ -10,9 +12,12 @@ defaults:
   - executor: local
 
 name: null # by default derived from all that affects results, except `trials`
+note: null # a few words on the study, shown in MLflow
+tags: {} # as in tags.team=vision
 seed: 0
 trials: auto # by the data's size (see model.by_size); sampler=grid runs its whole grid
 timeout: null # seconds after which the sweep ends with its best result so far
+direction: minimize # or maximize, for what your own objective or metric returns
 rule: path # the λ path chooses λ; one_se takes a larger λ on it; min takes the best trial as it is
 lam_path: true # train the best trial again along λ; without that, rule=path is min
 deliver: auto # ensemble, a weighted mean of the best runs; winner for closed forms and rule=one_se
@@ -27,3 +32,5 @@ tracking:
 # Each key takes a value, 16,32,64 or range(1,5) or tag(log,interval(1e-4,10)).
 # Keys left out take the model's defaults, from model.by_size.
 space: {}
+when: {} # when.momentum.optimizer=momentum sweeps a key only where another has that value
+queue: [] # settings to try first, as in [{lam: 0.1, depth: 2}]

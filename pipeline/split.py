@@ -7,6 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.settings.loss import Loss
+from pipeline.settings.metric import Metric, Metrics
+
 Array = NDArray[Any]
 Task = Literal["regression", "binary", "multiclass"]
 Scaling = Literal["none", "standard", "robust", "sparse", "range"]
@@ -20,6 +23,7 @@ class Rows:
 
     x: Array  # [rows, features], finite
     y: Array  # [rows], float64: the target in its own unit, or a class's index
+    weight: Array | None = None  # [rows], about 1 on average; None where all rows count alike
 
     def __len__(self) -> int:
         return len(self.y)
@@ -67,6 +71,9 @@ class Split:
     test_block: Array  # [test rows] integers from 0: rows that are not independent share one
     test_weight: Array | None = None  # quadrature weights that sum to 1, where E_out is exact
     noise_variance: float = 0.0  # added to E_out when the test targets are noiseless
+    loss: Loss = Loss()  # noqa: RUF009 (frozen)
+    metric: Metrics = Metric()  # noqa: RUF009
+    maximize: bool = False  # whether more is better, of what the user's function returns
 
     @property
     def refit(self) -> Fold:
@@ -91,7 +98,9 @@ class Split:
         """With every fold's inputs changed."""
         folds = []
         for fold in self.folds:
-            train, val, test = (Rows(change(r.x), r.y) for r in (fold.train, fold.val, fold.test))
+            train, val, test = (
+                replace(r, x=change(r.x)) for r in (fold.train, fold.val, fold.test)
+            )
             folds.append(Fold(train, val, test, fold.val_block))
         return replace(self, folds=tuple(folds))
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pipeline.settings.space import Params
 from pipeline.split import Array
 
-Status = Literal["complete", "pruned", "diverged", "timed_out"]
+Status = Literal["complete", "pruned", "diverged", "timed_out", "failed"]
 Weights = dict[str, Array]  # each with a leading axis of folds
 FINAL = "final/"
 
@@ -38,7 +38,21 @@ class Score:
     E_val_se: float = 0.0  # the standard error of the mean over folds
     step: int = 0  # the stopping point
     steps: tuple[int, ...] = ()  # the checkpoints reached
-    curve: tuple[float, ...] = ()  # E_val at each of them
+    curve: tuple[float, ...] = ()  # `error` at each of them
+    metric: float | None = (
+        None  # what choices go by in place of E_val, signed so that less is better
+    )
+    metric_se: float = 0.0
+    cause: str = ""  # of its failure
+
+    @property
+    def error(self) -> float:
+        """What every choice minimises."""
+        return self.E_val if self.metric is None else self.metric
+
+    @property
+    def error_se(self) -> float:
+        return self.E_val_se if self.metric is None else self.metric_se
 
 
 @dataclass(frozen=True)
@@ -62,13 +76,14 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Fit:
-    """A trained trial. Unless it diverged, it has a `final`, and E_in, E_val and E_out."""
+    """A trained trial. Unless it broke down it has E_val and, on Occam's data, all the rest."""
 
     score: Score
     metrics: dict[str, float] = field(default_factory=dict)
     final: HeldOut | None = None
     curves: dict[str, tuple[float, ...]] = field(default_factory=dict)  # over score.steps
     environment: str = ""  # a digest of all outside the study that its bits depend on
+    seconds: float = field(default=0.0, compare=False)  # that training it took
     # [steps it might have stopped at, blocks]: summed validation losses
     block_losses: Array | None = None
     predictions: Array | None = None  # [outputs, validation rows] out of fold, where it stopped
@@ -83,4 +98,4 @@ class Fit:
     def from_flat(cls, score: Score, flat: Mapping[str, float], **rest: Any) -> "Fit":
         metrics = {key: value for key, value in flat.items() if not key.startswith(FINAL)}
         final = {key.removeprefix(FINAL): flat[key] for key in flat if key not in metrics}
-        return cls(score, metrics, HeldOut.from_flat(final) if metrics else None, **rest)
+        return cls(score, metrics, HeldOut.from_flat(final) if final else None, **rest)

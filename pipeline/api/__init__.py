@@ -70,15 +70,19 @@ def load(
     model: Named | None = None,
     regularizer: Named | None = None,
     data: Named | None = None,
+    objective: Named | None = None,
+    loss: Named | None = None,
+    metric: Named | None = None,
 ) -> Study:
     """A stored study, by default the latest, with its selection derived again by `rule`.
 
     `uri` is the setting tracking.uri. A store never brings code: where a study used the caller's
-    own `model`, `regularizer` or target function (`data`), name it again to predict or reproduce.
+    own functions, name them again, under the keywords that `sweep` took, to predict or reproduce.
     """
     if rule not in (None, *get_args(Rule)):
         raise InputError(f"rule must be path, min or one_se; got {rule!r}.")
     found = Store.at(store, uri)
     record = read.record(found, name)
-    codes = load_all({"model": model, "regularizer": regularizer, "data": data})
+    named = {"model": model or objective, "regularizer": regularizer, "data": data}
+    codes = load_all(named | {"loss": loss, "metric": metric})
     return Study(record, found, codes, rule)

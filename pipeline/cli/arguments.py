@@ -10,7 +10,18 @@ from typing import Any, NoReturn
 
 from pipeline.errors import InputError, redact, suggestion
 
-GROUPS = ("data", "model", "regularizer", "validation", "sampler", "pruner", "stopping", "executor")
+GROUPS = (
+    "data",
+    "model",
+    "regularizer",
+    "loss",
+    "metric",
+    "validation",
+    "sampler",
+    "pruner",
+    "stopping",
+    "executor",
+)
 
 
 class Parser(argparse.ArgumentParser):

@@ -15,14 +15,14 @@ from pipeline.config import grammar
 from pipeline.config.folder import Config
 from pipeline.errors import InputError
 from pipeline.settings.check import check, flatten
-from pipeline.settings.code import CODE_KEYS
+from pipeline.settings.code import CODE_ARGUMENTS, CODE_KEYS, Custom
 from pipeline.settings.space import DOMAINS
 from pipeline.study.settings import Settings
 
 # Paths and column names are taken as typed: in Hydra's grammar their commas, brackets and accents
 # would have to be quoted.
 TEXT_KEYS = {
-    *("name", "store", "validation.group", "validation.time"),
+    *("name", "note", "objective", "store", "validation.group", "validation.time"),
     *("tracking.uri", "tracking.optuna", "executor.address"),
     *(f"data.{key}" for key in ("path", "val_path", "test_path", "target", "sheet")),
     *(f"data.{key}" for key in ("separator", "decimal", "encoding")),
@@ -50,7 +50,7 @@ def compose(
             raise InputError(f"space holds keys such as space.lam; got {space!r}.")
         holder["space"] = {key: grammar.dimension(key, given) for key, given in space.items()}
     settings = check(Settings, composed)
-    if any(getattr(settings, group).kind == "custom" for group in CODE_KEYS):
+    if any(isinstance(getattr(settings, group), Custom) for group in CODE_KEYS):
         from pipeline.config import code
 
         return code.with_code(settings, dict(_functions(values or {})))
@@ -75,7 +75,7 @@ def compose_values(
         if not (options := files.options(key)):
             assigned |= flatten({key: _value(key, text)})
             continue
-        if _unquoted(text) not in options and "," in text:
+        if _unquoted(text) not in options and "," in text and ":" not in text:
             _refuse_sweep(key, text)
         choices[key] = _unquoted(text)
     typed, assigned = assigned, {}
@@ -86,6 +86,9 @@ def compose_values(
             choices[group] = value
         else:
             assigned[key] = value
+    if "objective" in assigned:
+        choices = {"data": "none"} | choices | {"model": "function"}
+        assigned["model.build"] = assigned.pop("objective")
     try:
         config = files.load(choices)
         for key, value in assigned.items():
@@ -105,6 +108,9 @@ def _dotted(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         if callable(value):
             from pipeline.config.code import name_of
 
+            if key == "objective":
+                yield key, name_of(value)
+                continue
             group = _code_group(key)
             yield group, "custom"
             yield f"{group}.{CODE_KEYS[group]}", name_of(value)
@@ -117,10 +123,9 @@ def _functions(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _code_group(key: str) -> str:
-    group, _, name = key.partition(".")
-    if group not in CODE_KEYS or name not in ("", CODE_KEYS[group]):
-        raise InputError(f"{key} cannot be a function; only {', '.join(CODE_KEYS)} can.")
-    return group
+    if key not in CODE_ARGUMENTS:
+        raise InputError(f"{key} cannot be a function; only objective, {', '.join(CODE_KEYS)} can.")
+    return CODE_ARGUMENTS[key]
 
 
 def _plain(value: Any) -> Any:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -18,6 +19,7 @@ from omegaconf import OmegaConf
 
 from pipeline.errors import InputError, suggestion
 from pipeline.settings.check import nest
+from pipeline.settings.code import CODE_KEYS
 
 PACKAGED = Path(str(files("pipeline.conf")))
 SUFFIXES = (".yaml", ".yml")
@@ -73,6 +75,9 @@ class Config:
         return OmegaConf.merge(compose_packaged("config", *words), *options, *top)
 
     def _option(self, group: str, option: str, parents: tuple[str, ...] = ()) -> Iterator[Any]:
+        if ":" in option and group in CODE_KEYS:  # FILE.py:NAME
+            named = {group: {CODE_KEYS[group]: option}}
+            return chain(self._option(group, "custom", parents), [named])
         if option not in (options := self.options(group)):
             fix = suggestion(option, options) if options else f"There is no folder {group}/."
             if group == "data" and Path(option).suffix:

@@ -11,10 +11,10 @@ import numpy as np
 
 from pipeline.data import splits, synthetic
 from pipeline.data.encoder import Encoder
-from pipeline.data.sample import Sample, fingerprint
+from pipeline.data.sample import NO_ROWS, Sample, fingerprint
 from pipeline.data.schema import Schema
 from pipeline.errors import InputError
-from pipeline.settings.data import BundledData, DataSettings, TableData, Validation
+from pipeline.settings.data import BundledData, DataSettings, NoData, TableData, Validation
 from pipeline.split import Array, Fold, Rows, Scaling, Split
 
 if TYPE_CHECKING:
@@ -74,6 +74,8 @@ class Dataset(Sample):
         self, scaling: Scaling, dtype: str, folds: bool = True, whole: bool = False, free: int = 0
     ) -> tuple[Split, list[Encoder]]:
         """The encoded folds, and their encoders followed by that of `whole` if it is asked for."""
+        if not self.rows:
+            return Split((), None, self.task, 0, 0, 0, self.y), []
         if scaling == "range" and self.synthetic:
             scaling = "none"
         masks = self.partitions() if folds else []
@@ -123,6 +125,8 @@ class Dataset(Sample):
 
 def load(data: DataSettings, validation: Validation, seed: int, frames: Frames = None) -> Dataset:
     """Reads or draws the data. `frames` ("data", "val", "test") stand in for a table's files."""
+    if isinstance(data, NoData):
+        return Dataset(**vars(NO_ROWS), validation="holdout", settings=validation, seed=seed)
     if isinstance(data, TableData | BundledData):
         from pipeline.data import table  # pandas takes half a second to import
 

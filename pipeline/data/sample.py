@@ -35,6 +35,21 @@ class Sample:
     noise_variance: float = 0.0
 
 
+_NONE = np.zeros(0)
+NO_ROWS = Sample(
+    label="own",
+    task="regression",
+    schema=Schema((), "", ()),
+    fingerprint="none",
+    x=_NONE,
+    y=_NONE,
+    units=Units(_NONE),
+    test_x=_NONE,
+    test_y=_NONE,
+    test_units=Units(_NONE),
+)
+
+
 def fingerprint(parts: Iterable[Array | str]) -> str:
     """A short hash of arrays and words."""
     digest = hashlib.sha256()

@@ -35,4 +35,4 @@ def fit_stack(stack: Stack, split: Split) -> list[Fit]:
             trained = learner.fit(replace(stack, trials=tuple(alike)), split)
             fits |= dict(zip(map(id, alike), trained, strict=True))
     ordered = [fits[id(trial)] for trial in stack.trials]
-    return [f if f.score.E_val < stack.keep_below else replace(f, weights=None) for f in ordered]
+    return [f if f.score.error < stack.keep_below else replace(f, weights=None) for f in ordered]

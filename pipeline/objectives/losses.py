@@ -7,6 +7,7 @@ import numpy as np
 
 from pipeline import portable
 from pipeline.objectives.metrics import auc
+from pipeline.settings.loss import Loss
 from pipeline.split import Array
 
 
@@ -123,5 +124,5 @@ def _mean(members: Array, weights: Array | None) -> Array:
     return (members.T * weights).T.sum(axis=0)
 
 
-def objective_for(classes: int) -> Objective:
+def objective_for(classes: int, loss: Loss = Loss()) -> Objective:  # noqa: B008 (frozen)
     return LogLoss(classes) if classes else SquaredError()

@@ -164,6 +164,7 @@ def description(answer: Answer, store: Path) -> str:
 
 def answer_text(answer: Answer, store: Path, report: Path | None = None) -> str:
     best, final = answer.best, answer.final
+    assert final
     params = dict(best.params)
     budget = params.pop("iterations", None)
     statuses = [f"{n} {s.replace('_', ' ')}" for s, n in answer.statuses.items() if s != "complete"]
@@ -208,11 +209,9 @@ def answer_text(answer: Answer, store: Path, report: Path | None = None) -> str:
         lines.append(
             f"The delivered model is a weighted mean of {len(final.members)} runs' models."
         )
-    if "error_rate_out" in final.metrics:
-        auc = f", with AUC {final.metrics['auc_out']:.3f}" if "auc_out" in final.metrics else ""
-        lines.append(
-            f"It misclassifies {final.metrics['error_rate_out']:.1%} of the test rows{auc}."
-        )
+    if "error_rate" in final.metrics:
+        auc = f", with AUC {final.metrics['auc']:.3f}" if "auc" in final.metrics else ""
+        lines.append(f"It misclassifies {final.metrics['error_rate']:.1%} of the test rows{auc}.")
 
     lines += what_E_out_is_of(answer)
     if not kept:

@@ -29,6 +29,7 @@ STATES = {
     "pruned": TrialState.PRUNED,
     "timed_out": TrialState.PRUNED,
     "diverged": TrialState.FAIL,
+    "failed": TrialState.FAIL,
 }
 
 
@@ -77,7 +78,7 @@ class Mirror:
                     optuna.create_trial(
                         state=STATES[score.status],
                         params=score.trial.params,
-                        distributions=self._distributions,
+                        distributions={key: self._distributions[key] for key in score.trial.params},
                         value=_value(fit),
                         intermediate_values=dict(zip(score.steps, score.curve, strict=True)),
                         user_attrs={"trial": score.trial.number, **fit.flat_metrics()},
@@ -104,7 +105,7 @@ class Mirror:
 
 
 def _value(fit: Fit) -> float | None:
-    return None if fit.score.status == "diverged" else fit.score.E_val
+    return None if STATES[fit.score.status] == TrialState.FAIL else fit.score.error
 
 
 class _File(BaseJournalBackend):

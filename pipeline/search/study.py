@@ -85,11 +85,11 @@ class Search:
         asked, self._asked = self._asked, []
         with quiet():
             for trial, score in zip(asked, scores, strict=bool(asked)):
-                self._study.tell(trial, score.E_val)
+                self._study.tell(trial, score.error)
             for score in () if asked else scores:
                 params = self._encoded(score.trial.params)
                 self._study.add_trial(
-                    optuna.create_trial(params=params, distributions=self._swept, value=score.E_val)
+                    optuna.create_trial(params=params, distributions=self._swept, value=score.error)
                 )
 
     def _for_wave(self, first: int) -> optuna.samplers.BaseSampler:

@@ -39,6 +39,35 @@ class Member:
 
 
 @dataclass(frozen=True)
+class Target:
+    name: str
+    classes: list[str]  # none for numbers
+
+
+@dataclass(frozen=True)
+class OfClass:
+    """On the test rows. None where the class was never predicted, or never occurred."""
+
+    label: str
+    share: float
+    precision: float | None
+    recall: float | None
+
+
+@dataclass(frozen=True)
+class ByMetric:
+    """The delivered model by the study's `metric`, in that metric's own unit and direction."""
+
+    name: str
+    maximize: bool
+    corrected: float  # from the validation rows, without the optimism of having been chosen
+    corrected_interval: Span | None
+    out: float  # on the test rows
+    out_interval: Span | None
+    threshold: float | None  # the probability above which the second of two classes is given
+
+
+@dataclass(frozen=True)
 class Final:
     """The ensemble, or the chosen trial's model. An interval is None where the rows give none."""
 
@@ -47,7 +76,8 @@ class Final:
     E_val_corrected: float
     E_val_corrected_interval: Span | None
     members: list[Member]
-    metrics: dict[str, float]
+    metrics: dict[str, float]  # on the test rows: rmse, mae, r2; or auc, error_rate, f1, ...
+    classes: list[OfClass]
 
 
 @dataclass(frozen=True)
@@ -75,6 +105,8 @@ class About:
     known_target: bool  # which makes E_out exact
     refit: bool
     code: Mapping[str, str | None]  # the user's functions, under the keys that name them
+    target: Target | None
+    maximize: bool
 
 
 @dataclass(frozen=True)
@@ -88,7 +120,10 @@ class Answer:
     lam: Lam | None
     regularisation: Bought | None
     deliver: Literal["ensemble", "winner"]
-    final: Final
+    final: Final | None  # None without data
+    metric: ByMetric | None  # None where choices go by E_val
+    maximize: bool  # whether more is better, of what the user's objective or metric returns
+    target: Target | None  # None without data, and for a study of format 1
     delivered_trial: int  # `best` by the sweep's own rule
     refit: bool  # whether that model was then trained again on all rows
     test_copies: Copies | None
@@ -138,6 +173,9 @@ def answer(
         regularisation=lam_path.bought(path),
         deliver="ensemble" if ensemble else "winner",
         final=_final(best, evidence, above_lowest, about.known_target),
+        metric=None,
+        maximize=about.maximize,
+        target=about.target,
         delivered_trial=evidence.best_trial,
         refit=about.refit,
         test_copies=evidence.test_copies if ensemble or recorded else None,
@@ -165,7 +203,8 @@ def _final(best: Fit, evidence: Evidence, above_lowest: float, known_target: boo
             Member(trial, weights[trial])
             for trial in sorted(weights, key=lambda n: (-weights[n], n))
         ],
-        held_out.metrics,
+        {key.removesuffix("_out"): value for key, value in held_out.metrics.items()},
+        [],
     )
 
 
@@ -177,12 +216,14 @@ def _baseline(found: Comparison, above_lowest: float) -> Baseline:
 
 
 def to_json(result: Answer | Reproduction) -> dict[str, Any]:
-    """As `--json` prints it: each `answer` and `metrics` is merged into the object that has it."""
+    """As `--json` prints it: an `answer`, and a trial's `metrics`, merge into what holds them."""
 
     def merged(fields: list[tuple[str, Any]]) -> dict[str, Any]:
         values: Any = {
             key: list(value) if isinstance(value, tuple) else value for key, value in fields
         }
+        if "members" in values:
+            return values | {f"{key}_out": value for key, value in values["metrics"].items()}
         inner = values.pop("answer", {}) | values.pop("metrics", {})
         return values | inner
 

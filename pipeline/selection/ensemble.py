@@ -18,8 +18,8 @@ BITS = 17  # of a residual, so that sums of products of two are exact in any ord
 
 
 def contenders(scores: Iterable[Score]) -> list[Score]:
-    usable = (score for score in scores if np.isfinite(score.E_val))
-    return sorted(usable, key=lambda score: (score.E_val, score.trial.number))[:CONTENDERS]
+    usable = (score for score in scores if np.isfinite(score.error))
+    return sorted(usable, key=lambda score: (score.error, score.trial.number))[:CONTENDERS]
 
 
 def greedy(grams: Array) -> Array:

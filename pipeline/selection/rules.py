@@ -14,18 +14,18 @@ Rule = Literal["path", "min", "one_se"]
 
 def candidates(scores: Iterable[Score]) -> list[Score]:
     """Finished trials or, if there is none, those that the timeout cut short."""
-    usable = [score for score in scores if np.isfinite(score.E_val)]
+    usable = [score for score in scores if np.isfinite(score.error)]
     return [score for score in usable if score.status == "complete"] or usable
 
 
 def choose(scores: Iterable[Score], rule: Rule) -> Score:
     """The lowest E_val, or the most regularised trial within one standard error of it."""
     pool = candidates(scores)
-    best = min(pool, key=lambda score: (score.E_val, score.trial.number))
+    best = min(pool, key=lambda score: (score.error, score.trial.number))
     if rule != "one_se":
         return best
-    close = [score for score in pool if score.E_val <= best.E_val + best.E_val_se]
-    return min(close, key=lambda s: (*_complexity(s.trial.params), s.E_val, s.trial.number))
+    close = [score for score in pool if score.error <= best.error + best.error_se]
+    return min(close, key=lambda s: (*_complexity(s.trial.params), s.error, s.trial.number))
 
 
 def _complexity(params: Params) -> tuple[float, ...]:

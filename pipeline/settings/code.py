@@ -9,6 +9,10 @@ from pipeline.settings.base import Checked
 
 # The key that names the function, in each group whose kind may be `custom`.
 CODE_KEYS = {"model": "build", "regularizer": "penalty", "data": "function"}
+CODE_KEYS |= {"loss": "function", "metric": "function"}
+# What users type to name that code again, with its group.
+CODE_ARGUMENTS = {f"{group}.{key}": group for group, key in CODE_KEYS.items()}
+CODE_ARGUMENTS |= {"objective": "model", **{group: group for group in CODE_KEYS}}
 
 
 @dataclass(frozen=True)

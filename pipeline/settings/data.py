@@ -93,8 +93,15 @@ class TableData(Checked):
     day_first: bool | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class NoData(Checked):
+    """For an objective that brings its own."""
+
+    kind: Literal["none"] = "none"
+
+
 SyntheticData = LegendreData | SineData | XorData | CustomData
-DataSettings = SyntheticData | BundledData | TableData
+DataSettings = SyntheticData | BundledData | TableData | NoData
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,8 @@ class Interval(Checked):
 
 Dimension = Choice | Interval
 Space = dict[str, Dimension]
+# For a key that only some trials have: the values that other keys must have in those trials.
+Conditions = dict[str, dict[str, tuple[Value, ...] | Value]]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """From a study's trials to its answer and its delivered model."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -11,15 +10,16 @@ from pipeline.data.dataset import Dataset
 from pipeline.executors import Executor
 from pipeline.objectives.scoring import Scorer
 from pipeline.selection import ensemble, lam_path
-from pipeline.selection.answer import Answer, answer
+from pipeline.selection.answer import Answer, Target, answer
 from pipeline.selection.bootstrap import Bootstrap, Estimate
 from pipeline.selection.evidence import Copies, Ensemble, Evidence, compare, ensemble_gain
 from pipeline.selection.rules import candidates, winner
-from pipeline.study.delivered import Delivered, Part
+from pipeline.study.deliver import deliver
+from pipeline.study.delivered import Delivered
 from pipeline.study.path import train_path
 from pipeline.study.plan import Plan
 from pipeline.study.refit import refit
-from pipeline.study.waves import Kept, light, train
+from pipeline.study.waves import Kept, light
 from pipeline.trial import Fit
 
 GAIN_ROWS = 2000
@@ -28,10 +28,10 @@ GAIN_ROWS = 2000
 @dataclass(frozen=True)
 class Conclusion:
     answer: Answer
-    evidence: Evidence
+    evidence: Evidence | None  # None without data
     best: Fit
-    model: Delivered
-    tested: Delivered  # the same before any refit, which E_out is of
+    model: Delivered | None  # None where the user's own function did the training
+    tested: Delivered | None  # the same before any refit, which E_out is of
     fits: list[Fit]
     lam_path: list[Fit]
 
@@ -74,7 +74,7 @@ def conclude(
         held_out = bootstrap.winners_errors(fit.block_losses for fit in chain(searched, rivals))
         raw = min(fit.score.E_val for fit in (lowest, *rivals))
         chosen = [(whole[best.score.trial.number], 1.0)]
-    model = _model(plan, executor, chosen, kept or {})
+    model = deliver(plan, executor, chosen, kept or {})
     test = plan.dataset.test_x[plan.dataset.scored_test]
     members = {fit.score.trial.number: weight for fit, weight in chosen}
     evidence = Evidence(
@@ -87,22 +87,11 @@ def conclude(
         None,
         _copies(plan.dataset, model),
     )
+    target = Target(plan.dataset.schema.target, [*map(str, plan.dataset.schema.classes)])
     path, scores = [light(fit) for fit in path], [(fit.score, weight) for fit, weight in chosen]
-    result = answer(settings.about, fits, path, evidence, settings.rule)
+    result = answer(settings.about(target), fits, path, evidence, settings.rule)
     delivered = refit(plan, executor, scores) if settings.refit else model
     return Conclusion(result, evidence, light(best), delivered, model, fits, path)
-
-
-def _model(
-    plan: Plan, executor: Executor, chosen: Sequence[tuple[Fit, float]], kept: Kept
-) -> Delivered:
-    """The store keeps few trials' weights. Training is exact, so any others can be had again."""
-    weights = {f.score.trial.number: f.weights or kept.get(f.score.trial.number) for f, _ in chosen}
-    missing = [fit.score.trial for fit, _ in chosen if not weights[fit.score.trial.number]]
-    for fit in train(executor, plan.recipe, missing, plan.split, keep_below=math.inf):
-        weights[fit.score.trial.number] = fit.weights
-    parts = [Part(f.score.trial.params, weights[f.score.trial.number] or {}, w) for f, w in chosen]
-    return Delivered(plan.recipe, plan.dataset.schema, plan.encoders, parts)
 
 
 def _ensemble_gain(plan: Plan, model: Delivered, E_val: float) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from pipeline.models.base import Recipe
 from pipeline.objectives.losses import Objective, objective_for
 from pipeline.settings.base import ByKind
 from pipeline.settings.check import check, plain
+from pipeline.settings.loss import Loss
 from pipeline.settings.search import Stopping
 from pipeline.settings.space import Params
 from pipeline.split import Array, Sizes
@@ -52,6 +53,10 @@ class Delivered:
     schema: Schema
     encoders: list[Encoder]  # one for each fold
     parts: list[Part]
+    loss: Loss = Loss()  # noqa: RUF009 (frozen)
+    threshold: float | None = None  # the probability above which the second of two classes is given
+    # For each column, how much the validation loss rises when it is shuffled, as a share of it.
+    importance: dict[str, float] = field(default_factory=dict)
 
     @property
     def sizes(self) -> Sizes:
@@ -64,7 +69,7 @@ class Delivered:
 
     @property
     def objective(self) -> Objective:
-        return objective_for(len(self.schema.classes))
+        return objective_for(len(self.schema.classes), self.loss)
 
     def members(self, matrix: Array) -> Array:
         """[folds, outputs, rows] from `raw_matrix`: each fold's ensemble of the parts."""

@@ -7,7 +7,7 @@ setting's neutral value, which must never change; the defaults that users get ar
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import MISSING, fields, is_dataclass, replace
 from typing import Any
 
 from pipeline.settings.check import check, plain
@@ -15,7 +15,7 @@ from pipeline.settings.code import CODE_KEYS
 from pipeline.study.settings import Settings
 
 PATHS = ("path", "val_path", "test_path")
-UNRECORDED = ("store", "executor", "tracking")  # addresses, which may hold passwords
+UNRECORDED = ("store", "executor", "tracking", "note", "tags")  # addresses may hold passwords
 INCIDENTAL = ("name", "trials", "timeout", "workers", "device")
 AFTERWARDS = ("rule", "lam_path", "deliver", "refit")  # these change what is made of the trials
 
@@ -28,6 +28,7 @@ def decisive(config: Mapping[str, Any]) -> dict[str, Any]:
     return kept | {
         group: {key: value for key, value in config[group].items() if key not in (*PATHS, code)}
         for group, code in CODE_KEYS.items()
+        if group in config
     }
 
 
@@ -47,7 +48,8 @@ def _not_neutral(group: Any, values: dict[str, Any]) -> dict[str, Any]:
     kept = {}
     for field in fields(group):
         value = getattr(group, field.name)
-        if field.name == "kind" or value != field.default:
+        neutral = field.default if field.default_factory is MISSING else field.default_factory()
+        if field.name == "kind" or value != neutral:
             inner = is_dataclass(value) and isinstance(values[field.name], dict)
             kept[field.name] = (
                 _not_neutral(value, values[field.name]) if inner else values[field.name]

@@ -109,6 +109,8 @@ def make_plan(given: Settings, frames: Frames | None = None, resume: bool = True
         whole=learner.exact,
         free=free_memory(),
     )
+    maximize = settings.direction == "maximize"
+    split = replace(split, loss=settings.loss, metric=settings.metric, maximize=maximize)
     for params in _rehearsals(settings.space):
         learner.check(params, split)
     settings = replace(settings, workers=_workers(settings, split))

@@ -7,14 +7,14 @@ from tempfile import TemporaryDirectory
 
 from pipeline.reports.text import description
 from pipeline.selection.answer import to_json
-from pipeline.study import delivered
 from pipeline.study.conclude import Conclusion
+from pipeline.study.deliver import write_model
 from pipeline.study.plan import Plan
 from pipeline.study.report import write_report
 from pipeline.tracking import view
 from pipeline.tracking.provenance import provenance
 from pipeline.tracking.selection import selection_metrics
-from pipeline.tracking.write import Writer, save_model
+from pipeline.tracking.write import Writer
 
 
 def publish(
@@ -25,9 +25,9 @@ def publish(
     made_by = provenance()
     metrics = selection_metrics(conclusion.best, conclusion.evidence, conclusion.answer)
     with TemporaryDirectory() as scratch:
-        files, data = Path(scratch, "files"), Path(scratch, "occam")
-        conclusion.model.save(data)
-        save_model(files / "model", data, delivered.__name__, delivered.REQUIREMENTS)
+        files = Path(scratch)
+        if conclusion.model:
+            write_model(conclusion.model, files / "model")
         for name, value in ("config", plan.config), ("answer", to_json(conclusion.answer)):
             (files / f"{name}.json").write_text(json.dumps(value, indent=1))
         write_report(plan, conclusion, made_by, files)
@@ -41,5 +41,6 @@ def publish(
             provenance=made_by,
             files=files,
             description=note,
+            target=conclusion.answer.target,
         )
     view.describe(writer.record, note, run_id)

@@ -54,7 +54,8 @@ def write_report(
 
 
 def _findings(plan: Plan, conclusion: Conclusion, provenance: Mapping[str, str]) -> Findings:
-    data, store = plan.dataset, plan.store
+    data, store, model, tested = plan.dataset, plan.store, conclusion.model, conclusion.tested
+    assert model and tested
     again = partial(command_with_code, answer=conclusion.answer, store=store.folder)
     commands = {
         again("reproduce"): "retrains it and compares",
@@ -71,7 +72,7 @@ def _findings(plan: Plan, conclusion: Conclusion, provenance: Mapping[str, str])
         rows=data.rows,
         folds=len(plan.split.folds),
         notes=data.notes,
-        fit=_curve(data, conclusion.model) or _predictions(data, conclusion.tested),
+        fit=_curve(data, model) or _predictions(data, tested),
         provenance={**provenance, "data": data.fingerprint},
         commands=commands,
     )

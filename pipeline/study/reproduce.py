@@ -68,7 +68,8 @@ def reproduce(
                 f"{trial.number}, {trial.params}, lie outside its space."
             )
     changed = differences(*({**p, "commit": ""} for p in (selection.provenance, provenance())))
-    stated, before = answer(settings.about, recorded, path, evidence, settings.rule), wanted[0]
+    about = settings.about(selection.target)
+    stated, before = answer(about, recorded, path, evidence, settings.rule), wanted[0]
     leading = {score.trial.number for score in contenders(fit.score for fit in recorded)}
 
     with closing(plan.executor()) as executor:

@@ -33,6 +33,8 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
     settings = replace(
         settings, model=settings.model.resolved(problem, penalty), regularizer=penalty
     )
+    loss = settings.loss.resolved(len(schema.classes), settings.metric.kind)
+    settings = replace(settings, loss=loss)
     space = _space(settings, tier.space)
     trials = (tier.trials or 128) if settings.trials == "auto" else settings.trials
     if settings.sampler.kind == "grid":

@@ -27,4 +27,4 @@ def select(record: Record, rule: Rule | None = None) -> Answer:
     if len(fits) < selection.trials:
         had = f"Study {record.name} had {selection.trials} trials, and MLflow now has {len(fits)}."
         log.warning("%s %s", had, RESTORE)
-    return answer(settings.about, fits, path, evidence, rule or settings.rule)
+    return answer(settings.about(selection.target), fits, path, evidence, rule or settings.rule)

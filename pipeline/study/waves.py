@@ -86,7 +86,7 @@ def waves(
     settings, clock = plan.settings, clock or Clock()
     search = Search(settings.space, settings.sampler, settings.seed)
     scores = {score.trial.number: score for score in known}
-    best = min(candidates(known), key=lambda score: score.E_val, default=None)
+    best = min(candidates(known), key=lambda score: score.error, default=None)
     for first in range(0, plan.trials, settings.sampler.wave):
         numbers = range(first, min(first + settings.sampler.wave, plan.trials))
         if any(number not in scores for number in numbers):
@@ -96,7 +96,7 @@ def waves(
                 proposed = zip(numbers, search.ask(numbers), strict=True)
                 trials = [Trial(n, params, thresholds) for n, params in proposed if n not in scores]
             leading = contenders(scores.values())
-            worst = leading[-1].E_val if len(leading) == CONTENDERS else float("inf")
+            worst = leading[-1].error if len(leading) == CONTENDERS else float("inf")
             alone = not (best and best.status == "complete")
             fits: list[Fit] = []
             results = train(executor, plan.recipe, trials, plan.split, worst, deadline, alone)
@@ -104,7 +104,7 @@ def waves(
                 for fit in results:
                     fits.append(fit)
                     rivals = candidates([*filter(None, [best]), fit.score])
-                    best = min(rivals, key=lambda s: (s.E_val, s.trial.number), default=None)
+                    best = min(rivals, key=lambda s: (s.error, s.trial.number), default=None)
                     listen(Progress(len(scores) + len(fits), plan.trials, best))
                     if fit.score.status == "timed_out" and best:
                         break

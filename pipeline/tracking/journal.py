@@ -127,7 +127,7 @@ class Journal:
             arrays |= {f"{i}.weights.{key}": value for key, value in (fit.weights or {}).items()}
         rest = [
             {"score": asdict(f.score), "metrics": f.flat_metrics(), "curves": f.curves}
-            | {"environment": f.environment}
+            | {"environment": f.environment, "seconds": f.seconds}
             for f in fits
         ]
         for key, value in ("fits", rest), (HEADER, self.header()):
@@ -178,6 +178,7 @@ def _fits(arrays: dict[str, Any]) -> list[Fit]:
         weights = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
         rest = {key: arrays.get(f"{i}.{key}") for key in ARRAYS} | {"weights": weights or None}
         rest |= {"curves": _tuples(entry["curves"]), "environment": entry.get("environment", "")}
+        rest["seconds"] = entry.get("seconds", 0.0)
         fits.append(Fit.from_flat(Score(**score), entry["metrics"], **rest))
     return fits
 

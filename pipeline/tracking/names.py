@@ -66,9 +66,9 @@ def free_name(client: Any, name: str, note: Path) -> None:
 def _comparable(theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
     """Their settings, without those that only one release has."""
     groups = {
-        key: ours[key] | theirs[key]
+        key: ours[key] | theirs.get(key, {})
         for key in ours
-        if key != "space" and isinstance(ours[key], dict)
+        if key not in ("space", "when") and isinstance(ours[key], dict)
     }
     return {key: theirs[key] for key in ours if key in theirs} | groups
 

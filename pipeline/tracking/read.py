@@ -5,12 +5,13 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from pipeline.errors import InputError, OccamError, StoreError, root_cause, suggestion
+from pipeline.selection.answer import Target
 from pipeline.settings.check import nest
 from pipeline.tracking import fields
 from pipeline.tracking.store import Store, check_format
@@ -18,7 +19,7 @@ from pipeline.trial import Fit, Score, Trial
 
 T = TypeVar("T")
 ACTIVE, DELETED = 1, 2  # MLflow's ViewType
-BOOKKEEPING = ("E_val_se", "step", "steps_run", "log10_lam")
+BOOKKEEPING = ("E_val_se", "step", "steps_run", "log10_lam", "score", "score_se", "seconds")
 
 
 def pages(search: Any, *args: Any, **options: Any) -> Iterator[Any]:
@@ -53,6 +54,7 @@ class Selection:
     fingerprint: str
     provenance: dict[str, str]
     skipped: frozenset[int] = frozenset()  # numbers that a timeout left out
+    target: Target | None = None
 
     def covers(self, number: int) -> bool:
         return number < self.trials + len(self.skipped) and number not in self.skipped
@@ -137,6 +139,7 @@ class Record:
                 if key.startswith(fields.PROVENANCE)
             },
             frozenset(fields.tagged(tags, fields.SKIPPED) or ()),
+            Target(**target) if (target := fields.tagged(tags, fields.TARGET)) else None,
         )
 
     def selection(self) -> Selection:
@@ -201,6 +204,7 @@ def _fit(run: Any) -> Fit:
         for key, value in run.data.metrics.items()
         if not key.startswith("curve/")
     }
+    scored = metrics.get("score")
     extra = {key: metrics.pop(key, 0.0) for key in BOOKKEEPING}
     status = tags[fields.STATUS]
     trial = Trial(
@@ -213,4 +217,7 @@ def _fit(run: Any) -> Fit:
     )
     E_val = metrics.get("E_val", math.inf)
     score = Score(trial, status, E_val, extra["E_val_se"], int(extra["step"]))
-    return Fit.from_flat(score, metrics, environment=tags.get(fields.ENVIRONMENT, ""))
+    cause = tags.get(fields.CAUSE, "")
+    score = replace(score, metric=scored, metric_se=extra["score_se"], cause=cause)
+    made_in = tags.get(fields.ENVIRONMENT, "")
+    return Fit.from_flat(score, metrics, environment=made_in, seconds=extra["seconds"])

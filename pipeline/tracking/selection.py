@@ -12,7 +12,8 @@ from pipeline.trial import Fit, HeldOut
 BASELINES = ("constant", "linear", "boosting")
 
 
-def selection_metrics(best: Fit, evidence: Evidence, answer: Answer) -> dict[str, float]:
+def selection_metrics(best: Fit, evidence: Evidence | None, answer: Answer) -> dict[str, float]:
+    assert evidence and answer.final
     trial, ensemble = best.score.trial, evidence.ensemble
     numbers = {key: value for key, value in trial.params.items() if not isinstance(value, str)}
     errors = {key: best.metrics[key] for key in ("E_in", "E_val", "E_out")}

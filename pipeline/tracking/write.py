@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import InputError
+from pipeline.selection.answer import Target
 from pipeline.settings.check import flatten
 from pipeline.tracking import fields
 from pipeline.tracking.names import Name
@@ -73,13 +74,17 @@ class Writer:
         if score.steps:
             metrics |= {"E_val_se": score.E_val_se, "step": score.step}
             metrics["steps_run"] = score.steps[-1]
-        if lam := float(trial.params.get("lam", 0)):  # MLflow's charts have no log axis
+        metrics["seconds"] = fit.seconds
+        if score.metric is not None:
+            metrics |= {"score": score.metric, "score_se": score.metric_se}
+        lam = trial.params.get("lam")
+        if isinstance(lam, float) and lam > 0:  # MLflow's charts have no log axis
             metrics["log10_lam"] = math.log10(lam)
         points = [(key, value, 0) for key, value in metrics.items()]
         for key, curve in fit.curves.items():
             points += [(f"curve/{key}", *point) for point in zip(curve, score.steps, strict=True)]
         self._log(run, points, trial.params)
-        status = "FAILED" if score.status == "diverged" else "FINISHED"
+        status = "FAILED" if score.status in ("diverged", "failed") else "FINISHED"
         self._client.set_terminated(run.info.run_id, status)
 
     def selection(
@@ -93,6 +98,7 @@ class Writer:
         provenance: Mapping[str, str],
         files: Path,
         description: str,
+        target: Target | None,
     ) -> str:
         """Replace the selection run, and return the new one's id. Readers always find one."""
         client = self._client
@@ -105,6 +111,7 @@ class Writer:
             fields.FINGERPRINT: fingerprint,
             fields.NOTE: description,
             **fields.encode({fields.SKIPPED: skipped} if skipped else {}),
+            **fields.encode({fields.TARGET: vars(target)} if target else {}),
             **{fields.PROVENANCE + key: value for key, value in provenance.items()},
         }
         run = client.create_run(self._id, tags=tags, run_name="selection")
@@ -172,6 +179,8 @@ def _tags(fit: Fit, kind: str, colour: str) -> dict[str, str]:
         fields.ENVIRONMENT: fit.environment or "unknown",
         COLOUR: colour if status == "complete" else GREY,
     }
+    if fit.score.cause:
+        tags[fields.CAUSE] = fit.score.cause[-fields.LONGEST :]
     return tags | fields.encode({fields.THRESHOLDS: trial.thresholds})
 
 
@@ -191,10 +200,3 @@ def _run_name(fit: Fit, swept: Sequence[str]) -> str:
     values = [(SHORT.get(key, key), trial.params[key]) for key in shown[:4]]
     parts = [f"{key}={v:.3g}" if isinstance(v, float) else f"{key}={v}" for key, v in values]
     return " ".join([f"#{trial.number}", *parts])
-
-
-def save_model(folder: Path, data: Path, loader: str, requirements: Sequence[str]) -> None:
-    """An MLflow pyfunc model whose `loader` module reads plain files from `data`."""
-    load_mlflow().pyfunc.save_model(
-        str(folder), loader_module=loader, data_path=str(data), pip_requirements=list(requirements)
-    )

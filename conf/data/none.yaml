@@ -1,0 +1,1 @@
+kind: none # for an objective that brings its own

@@ -1,0 +1,1 @@
+kind: auto # the squared error for numbers, and the log loss for classes

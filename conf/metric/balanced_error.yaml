@@ -1,0 +1,1 @@
+kind: balanced_error # the mean of the classes' error rates

@@ -1,0 +1,1 @@
+kind: loss # E_val itself

@@ -1,0 +1,1 @@
+kind: mae # the mean absolute error

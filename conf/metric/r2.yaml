@@ -1,0 +1,1 @@
+kind: r2 # the share of the target's variance that is explained

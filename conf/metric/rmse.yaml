@@ -1,0 +1,1 @@
+kind: rmse # the root of the mean squared error
