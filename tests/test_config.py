@@ -8,8 +8,8 @@ import pytest
 
 from pipeline.cli.arguments import GROUPS
 from pipeline.cli.main import run
+from pipeline.config import PACKAGED
 from pipeline.config.compose import compose, expand
-from pipeline.config.folder import PACKAGED
 from pipeline.errors import InputError
 from pipeline.models.base import Stack
 from pipeline.models.stacks import fit_stack
@@ -47,6 +47,16 @@ REFUSED = {
     "~pruner": "key=value",
     "trials.x=3": "trials must be",
     "hydra.run.dir=x": "hydra.run.dir is not a setting",
+    "space.optimizer.lr=1,2": "Write space.optimizer_lr",
+    "space.x=null,1": "cannot hold null",
+    "queue=[{depth:1.5}]": "depth in queue takes whole numbers",
+    "queue=[3]": "queue lists settings",
+    "queue={lam:1}": "queue lists settings",
+    "when.a.b=interval(0,1)": "a value or a list",
+    "objective=train.py": "Write FILE.py:FUNCTION",
+    "objective.epochs=3": "needs objective=",
+    "objective=a.py:f model=b.py:g": "another model=",
+    "objective=a.py:f objective.o._target_=b.g": "cannot have o._target_",
     "space=3": "space holds keys",
     "space.lam=": "space.lam",
     "space.lam=[]": "space.lam has no usable values",
@@ -162,11 +172,20 @@ def test_help_lists_the_groups_and_imports_nothing_heavy():
     assert not imported & {"numpy", "torch", "mlflow", "hydra", "pydantic", "pandas"}
 
 
-CODE = "def f(x): return x[:, 0]\ndef p(w): return w * w\nfrom torch.nn import Linear"
+CODE = """
+def f(x, slope=1): return slope * x[:, 0]
+def g(depth=1, **others): return depth
+def p(w, power=2): return abs(w) ** power
+def squared(y, predicted, scale=1): return scale * (y - predicted) ** 2
+def worst(y, predicted): return abs(y - predicted).max()
+def net(inputs, outputs, bias=True):
+    import torch
+    return torch.nn.Linear(inputs, outputs, bias)
+"""
 NEEDS = {
     "data=table": "data.path=rows.csv data.target=y",
     "data=custom": "data.function=mine.py:f",
-    "model=custom": "model.build=mine.py:Linear",
+    "model=custom": "model.build=mine.py:net",
     "regularizer=custom": "regularizer.penalty=mine.py:p",
     "regularizer=tikhonov": "model=legendre",
     "sampler=grid": "model=linear space.lam=1,2",
@@ -178,13 +197,7 @@ NEEDS = {
     "choice",
     [f"{g}={path.stem}" for g in GROUPS for path in sorted(PACKAGED.glob(f"{g}/*.yaml"))],
 )
-def test_every_yaml_trains_a_trial(choice, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    (tmp_path / "mine.py").write_text(CODE)
-    (tmp_path / "rows.csv").write_text(
-        "x,y\n" + "".join(f"{i / 7},{i * i / 9}\n" for i in range(40))
-    )
+def test_every_yaml_trains_a_trial(choice, mine):
     plan = make_plan(compose([choice, *NEEDS.get(choice, "").split()]))
     (params,) = Search(plan.settings.space, plan.settings.sampler, 0).ask(range(1))
     (fit,) = fit_stack(Stack(plan.recipe, (Trial(0, params | {"iterations": 2}),)), plan.split)
@@ -304,3 +317,74 @@ def test_a_file_named_like_a_packaged_one_amends_it(custom):
 def test_faults_in_a_custom_file(custom, text, message):
     with pytest.raises(InputError, match=message):
         custom({"config.yaml": text})
+
+
+@pytest.fixture
+def mine(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "mine.py").write_text(CODE)
+    (tmp_path / "rows.csv").write_text(
+        "x,y\n" + "".join(f"{i / 7},{i * i / 9}\n" for i in range(40))
+    )
+
+
+def test_an_objective_is_named_alike_everywhere(mine, custom):
+    typed = compose(["objective=mine.py:g"])
+    assert (typed.model.kind, typed.model.named, typed.data.kind) == (
+        "function",
+        "mine.py:g",
+        "none",
+    )
+    assert custom({"config.yaml": "objective: mine.py:g"}) == typed
+    assert compose(values={"objective": "mine.py:g"}) == typed
+    assert (
+        compose(values={"objective": typed.model.source.function}).model.source
+        == typed.model.source
+    )
+    assert custom({}, "objective=null") == compose()
+    with pytest.raises(InputError, match="another model="):
+        custom({}, "model=linear")
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "kind"),
+    [
+        ("data: sine", [], "sine"),
+        ("defaults: [{data: xor}]", [], "xor"),
+        ("data: {n: 9}", [], "legendre"),
+        ("seed: 0", ["data.n=9"], "legendre"),
+        ("seed: 0", ["data=iris"], "bundled"),
+    ],
+)
+def test_an_objective_keeps_the_data_that_is_given(mine, custom, text, words, kind):
+    assert custom({"config.yaml": text}, "objective=mine.py:g", *words).data.kind == kind
+
+
+def test_an_objectives_keys_are_its_own(mine):
+    words = ["space.depth=-1,deep", "space.lr=0", "space.width=interval(0,1)", "queue=[{lr:0}]"]
+    settings = compose(["objective=mine.py:g", *words])
+    assert settings.space == {
+        "depth": Choice(values=(-1, "deep")),
+        "lr": Choice(values=(0,)),
+        "width": Interval(low=0, high=1),
+    }
+    assert repr((settings.space["lr"].values, settings.queue)) == "((0,), ({'lr': 0},))"
+
+
+def test_conditions_queues_tags_and_notes_are_not_swept():
+    words = ["when.a.b=x", "when.a.c=1,'y z'", "when.d.b=[x,y]", "queue=[{lam:1,depth:2},{lam:2}]"]
+    words += ["tags.team=a, b", "tags.version=1.10", "note=It's ${long}, [really] = " + "é" * 300]
+    assert expand(words) == [words]
+    settings = compose(words)
+    assert settings.when == {"a": {"b": "x", "c": (1, "y z")}, "d": {"b": ("x", "y")}}
+    assert repr(settings.queue) == "({'lam': 1.0, 'depth': 2}, {'lam': 2.0})"
+    assert settings.tags == {"team": "a, b", "version": "1.10"}
+    assert settings.note == words[-1].removeprefix("note=")
+    assert compose(values={"queue": [{"lam": np.float32(2)}]}).queue == ({"lam": 2.0},)
+
+
+def test_functions_are_swept_between_studies(mine):
+    studies = expand(["objective=mine.py:g,mine.py:f", "metric=rmse,mine.py:f"])
+    found = [(s.model.named, getattr(s.metric, "named", "rmse")) for s in map(compose, studies)]
+    assert found == [(f"mine.py:{name}", m) for name in "gf" for m in ("rmse", "mine.py:f")]

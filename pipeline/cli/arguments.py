@@ -4,10 +4,10 @@ import argparse
 import json
 import math
 from collections.abc import Collection, Mapping, Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, NoReturn
 
+from pipeline.config import PACKAGED
 from pipeline.errors import InputError, redact, suggestion
 
 GROUPS = (
@@ -29,12 +29,12 @@ class Parser(argparse.ArgumentParser):
         super().error(redact(message))  # it repeats the arguments
 
 
+def options(group: str) -> list[str]:
+    return sorted(path.stem for path in (PACKAGED / group).glob("*.yaml"))
+
+
 def groups_help() -> str:
-    conf = Path(str(files("pipeline.conf")))
-    lines = [
-        f"  {group:<13}{', '.join(sorted(path.stem for path in (conf / group).glob('*.yaml')))}"
-        for group in GROUPS
-    ]
+    lines = [f"  {group:<13}{', '.join(options(group))}" for group in GROUPS]
     return "\n".join(["config groups, chosen as in data=diabetes:", *lines])
 
 

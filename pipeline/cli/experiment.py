@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Sequence
-from importlib.resources import files
 
 from pipeline.cli import arguments
+from pipeline.config import PACKAGED
 from pipeline.settings.experiments import EXPERIMENTS, named
 
 KEYS = """\
@@ -42,6 +42,6 @@ def run(argv: Sequence[str]) -> None:
 
 
 def _defaults(name: str) -> str:
-    yaml = files("pipeline.conf") / "experiment" / f"{name}.yaml"
+    yaml = PACKAGED / "experiment" / f"{name}.yaml"
     lines = yaml.read_text(encoding="utf-8").splitlines()[1:]  # the first is Hydra's own
     return "\n  ".join([f"keys of {name}, with their defaults:", *lines])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.cli import arguments
-from pipeline.settings.code import CODE_KEYS
+from pipeline.settings.code import CODE_ARGUMENTS
 
 KEYS = ("workers", "data.path", "data.val_path", "data.test_path")
 
@@ -12,20 +12,21 @@ KEYS = ("workers", "data.path", "data.val_path", "data.test_path")
 def run(argv: Sequence[str]) -> int:
     parser = arguments.parser(
         "reproduce",
-        "[STUDY] [--trial N] [data.path=FILE] [model.build=CODE] [workers=N] [store=DIR]",
+        "[STUDY] [--trial N] [data.path=FILE] [objective=CODE] [workers=N] [store=DIR]",
         "Retrain a study from its record and compare. Exits 1 on a mismatch.",
+        "A store never brings code. Name the study's own functions again, as FILE.py:NAME, under\n"
+        "objective=, model=, regularizer=, loss=, metric= or data=.",
     )
     parser.add_argument("--trial", type=int, metavar="N", help="retrain this trial alone")
     args = parser.parse_intermixed_args(argv)
-    code = {group: f"{group}.{key}" for group, key in CODE_KEYS.items()}
-    names, values = arguments.split_words(args.words, 1, [*KEYS, *code.values()])
+    names, values = arguments.split_words(args.words, 1, [*KEYS, *CODE_ARGUMENTS])
 
     from pipeline import api
     from pipeline.cli.progress import Printer
     from pipeline.reports.text import reproduction_text
     from pipeline.selection.answer import to_json
 
-    named = {group: values.get(key) for group, key in code.items()}
+    named = {key.partition(".")[0]: values[key] for key in CODE_ARGUMENTS if key in values}
     study = api.load(names[0] if names else None, values["store"], **named)
     data, val, test = (values.get(key) and Path(values[key]) for key in KEYS[1:])
     workers = values.get("workers", "auto")

@@ -15,7 +15,7 @@ from typing import Any
 from pipeline.config.digest import Digest
 from pipeline.custom import blamed
 from pipeline.errors import InputError, suggestion
-from pipeline.settings.code import CODE_KEYS, Code, Custom
+from pipeline.settings.code import CODE_ARGUMENTS, CODE_KEYS, Code, Custom
 from pipeline.study.settings import Settings
 
 Named = str | Callable[..., Any]  # FILE.py:NAME, MODULE:NAME or the function itself
@@ -37,16 +37,20 @@ def with_code(settings: Settings, functions: Mapping[str, Named]) -> Settings:
                 raise InputError(
                     f"{group}=custom needs your code. Add {custom.key}=FILE.py:FUNCTION."
                 )
-            loaded[group] = replace(custom, source=load(group, functions.get(group, custom.named)))
+            source = load(custom.key, functions.get(group, custom.named))
+            loaded[group] = replace(custom, source=source)
     return replace(settings, **loaded)
 
 
 def load_all(named: Mapping[str, Named | None]) -> dict[str, Code]:
-    return {group: load(group, given) for group, given in named.items() if given is not None}
+    """The code of each group, from functions under any names in CODE_ARGUMENTS."""
+    return {
+        CODE_ARGUMENTS[key]: load(key, given) for key, given in named.items() if given is not None
+    }
 
 
-def load(group: str, named: Named) -> Code:
-    label = f"{group}.{CODE_KEYS[group]}={name_of(named)}"
+def load(key: str, named: Named) -> Code:
+    label = f"{key}={name_of(named)}"
     function = _find(named, label) if isinstance(named, str) else named
     if not callable(function) or hasattr(function, "_parameters"):
         raise InputError(

@@ -13,6 +13,7 @@ from yaml import YAMLError
 
 from pipeline.config import grammar
 from pipeline.config.folder import Config
+from pipeline.config.targets import TARGET, names_code, without_targets
 from pipeline.errors import InputError
 from pipeline.settings.check import check, flatten
 from pipeline.settings.code import CODE_ARGUMENTS, CODE_KEYS, Custom
@@ -29,6 +30,7 @@ TEXT_KEYS = {
     *(f"{group}.{key}" for group, key in CODE_KEYS.items()),
 }
 LIST_KEYS = {f"data.{key}" for key in ("numeric", "categorical", "date", "drop", "missing")}
+UNSWEPT = ("space", "when", "queue", "note", "tags")  # -m leaves their commas alone
 ITEM = re.compile(r"""\s*("[^"]*"|'[^']*'|[^,\s][^,]*?)\s*(?:,|$)""")  # quotes keep their commas
 BAD_VALUES = (ValueError, TypeError, RecursionError)  # OmegaConf raises these as well as its own
 
@@ -41,14 +43,7 @@ def compose(
 ) -> Settings:
     """Settings from `key=value` overrides and then `values`, which may be nested or dotted."""
     composed = compose_values(overrides, values, config_dir, config_name)
-    model = composed.get("model")
-    tiers = model.get("by_size") if isinstance(model, dict) else None
-    for holder in composed, *(tiers if isinstance(tiers, list) else ()):
-        if not isinstance(holder, dict):
-            raise InputError(f"model.by_size lists groups such as {{rows: 0}}; got {holder!r}.")
-        if not isinstance(space := holder.get("space") or {}, Mapping):
-            raise InputError(f"space holds keys such as space.lam; got {space!r}.")
-        holder["space"] = {key: grammar.dimension(key, given) for key, given in space.items()}
+    _read_spaces(composed)
     settings = check(Settings, composed)
     if any(isinstance(getattr(settings, group), Custom) for group in CODE_KEYS):
         from pipeline.config import code
@@ -68,38 +63,60 @@ def compose_values(
     files = Config(config_dir, config_name)
     choices: dict[str, str] = {}
     assigned: dict[str, Any] = {}
-    for override in overrides:
-        key, equals, text = override.lstrip("+").partition("=")
-        if not equals or not all(key.split(".")) or key.startswith("~"):
-            raise InputError(f"Cannot read {override!r}. Write settings as key=value.")
-        if not (options := files.options(key)):
-            assigned |= flatten({key: _value(key, text)})
-            continue
-        if _unquoted(text) not in options and "," in text and ":" not in text:
-            _refuse_sweep(key, text)
-        choices[key] = _unquoted(text)
-    typed, assigned = assigned, {}
-    for key, value in *typed.items(), *_dotted(values or {}):
+    for key, value in *_typed(overrides, files), *_dotted(values or {}):
         group = key.removesuffix(".kind")
-        options = files.options(group)
-        if options and isinstance(value, str) and (key == group or value in options):
+        options = files.options(group) if isinstance(value, str) else []
+        if key == "objective" and value not in options:
+            assigned[f"objective.{TARGET}"] = value
+        elif key in CODE_KEYS and names_code(value):
+            choices[key], assigned[f"{key}.{CODE_KEYS[key]}"] = "custom", value
+        elif options and (key == group or value in options):
             choices[group] = value
         else:
             assigned[key] = value
-    if "objective" in assigned:
-        choices = {"data": "none"} | choices | {"model": "function"}
-        assigned["model.build"] = assigned.pop("objective")
     try:
-        config = files.load(choices)
-        for key, value in assigned.items():
-            OmegaConf.update(config, key, _escaped(key, value, resolve), merge=False)
+        config = files.load(choices, {key: _escaped(key, v) for key, v in assigned.items()})
         composed: Any = OmegaConf.to_container(config, resolve=resolve)
     except InputError:
         raise
     except (HydraException, OmegaConfBaseException, YAMLError, *BAD_VALUES) as error:
         reason = str(error).split("\n\n")[0].split("\n    full_key")[0].strip()
         raise InputError(f"Cannot compose the config: {reason}") from None
-    return composed
+    return without_targets(composed)
+
+
+def _read_spaces(composed: dict[str, Any]) -> None:
+    """Turn the sweep grammar into dimensions. An objective's keys mean what its author likes."""
+    model = composed["model"] if isinstance(composed.get("model"), dict) else {}
+    domains = {} if model.get("kind") == "function" else DOMAINS
+    tiers, queue = model.get("by_size"), composed["queue"]
+    for holder in composed, *(tiers if isinstance(tiers, list) else ()):
+        if not isinstance(holder, dict):
+            raise InputError(f"model.by_size lists groups such as {{rows: 0}}; got {holder!r}.")
+        if not isinstance(space := holder.get("space") or {}, Mapping):
+            raise InputError(f"space holds keys such as space.lam; got {space!r}.")
+        holder["space"] = {
+            name: grammar.dimension(f"space.{name}", given, domains.get(name))
+            for name, given in flatten(space)
+        }
+    if not isinstance(queue, list) or not all(isinstance(params, dict) for params in queue):
+        raise InputError(f"queue lists settings, as in [{{lam:0.1,depth:2}}]; got {queue!r}.")
+    for params in queue:
+        for name in params.keys() & domains:
+            params[name] = grammar.number(f"{name} in queue", params[name], domains[name])
+
+
+def _typed(overrides: Sequence[str], files: Config) -> Iterator[tuple[str, Any]]:
+    for override in overrides:
+        key, equals, text = override.lstrip("+").partition("=")
+        if not equals or not all(key.split(".")) or key.startswith("~"):
+            raise InputError(f"Cannot read {override!r}. Write settings as key=value.")
+        if not (options := files.options(key)) or key == "objective":
+            yield from flatten({key: _value(key, text)})
+            continue
+        if _unquoted(text) not in options and "," in text and not names_code(text):
+            _refuse_sweep(key, text)
+        yield key, _unquoted(text)
 
 
 def _dotted(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -108,12 +125,8 @@ def _dotted(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         if callable(value):
             from pipeline.config.code import name_of
 
-            if key == "objective":
-                yield key, name_of(value)
-                continue
-            group = _code_group(key)
-            yield group, "custom"
-            yield f"{group}.{CODE_KEYS[group]}", name_of(value)
+            _code_group(key)
+            yield key, name_of(value)
         elif not isinstance(value, Mapping):  # an empty mapping sets nothing
             yield key, _plain(value)
 
@@ -133,16 +146,22 @@ def _plain(value: Any) -> Any:
         return f"range({value.start},{value.stop},{value.step})"
     if isinstance(value, list | tuple):
         return [_plain(part) for part in value]
+    if isinstance(value, Mapping):
+        return {key: _plain(part) for key, part in value.items()}
     if hasattr(value, "tolist"):
         return value.tolist()
     return str(value) if isinstance(value, Path) else value
 
 
-def _escaped(key: str, value: Any, resolve: bool) -> Any:
+def _is_text(key: str) -> bool:
+    return key in TEXT_KEYS | LIST_KEYS or key.startswith("tags.") or key.endswith(TARGET)
+
+
+def _escaped(key: str, value: Any) -> Any:
     """In a path or a name, ${...} is plain text unless it reads the environment."""
     if isinstance(value, list):
-        return [_escaped(key, part, resolve) for part in value]
-    if resolve and key in TEXT_KEYS | LIST_KEYS and isinstance(value, str):
+        return [_escaped(key, part) for part in value]
+    if _is_text(key) and isinstance(value, str):
         return re.sub(r"(\\*)\$\{(?!oc\.env:)", r"\1\1\\${", value)
     return value
 
@@ -152,9 +171,10 @@ def expand(overrides: Sequence[str]) -> list[list[str]]:
     choices = []
     for override in overrides:
         key, _, text = override.partition("=")
-        if key.lstrip("+").startswith("space.") or key in LIST_KEYS or Path(text).exists():
+        key = key.lstrip("+")
+        if key.partition(".")[0] in UNSWEPT or key in LIST_KEYS or Path(text).exists():
             choices.append([override])
-        elif key in TEXT_KEYS:
+        elif _is_text(key) or (key in CODE_KEYS and ":" in text):
             choices.append([f"{key}={item}" for item in ITEM.findall(text) or [text]])
         elif (parsed := grammar.parse(override)).is_interval_sweep():
             raise InputError(f"-m runs one study for each value, so list those of {key}.")
@@ -170,12 +190,14 @@ def to_yaml(values: Mapping[str, Any]) -> str:
 
 
 def _value(key: str, text: str) -> Any:
-    if key.startswith("space."):
+    if key.startswith("space.") or (key == "queue" and not text.startswith("[")):
         return text
     if key in LIST_KEYS and text[:1] + text[-1:] == "[]":
         return [_unquoted(item) for item in ITEM.findall(text[1:-1])]
-    if key in TEXT_KEYS | LIST_KEYS:
+    if _is_text(key):
         return None if text == "null" else _unquoted(text)
+    if key.startswith("when."):
+        return grammar.listed(key, text)
     _refuse_sweep(key, text)
     return grammar.parse(f"{key}={text}").value()
 

@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
-from importlib.resources import files
 from itertools import chain
 from pathlib import Path
 from threading import Lock
@@ -17,11 +16,12 @@ from hydra.core.utils import JobRuntime
 from hydra.version import VersionBase
 from omegaconf import OmegaConf
 
+from pipeline.config import PACKAGED
+from pipeline.config.targets import TARGET, names_code
 from pipeline.errors import InputError, suggestion
-from pipeline.settings.check import nest
+from pipeline.settings.check import flatten, nest
 from pipeline.settings.code import CODE_KEYS
 
-PACKAGED = Path(str(files("pipeline.conf")))
 SUFFIXES = (".yaml", ".yml")
 _DEFAULTS = OmegaConf.load(PACKAGED / "config.yaml").defaults
 GROUPS = {group: entry[group] for entry in _DEFAULTS if entry != "_self_" for group in entry}
@@ -61,21 +61,29 @@ class Config:
         found = {path.stem for folder in folders for path in (folder / group).glob("*.yaml")}
         return sorted(found) if group.replace("-", "_").isidentifier() else []
 
-    def load(self, overrides: Mapping[str, str]) -> Any:
+    def load(self, overrides: Mapping[str, str], assigned: Mapping[str, Any]) -> Any:
         """The merged config. `overrides` choose options of groups, whatever the files choose."""
-        self._overrides, self._choices = overrides, dict(GROUPS)
+        self._overrides = overrides
+        self._choices: dict[str, str] = {}
         self._bases: dict[str, str] = {}  # the option of Occam's that each choice starts from
         top = list(self._read(self._name))
-        for group in [group for group in overrides if group not in self._choices]:
+        for group in [group for group in overrides if group not in GROUPS | self._choices]:
             top += self._option(group, overrides[group])
+        given = dict(chain(*map(flatten, top), assigned.items()))
+        chosen = _with_objective(self._choices | dict(overrides), given)
         options: list[Any] = []
-        for group in GROUPS:
-            options += self._option(group, overrides.get(group, self._choices[group]))
+        for group, default in GROUPS.items():
+            options += self._option(group, chosen.get(group, default))
+        given = dict(chain(*map(flatten, options))) | given
+        self._bases |= {group: "custom" for group in CODE_KEYS if given.get(f"{group}.{TARGET}")}
         words = [f"{g}={self._bases[g]}" if g in self._bases else f"~{g}" for g in GROUPS]
-        return OmegaConf.merge(compose_packaged("config", *words), *options, *top)
+        config = OmegaConf.merge(compose_packaged("config", *words), *options, *top)
+        for key, value in assigned.items():
+            OmegaConf.update(config, key, value, merge=False)
+        return config
 
     def _option(self, group: str, option: str, parents: tuple[str, ...] = ()) -> Iterator[Any]:
-        if ":" in option and group in CODE_KEYS:  # FILE.py:NAME
+        if group in CODE_KEYS and names_code(option):
             named = {group: {CODE_KEYS[group]: option}}
             return chain(self._option(group, "custom", parents), [named])
         if option not in (options := self.options(group)):
@@ -118,16 +126,32 @@ class Config:
     def _choices_in(self, values: dict[str, Any]) -> dict[str, str]:
         """`data: sine` chooses an option, and so does the `kind` or `name` that --cfg prints."""
         choices: dict[str, Any] = {}
+        if not isinstance(values.get("objective", {}), dict):
+            values["objective"] = {TARGET: values["objective"]}
         for group in values.keys() & GROUPS:
             if isinstance(given := values[group], str):
                 choices[group] = values.pop(group)
             elif isinstance(given, dict):
-                if (option := given.get("name", given.get("kind"))) not in self.options(group):
+                option = "custom" if TARGET in given else given.get("name", given.get("kind"))
+                if option not in self.options(group):
                     continue
                 choices[group] = option
                 if self._overrides.get(group, option) != option:
                     del values[group]  # these keys belong to the option that was overridden
         return choices
+
+
+def _with_objective(chosen: dict[str, str], given: Mapping[str, Any]) -> dict[str, str]:
+    """An objective is the model `function`, and has no data unless some is given."""
+    named = given.get(f"objective.{TARGET}")
+    chosen = {"model": "function"} | chosen if named else chosen
+    if named and (chosen["model"] != "function" or f"model.{TARGET}" in given):
+        raise InputError(
+            f"objective={named} trains its own model, so it cannot go with another model=. "
+            "Drop the model, or add objective=null."
+        )
+    has_data = any(key.startswith("data.") for key in given)
+    return chosen if has_data or chosen.get("model") != "function" else {"data": "none"} | chosen
 
 
 def _load(file: Path, group: str) -> tuple[dict[str, Any], list[Any]]:

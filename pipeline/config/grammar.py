@@ -9,7 +9,7 @@ from hydra.core.override_parser.types import Override, QuotedString
 from hydra.errors import HydraException
 
 from pipeline.errors import InputError
-from pipeline.settings.space import DOMAINS, Choice, Dimension, Interval, Value, ends
+from pipeline.settings.space import Choice, Dimension, Domain, Interval, ends
 
 MAX_VALUES = 100_000
 FORMS = "Give a value, a list such as 16,32,64, range(1,5) or tag(log,interval(1e-4,10))."
@@ -26,16 +26,39 @@ def parse(override: str) -> Override:
         raise InputError(f"Cannot read {override!r}: {reason}. {fix}") from None
 
 
-def dimension(name: str, given: Any) -> Dimension:
+def dimension(key: str, given: Any, domain: Domain | None) -> Dimension:
     """The dimension that a value, a list or a line of the grammar describes."""
-    key = f"space.{name}"
+    if "." in (name := key.removeprefix("space.")):
+        raise InputError(
+            f"{key} is nested, but a key under space is the name of one argument. Write "
+            f"space.{name.replace('.', '_')}. {FORMS}"
+        )
     if isinstance(given, str):
         found = _from_text(key, given)
-    elif isinstance(given, Sequence):
-        found = _choice(key, given)
     else:
-        found = _choice(key, [given])
-    return _within_domain(key, name, found) if name in DOMAINS else found
+        found = _choice(key, given if isinstance(given, Sequence) else [given])
+    if domain is None:
+        return found
+    if isinstance(found, Choice):
+        return Choice(values=tuple(number(key, value, domain) for value in found.values))
+    low, high = (number(key, end, domain) for end in ends(found))
+    return _interval(key, low, high, found.log, domain.integer)
+
+
+def listed(key: str, text: str) -> Any:
+    """One value, or several with or without brackets."""
+    override = parse(f"{key}={text}")
+    if override.is_interval_sweep():
+        raise InputError(f"{key} takes a value or a list of them; got {text!r}.")
+    return (
+        list(override.sweep_iterator(_unquoted))
+        if override.is_sweep_override()
+        else override.value()
+    )
+
+
+def _unquoted(value: Any) -> Any:
+    return value.text if isinstance(value, QuotedString) else value
 
 
 def _from_text(key: str, text: str) -> Dimension:
@@ -67,7 +90,9 @@ def _from_text(key: str, text: str) -> Dimension:
 
 
 def _choice(key: str, given: Sequence[Any]) -> Choice:
-    values = [value.text if isinstance(value, QuotedString) else value for value in given]
+    values = list(map(_unquoted, given))
+    if None in values:
+        raise InputError(f"{key} cannot hold null. Let a word such as none stand for it.")
     if not values or not all(isinstance(v, bool | int | float | str) and v != "" for v in values):
         raise InputError(f"{key} has no usable values. {FORMS}")
     return Choice(values=tuple(dict.fromkeys(values)))
@@ -84,17 +109,11 @@ def _interval(key: str, low: float, high: float, log: bool, integer: bool) -> In
     return Interval(low=float(low), high=float(high), log=log, integer=integer)
 
 
-def _within_domain(key: str, name: str, found: Dimension) -> Dimension:
-    domain = DOMAINS[name]
-    given: Sequence[Value] = found.values if isinstance(found, Choice) else ends(found)
-    numbers = []
-    for value in given:
-        number = math.nan if isinstance(value, bool | str) else value
-        if not domain.least <= number <= domain.most or (domain.integer and number % 1):
-            kind = "whole numbers" if domain.integer else "numbers"
-            least = "above 0" if 0 < domain.least < 1e-20 else f"from {domain.least:g}"
-            raise InputError(f"{key} takes {kind} {least} to {domain.most:g}; got {value!r}.")
-        numbers.append(int(number) if domain.integer else float(number))
-    if isinstance(found, Choice):
-        return Choice(values=tuple(numbers))
-    return _interval(key, *ends(found), found.log, domain.integer)
+def number(key: str, value: Any, domain: Domain) -> float:
+    """The value, in the type that one of Occam's own keys has."""
+    found = value if type(value) in (int, float) else math.nan
+    if not domain.least <= found <= domain.most or (domain.integer and found % 1):
+        kind = "whole numbers" if domain.integer else "numbers"
+        least = "above 0" if 0 < domain.least < 1e-20 else f"from {domain.least:g}"
+        raise InputError(f"{key} takes {kind} {least} to {domain.most:g}; got {value!r}.")
+    return int(found) if domain.integer else float(found)
