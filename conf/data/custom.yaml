@@ -4,3 +4,4 @@ function: null  # FILE.py:NAME or MODULE:NAME of f(x), from a numpy [rows, input
 inputs: 1
 n: 100  # rows to train and validate on
 noise_variance: 0.1  # σ²
+seed: null  # draws the data; by default the study's seed

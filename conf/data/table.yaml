@@ -4,6 +4,8 @@ target: null  # the column to predict: its name, or its position (0 is the first
 test_path: null  # your own test rows
 val_path: null  # your own validation rows, in place of folds
 test_share: 0.2  # of the rows, held out for E_out when there is no test_path
+seed: null  # picks those rows; by default the study's seed
+weight: null  # a column of row weights, or balanced to make every class count alike
 task: auto  # or regression, binary, multiclass
 
 # Columns, by name or position, to read otherwise than inferred.

@@ -1,2 +1,2 @@
 kind: custom
-function: null # FILE.py:NAME or MODULE:NAME
+function: null # FILE.py:NAME or MODULE:NAME of loss(predictions, targets) in torch, giving each row's loss

@@ -1,6 +1,7 @@
 # Ridge regression on the Legendre polynomials L_0..L_Q of one input.
 kind: legendre
 solver: auto # closed_form where there is one, else gradient
+refit: true # deliver a closed form solved again on D_t ∪ D_v; false delivers the folds' fits
 scaling: range # a table's input is mapped onto [-1, 1]
 # The rest is for solver=gradient.
 optimizer: adam # or sgd

@@ -1,6 +1,7 @@
 # A linear model: ridge regression, or logistic regression for classes.
 kind: linear
 solver: auto # closed_form where there is one, else gradient
+refit: true # deliver a closed form solved again on D_t ∪ D_v; false delivers the folds' fits
 scaling: auto # none on synthetic targets and standard on tables
 # The rest is for solver=gradient.
 optimizer: adam # or sgd

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Protocol, Self
 
 from pipeline.errors import InputError
 from pipeline.settings.base import Checked, Count, Share
+from pipeline.settings.loss import Loss
 from pipeline.settings.search import Stopping
 from pipeline.settings.space import Params, Space
 from pipeline.split import Array, Scaling, Sizes, Split
@@ -37,6 +38,7 @@ class Problem:
     classes: int  # 0 for regression
     synthetic: bool
     largest_pixel: float  # where inputs are read in order and share a range, its top; else 0
+    loss: Loss = Loss()  # noqa: RUF009 (frozen)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +83,11 @@ class Model(Descent):
         """The keys that a trial needs, in a fixed order. `space` has the ranges on offer."""
         return ["lam", "iterations", "lr", *penalty.space_keys]
 
+    @property
+    def delivers_whole(self) -> bool:
+        """Whether it delivers one fit on D_t ∪ D_v, in place of the folds' fits."""
+        return False
+
     def reads_in_order(self, penalty: Penalty) -> bool:
         """Whether the order of a table's columns matters to it."""
         return False
@@ -120,7 +127,7 @@ class Learner(Protocol):
 
     @property
     def exact(self) -> bool:
-        """Whether it solves in closed form. It then delivers a refit on D_t ∪ D_v."""
+        """Whether it solves in closed form."""
 
     @property
     def portable(self) -> bool:

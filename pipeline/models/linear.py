@@ -19,6 +19,7 @@ from pipeline.training.penalties import Penalty
 @dataclass(frozen=True, kw_only=True)
 class LinearInFeatures(GradientModel):
     solver: Literal["closed_form", "gradient"] | Auto = "auto"
+    refit: bool = True
     has_degrees: ClassVar[bool] = True
 
     def resolved(self, problem: Problem, penalty: Penalty) -> Self:
@@ -27,6 +28,8 @@ class LinearInFeatures(GradientModel):
             obstacle = (
                 "log loss (the target holds classes; data.task=regression reads it as numbers)"
             )
+        elif not problem.loss.least_squares:
+            obstacle = f"loss={problem.loss.kind}"
         elif penalty.form != "quadratic":
             obstacle = f"regularizer={penalty.kind}"
         if obstacle and self.solver == "closed_form":
@@ -35,6 +38,10 @@ class LinearInFeatures(GradientModel):
         if obstacle or self.solver == "gradient":
             return replace(model, solver="gradient")
         return replace(model, solver="closed_form", precision="float64")
+
+    @property
+    def delivers_whole(self) -> bool:
+        return self.solver == "closed_form" and self.refit
 
     def space_keys(self, space: Space, penalty: Penalty) -> list[str]:
         if self.solver == "gradient":

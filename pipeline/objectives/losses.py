@@ -1,95 +1,186 @@
 """The losses, with no penalty. Outputs are [..., outputs, rows], and targets are [..., rows]."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 
-from pipeline import portable
+from pipeline import custom, portable
 from pipeline.objectives.metrics import auc
-from pipeline.settings.loss import Loss
+from pipeline.settings.loss import CustomLoss, HuberLoss, Loss, QuantileLoss
 from pipeline.split import Array
 
+STEEP = 1e30  # the slope that stands for a jump
 
-class Objective(Protocol):
+
+class Objective:
+    """A loss with its link. The defaults suit one output in the target's unit."""
+
     kind: ClassVar[str]
 
-    def losses(self, outputs: Array, y: Array) -> Array:
-        """[..., rows], from the outputs of `ensemble`."""
+    @property
+    def name(self) -> str:
+        raise NotImplementedError
 
-    def torch_losses(self, outputs: Any, y: Any) -> Any:
-        """The same from a model's own outputs, for autograd."""
-
-    def ensemble(self, members: Array, weights: Array | None = None) -> Array:
-        """What the models along the first axis predict together."""
-
-    def additive(self, outputs: Array, y: Array) -> Array:
-        """[rows] of what an ensemble averages, as far as the loss depends on it."""
-
-    def additive_losses(self, values: Array) -> Array: ...
-
-    def residuals(self, values: Array) -> Array:
-        """From `additive` [models, rows]: an ensemble's loss goes as the square of their mean."""
+    def targets(self, y: Array) -> Array:
+        """What the outputs aim at."""
+        return y
 
     def link(self, outputs: Array) -> Array:
         """What a user sees, from the outputs of `ensemble`."""
+        return outputs
 
-    def constant(self, y: Array) -> Array:
+    def ensemble(self, members: Array, weights: Array | None = None) -> Array:
+        """What the models along the first axis predict together."""
+        return _mean(members, weights)
+
+    def losses(self, outputs: Array, y: Array) -> Array:
+        """[..., rows], from the outputs of `ensemble`."""
+        return self.torch_losses(outputs, self.targets(y))
+
+    def torch_losses(self, outputs: Any, targets: Any) -> Any:
+        """The same from a model's own outputs and `targets(y)`, for autograd."""
+        raise NotImplementedError
+
+    def unit(self, targets: Array, shift: float, scale: float) -> float:
+        """Training on (targets − shift) / scale minimises the loss divided by this."""
+        return scale**2
+
+    def slope(self, scale: float) -> tuple[float, float, float]:
+        """On that scale, the slope at a residual r is gain·r held within low and high."""
+        return 2.0, -np.inf, np.inf
+
+    def constant(self, y: Array, weight: Array | None = None) -> Array:
         """[outputs] of the best guess without inputs."""
+        from scipy.optimize import minimize_scalar
+
+        def error(share: float) -> Any:
+            guess = np.full((1, len(y)), low + share * (high - low))
+            return np.average(self.losses(guess, y), weights=weight)
+
+        low, high = y.min(), y.max()
+        best = minimize_scalar(error, bounds=(0, 1), options={"xatol": 1e-9})
+        return np.array([low + best.x * (high - low)])
 
     def metrics(self, outputs: Array, y: Array) -> dict[str, float]:
         """Other measures of one model's [outputs, rows]."""
+        return {}
 
 
-@dataclass(frozen=True)
-class SquaredError:
-    """One output, in the target's unit."""
+class SquaredError(Objective):
+    kind = "squared"
+    name = "mean squared error"
 
-    kind: ClassVar[str] = "squared"
+    def torch_losses(self, outputs: Any, targets: Any) -> Any:
+        return (outputs[..., 0, :] - targets) ** 2
 
-    def losses(self, outputs: Array, y: Array) -> Array:
-        return (outputs[..., 0, :] - y) ** 2
-
-    torch_losses = losses
-
-    def ensemble(self, members: Array, weights: Array | None = None) -> Array:
-        return _mean(members, weights)
+    def constant(self, y: Array, weight: Array | None = None) -> Array:
+        return np.average(self.targets(y), weights=weight, keepdims=True)
 
     def additive(self, outputs: Array, y: Array) -> Array:
-        return outputs[0] - y
+        """[rows] of what an ensemble averages, as far as the loss depends on it."""
+        return outputs[0] - self.targets(y)
 
     def additive_losses(self, values: Array) -> Array:
         return values**2
 
     def residuals(self, values: Array) -> Array:
+        """From `additive` [models, rows]: an ensemble's loss goes as the square of their mean."""
         return values
 
+
+class SquaredLogError(SquaredError):
+    """Outputs are log(1 + y)."""
+
+    name = "mean squared log error"
+
+    def targets(self, y: Array) -> Array:
+        return portable.log(1 + np.maximum(y, 0))
+
     def link(self, outputs: Array) -> Array:
-        return outputs
-
-    def constant(self, y: Array) -> Array:
-        return y.mean(keepdims=True)
-
-    def metrics(self, outputs: Array, y: Array) -> dict[str, float]:
-        return {}
+        return portable.exp(outputs) - 1
 
 
 @dataclass(frozen=True)
-class LogLoss:
+class Pinball(Objective):
+    """Each unit of error costs `under` where the prediction is too low, and else `over`."""
+
+    under: float
+    over: float
+    kind = "pinball"
+
+    @property
+    def level(self) -> float:
+        return self.under / (self.under + self.over)
+
+    @property
+    def name(self) -> str:
+        return "mean absolute error" if self.over == 1 else f"quantile loss at {self.level:g}"
+
+    def torch_losses(self, outputs: Any, targets: Any) -> Any:
+        r = outputs[..., 0, :] - targets
+        return (abs(r) * (self.over + self.under) + r * (self.over - self.under)) / 2
+
+    def unit(self, targets: Array, shift: float, scale: float) -> float:
+        return scale
+
+    def slope(self, scale: float) -> tuple[float, float, float]:
+        return STEEP, -self.under, self.over
+
+    def constant(self, y: Array, weight: Array | None = None) -> Array:
+        return np.quantile(y, [self.level], method="inverted_cdf", weights=weight)
+
+
+@dataclass(frozen=True)
+class Huber(Objective):
+    delta: float
+    kind = "huber"
+    name = "Huber loss"
+
+    def torch_losses(self, outputs: Any, targets: Any) -> Any:
+        r = outputs[..., 0, :] - targets
+        held = r.clip(-self.delta, self.delta)
+        return held * (r - held / 2)
+
+    def slope(self, scale: float) -> tuple[float, float, float]:
+        return 1.0, -self.delta / scale, self.delta / scale
+
+
+@dataclass(frozen=True)
+class Classifier(Objective):
     """A logit for each class. An ensemble gives the log of its members' mean probabilities."""
 
     classes: int
-    kind: ClassVar[str] = "log"
-
-    def losses(self, outputs: Array, y: Array) -> Array:
-        return -outputs[..., y.astype(np.intp), np.arange(len(y))]
-
-    def torch_losses(self, outputs: Any, y: Any) -> Any:
-        return -outputs.log_softmax(-2).gather(-2, y.long().unsqueeze(-2)).squeeze(-2)
 
     def ensemble(self, members: Array, weights: Array | None = None) -> Array:
         odds = portable.exp(members - members.max(axis=-2, keepdims=True))
         return portable.log(_mean(odds / odds.sum(axis=-2, keepdims=True), weights))
+
+    def link(self, outputs: Array) -> Array:
+        return portable.exp(outputs)
+
+    def constant(self, y: Array, weight: Array | None = None) -> Array:
+        """The classes' shares, with half a row added to each."""
+        counts = np.bincount(y.astype(np.intp), weight, self.classes) + 0.5
+        return portable.log(counts / counts.sum())
+
+    def metrics(self, outputs: Array, y: Array) -> dict[str, float]:
+        """The error rate, and the AUC averaged over each present class against the rest."""
+        found = {"error_rate": float(np.mean(outputs.argmax(axis=0) != y))}
+        if len(present := np.unique(y).astype(int)) > 1:
+            found["auc"] = float(np.mean([auc(outputs[c], y == c) for c in present]))
+        return found
+
+
+class LogLoss(Classifier):
+    kind = "log"
+    name = "log loss"
+
+    def losses(self, outputs: Array, y: Array) -> Array:
+        return -outputs[..., y.astype(np.intp), np.arange(len(y))]
+
+    def torch_losses(self, outputs: Any, targets: Any) -> Any:
+        return -outputs.log_softmax(-2).gather(-2, targets.long().unsqueeze(-2)).squeeze(-2)
 
     def additive(self, outputs: Array, y: Array) -> Array:
         """The true class's probability, kept above what rounding a mean of them would lose."""
@@ -102,20 +193,55 @@ class LogLoss:
         """To second order about the models' mean p₀, −log p is (p / p₀ − 2)² / 2 + a constant."""
         return values / values.mean(axis=0) - 2
 
-    def link(self, outputs: Array) -> Array:
-        return portable.exp(outputs)
 
-    def constant(self, y: Array) -> Array:
-        """The classes' shares, with half a row added to each."""
-        counts = np.bincount(y.astype(np.intp), minlength=self.classes) + 0.5
-        return portable.log(counts / counts.sum())
+@dataclass(frozen=True)
+class CustomObjective(Objective):
+    """The user's function of predictions [rows] and targets [rows]. Predicting never calls it."""
 
-    def metrics(self, outputs: Array, y: Array) -> dict[str, float]:
-        """The error rate, and the AUC averaged over each present class against the rest."""
-        found = {"error_rate": float(np.mean(outputs.argmax(axis=0) != y))}
-        if len(present := np.unique(y).astype(int)) > 1:
-            found["auc"] = float(np.mean([auc(outputs[c], y == c) for c in present]))
-        return found
+    loss: CustomLoss
+    kind = "custom"
+
+    @property
+    def name(self) -> str:
+        return f"loss {str(self.loss.named).rpartition(':')[2]}"
+
+    def _arguments(self, outputs: Any, targets: Any) -> tuple[Any, Any]:
+        return outputs[:, 0], targets
+
+    def torch_losses(self, outputs: Any, targets: Any) -> Any:
+        targets = targets.expand(outputs[..., 0, :].shape)
+        given = self._arguments(outputs.mT.flatten(0, -2), targets.flatten())
+        with custom.blamed(f"loss={self.loss.named} failed"):
+            losses = custom.function(self.loss)(*(part.clone() for part in given))
+            if not isinstance(losses, type(targets)) or losses.shape != given[1].shape:
+                raise TypeError("it must return each row's own loss, in a tensor like the targets")
+            if outputs.requires_grad and not losses.requires_grad:
+                raise TypeError("it has no gradient. To select by it, give it as metric= instead")
+        return losses.reshape(targets.shape)
+
+    def losses(self, outputs: Array, y: Array) -> Array:
+        import torch
+
+        tensors = (torch.tensor(np.array(part, float)) for part in (outputs, y))
+        return self.torch_losses(*tensors).detach().double().numpy()
+
+    def unit(self, targets: Array, shift: float, scale: float) -> float:
+        """Such that its slopes at the mean are as large as the squared error's."""
+        import torch
+
+        guess = torch.full((1, len(targets)), shift, dtype=torch.float64, requires_grad=True)
+        with torch.enable_grad():
+            total = self.torch_losses(guess, torch.tensor(targets)).sum()
+        size = float(torch.autograd.grad(total, guess)[0].square().mean().sqrt()) * scale / 2
+        return size if 0 < size < np.inf else 1.0
+
+
+@dataclass(frozen=True)
+class CustomClassifier(Classifier, CustomObjective):
+    """The function gets log probabilities [rows, classes], and each row's class as an index."""
+
+    def _arguments(self, outputs: Any, targets: Any) -> tuple[Any, Any]:
+        return outputs.log_softmax(1), targets.long()
 
 
 def _mean(members: Array, weights: Array | None) -> Array:
@@ -125,4 +251,15 @@ def _mean(members: Array, weights: Array | None) -> Array:
 
 
 def objective_for(classes: int, loss: Loss = Loss()) -> Objective:  # noqa: B008 (frozen)
+    match loss:
+        case CustomLoss():
+            return CustomClassifier(loss, classes) if classes else CustomObjective(loss)
+        case HuberLoss():
+            return Huber(float(loss.delta))
+        case QuantileLoss():
+            return Pinball(loss.level, 1 - loss.level)
+        case Loss(kind="absolute"):
+            return Pinball(1.0, 1.0)
+        case Loss(kind="squared_log"):
+            return SquaredLogError()
     return LogLoss(classes) if classes else SquaredError()

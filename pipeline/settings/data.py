@@ -1,6 +1,6 @@
 """Settings of the `data` and `validation` groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Ge, Le
@@ -20,7 +20,13 @@ def listed(names: Names) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LegendreData(Checked):
+class Seeded(Checked):
+    # Draws synthetic rows, or picks the test rows. Fingerprints hash the repr, so it stays out.
+    seed: Annotated[int, Ge(0)] | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LegendreData(Seeded):
     """A random polynomial of order Q_f on [−1, 1], plus normal noise."""
 
     kind: Literal["legendre"] = "legendre"
@@ -30,7 +36,7 @@ class LegendreData(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SineData(Checked):
+class SineData(Seeded):
     """sin(πx) on [−1, 1], plus normal noise."""
 
     kind: Literal["sine"] = "sine"
@@ -39,7 +45,7 @@ class SineData(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class XorData(Checked):
+class XorData(Seeded):
     """XOR of the four 0/1 corners, each drawn equally often, plus normal noise."""
 
     kind: Literal["xor"] = "xor"
@@ -48,7 +54,7 @@ class XorData(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CustomData(Custom):
+class CustomData(Custom, Seeded):
     """A custom f on [−1, 1]^inputs, plus normal noise."""
 
     group: ClassVar[str] = "data"
@@ -60,21 +66,23 @@ class CustomData(Custom):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BundledData(Checked):
+class BundledData(Seeded):
     """A real set that ships with scikit-learn."""
 
     kind: Literal["bundled"] = "bundled"
     name: Literal["diabetes", "breast_cancer", "wine", "iris", "digits"] = "diabetes"
+    weight: Literal["balanced"] | None = None
     test_share: Share = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableData(Checked):
+class TableData(Seeded):
     """The user's table. A reading choice left at None is inferred."""
 
     kind: Literal["table"] = "table"
     path: str | None = None  # None when the Python API hands in frames
     target: str | None = None
+    weight: str | None = None  # a column, or "balanced"
     test_path: str | None = None
     val_path: str | None = None
     test_share: Share = 0.2

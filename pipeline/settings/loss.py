@@ -1,9 +1,12 @@
 """Settings of the `loss` group: what training minimises, and what E_in, E_val and E_out measure."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
 
-from pipeline.settings.base import Checked
+import numpy as np
+
+from pipeline.errors import InputError
+from pipeline.settings.base import Checked, Positive, Share
 from pipeline.settings.code import Custom
 
 
@@ -11,10 +14,50 @@ from pipeline.settings.code import Custom
 class Loss(Checked):
     """`auto` is the squared error for numbers, and the log loss for classes."""
 
-    kind: Literal["auto"] = "auto"
+    kind: Literal["auto", "squared", "squared_log", "absolute", "log"] = "auto"
 
-    def resolved(self, classes: int, metric: str) -> "Loss":
-        return self
+    @property
+    def least_squares(self) -> bool:
+        """Whether, for numbers, it has a closed form."""
+        return self.kind in ("auto", "squared", "squared_log")
+
+    def resolved(self, classes: int, metric: str, y: Any = (0.0,)) -> "Loss":
+        """For the targets `y`. A loss that `auto` would mean becomes `auto`, to be one study."""
+        usual = "log" if classes else "squared_log" if metric == "rmsle" else "squared"
+        kind: Any = usual if self.kind == "auto" else self.kind
+        if kind != "custom" and (kind == "log") != bool(classes):
+            wants, has = ("numbers", "classes") if classes else ("classes", "numbers")
+            task = "regression" if classes else "multiclass"
+            raise InputError(
+                f"loss={kind} is for {wants}, and the target holds {has}. Leave loss out, or add "
+                f"data.task={task}."
+            )
+        if "squared_log" in (kind, usual) and (least := np.min(y, initial=0)) < 0:
+            key = "metric=rmsle" if metric == "rmsle" else "loss=squared_log"
+            raise InputError(
+                f"{key} takes log(1 + y), so targets must not be negative; got {least:g}. "
+                "Use metric=rmse or loss=absolute."
+            )
+        return Loss() if kind == usual != "squared_log" else replace(self, kind=kind)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HuberLoss(Loss):
+    kind: Literal["huber"] = "huber"  # type: ignore[assignment]
+    delta: Positive | Literal["auto"] = "auto"
+
+    def resolved(self, classes: int, metric: str, y: Any = (0.0,)) -> Loss:
+        super().resolved(classes, metric, y)
+        if self.delta != "auto" or not len(y):
+            return self
+        distances = np.abs(y - np.median(y))
+        return replace(self, delta=float(f"{np.median(distances) or distances.mean() or 1:.3g}"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantileLoss(Loss):
+    kind: Literal["quantile"] = "quantile"  # type: ignore[assignment]
+    level: Share = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,4 +68,4 @@ class CustomLoss(Loss, Custom):
     group: ClassVar[str] = "loss"
 
 
-Losses = Loss | CustomLoss
+Losses = Loss | HuberLoss | QuantileLoss | CustomLoss

@@ -1,0 +1,1 @@
+kind: absolute # |prediction − y|, which aims at the median

@@ -1,0 +1,1 @@
+kind: log # −log of the probability given to the true class

@@ -1,0 +1,2 @@
+kind: quantile # the pinball loss
+level: 0.5 # the share of targets that should fall below the prediction

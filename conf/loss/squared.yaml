@@ -1,0 +1,1 @@
+kind: squared # (prediction − y)²
