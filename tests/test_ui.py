@@ -107,7 +107,7 @@ def test_the_links_land_on_the_table_the_charts_and_the_report(study):
         for axis in "depth", "width", "log10_lam", "iterations", "E_val":
             expect(page.locator(".parcoords")).to_contain_text(axis)
 
-        link = page.get_by_role("link", name="Open the report").evaluate("link => link.href")
+        link = page.get_by_role("link", name="Report", exact=True).evaluate("link => link.href")
         assert link == links["report"]
         page.goto(link)
         report = page.frame_locator("iframe.mlflow-html-iframe")

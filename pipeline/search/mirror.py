@@ -74,6 +74,7 @@ class Mirror:
                 self._held = []
             for fit in fits[len(self._held) :]:
                 score = fit.score
+                cause = {"cause": score.cause} if score.cause else {}
                 self._study.add_trial(
                     optuna.create_trial(
                         state=STATES[score.status],
@@ -81,7 +82,7 @@ class Mirror:
                         distributions={key: self._distributions[key] for key in score.trial.params},
                         value=_value(fit),
                         intermediate_values=dict(zip(score.steps, score.curve, strict=True)),
-                        user_attrs={"trial": score.trial.number, **fit.flat_metrics()},
+                        user_attrs=fit.flat_metrics() | {"trial": score.trial.number} | cause,
                     )
                 )
                 self._held.append((score.trial.number, _value(fit)))

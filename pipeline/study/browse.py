@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pipeline.reports.text import description, number
+from pipeline.selection.answer import Answer
 from pipeline.settings.check import check, flatten
 from pipeline.settings.space import Choice, Interval
 from pipeline.study.identity import AFTERWARDS, decisive
 from pipeline.study.output import check_destination, writing
 from pipeline.study.predict import as_text, stored_answer
 from pipeline.tracking import fields, view
+from pipeline.tracking.description import describe
 from pipeline.tracking.read import Record, records
 from pipeline.tracking.store import FORMAT, Store
+from pipeline.trial import Fit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,9 +29,24 @@ FORMATS = (".csv", ".parquet")
 
 def pages(record: Record) -> dict[str, str]:
     """The links to a study in MLflow's UI, relative to its server."""
-    view.ensure_view(record)
+    if view.VIEW + view.TRIALS not in record.experiment.tags:  # an earlier release left it so
+        fits = record.fits()
+        view.save_views(record, sorted({key for f in fits for key in f.score.trial.params}), fits)
     selection = record.find_selection()
     return view.links(record, selection.run_id if selection else None)
+
+
+def show_progress(record: Record, swept: Sequence[str], fits: Sequence[Fit], trials: int) -> None:
+    view.save_views(record, swept, fits)
+    text = f"{len(fits):,} of {trials:,} trials are done."
+    if scores := [fit.score for fit in fits if fit.metrics]:
+        best = min(scores, key=lambda score: score.error)
+        text += f" The best so far is #{best.trial.number}, with E_val {number(best.E_val)}."
+    describe(record, text, view.links(record))
+
+
+def show_result(record: Record, answer: Answer, store: Store) -> None:
+    describe(record, description(answer, store.folder), pages(record))
 
 
 def studies(store: Store) -> list[dict[str, Any]]:
@@ -36,7 +56,9 @@ def studies(store: Store) -> list[dict[str, Any]]:
 
 def _summary(record: Record) -> dict[str, Any]:
     swept = datetime.fromtimestamp(record.swept).astimezone()
-    summary = {"study": record.name, "swept": swept.isoformat(timespec="seconds")}
+    summary: dict[str, Any] = {"study": record.name, "swept": swept.isoformat(timespec="seconds")}
+    note = fields.tagged(record.experiment.tags, fields.USER_NOTE)
+    summary |= {"tags": record.labels, "note": note or None}
     if int(record.experiment.tags[fields.FORMAT]) > FORMAT:
         return summary | {"status": "needs a newer Occam", "trials": None}
     selection, last = record.find_selection(), record.last_trial()
@@ -49,7 +71,7 @@ def _summary(record: Record) -> dict[str, Any]:
         "trials": max(trials, selection.trials),
         "model": selection.config["model"]["kind"],
         "lam": metrics.get("best/lam"),
-        **{key: metrics[f"best/{key}"] for key in view.ERRORS},
+        **{key: metrics.get(f"best/{key}") for key in view.ERRORS},
     }
 
 
@@ -87,29 +109,41 @@ def _differing(configs: Sequence[Mapping[str, Any]]) -> list[str]:
 
 
 def trials_frame(record: Record) -> pd.DataFrame:
-    """A row for each trial: `trial`, `status`, `winner`, `stage`, its params and errors.
+    """A row for each trial: `trial`, `status`, `winner`, `stage`, its params and its results.
 
-    A param that shares its name with another column is called `space.<name>`.
+    A param that shares its name with another column is called `space.<name>`, and a metric
+    `returned.<name>`.
     """
     import pandas as pd
 
-    selection, rows = record.find_selection(), []
-    for fit in [*record.fits(), *(record.path(selection) if selection else ())]:
-        score, number = fit.score, fit.score.trial.number
-        won = selection is not None and number == selection.winner
-        about = {"trial": number, "status": score.status, "winner": won}
-        about["stage"] = "search" if score.trial.like is None else "path"
-        results: dict[str, Any] = {key: fit.metrics.get(key, float("nan")) for key in view.ERRORS}
-        for key in ("E_val_se", "step"):
-            results[key] = getattr(score, key) if fit.metrics else float("nan")
-        results |= sorted(fit.flat_metrics().items())
-        params = {
-            f"space.{key}" if key in about or key in results else key: value
-            for key, value in score.trial.params.items()
-        }
-        rows.append(about | params | results)
-    empty = ["trial", "status", "winner", "stage", *view.ERRORS]
-    return pd.DataFrame(rows, columns=None if rows else empty)
+    selection = record.find_selection()
+    fits = [*record.fits(), *(record.path(selection) if selection else ())]
+    scores = [fit.score for fit in fits]
+    about = {
+        "trial": [score.trial.number for score in scores],
+        "status": [score.status for score in scores],
+        "winner": [bool(selection and s.trial.number == selection.winner) for s in scores],
+        "stage": ["search" if score.trial.like is None else "path" for score in scores],
+    }
+    results: dict[str, list[Any]] = {
+        key: [fit.metrics.get(key, math.nan) for fit in fits] for key in view.ERRORS
+    }
+    for key in "E_val_se", "step":
+        results[key] = [getattr(fit.score, key) if fit.metrics else math.nan for fit in fits]
+    if any(score.metric is not None for score in scores):
+        results["score"] = [math.nan if s.metric is None else s.metric for s in scores]
+    results["seconds"] = [fit.seconds for fit in fits]
+    if any(score.cause for score in scores):
+        results["cause"] = [score.cause or None for score in scores]
+    metrics = [fit.flat_metrics() for fit in fits]
+    for key in sorted({key for row in metrics for key in row} - set(view.ERRORS)):
+        name = f"returned.{key}" if key in about | results else key
+        results[name] = [row.get(key, math.nan) for row in metrics]
+    params = {
+        f"space.{key}" if key in about | results else key: [s.trial.params.get(key) for s in scores]
+        for key in sorted({key for score in scores for key in score.trial.params})
+    }
+    return pd.DataFrame(about | params | results)
 
 
 def export(record: Record, destination: Path) -> int:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pipeline.reports.text import description
 from pipeline.selection.answer import to_json
+from pipeline.study.browse import show_result
 from pipeline.study.conclude import Conclusion
 from pipeline.study.deliver import write_model
 from pipeline.study.plan import Plan
@@ -20,8 +20,6 @@ from pipeline.tracking.write import Writer
 def publish(
     plan: Plan, conclusion: Conclusion, writer: Writer, seconds: Mapping[str, float]
 ) -> None:
-    note = description(conclusion.answer, plan.store.folder)
-    view.save_view(writer.record, plan.swept, curves=conclusion.answer.best.step > 0)
     made_by = provenance()
     metrics = selection_metrics(conclusion.best, conclusion.evidence, conclusion.answer)
     with TemporaryDirectory() as scratch:
@@ -31,7 +29,7 @@ def publish(
         for name, value in ("config", plan.config), ("answer", to_json(conclusion.answer)):
             (files / f"{name}.json").write_text(json.dumps(value, indent=1))
         write_report(plan, conclusion, made_by, files)
-        run_id = writer.selection(
+        writer.selection(
             winner=conclusion.answer.best.trial,
             path=conclusion.lam_path,
             trials=len(conclusion.fits),
@@ -40,7 +38,7 @@ def publish(
             fingerprint=plan.dataset.fingerprint,
             provenance=made_by,
             files=files,
-            description=note,
             target=conclusion.answer.target,
         )
-    view.describe(writer.record, note, run_id)
+    view.save_views(writer.record, plan.swept, [*conclusion.fits, *conclusion.lam_path])
+    show_result(writer.record, conclusion.answer, plan.store)

@@ -9,10 +9,11 @@ from pathlib import Path
 from pipeline.errors import StoreError
 from pipeline.search.mirror import Mirror
 from pipeline.settings.services import DATABASES, checked_address
+from pipeline.study.browse import show_progress
 from pipeline.study.plan import Plan
 from pipeline.tracking.background import Background
 from pipeline.tracking.names import Name
-from pipeline.tracking.write import Writer
+from pipeline.tracking.write import Writer, mark_latest
 from pipeline.trial import Fit
 
 SECONDS_TO_STOP = 3.0
@@ -31,7 +32,7 @@ class Recorder:
         self._fits: list[Fit] = []
         self._writer: Writer | None = None
         self._mirrors: dict[Path | str, Mirror] = {}
-        self._copied = 0
+        self._copied, self._shown = 0, -1
         self._connected = self._behind = self._abandoned = False
         self._background = Background(self._keep_up)
         places: list[Path | str] = [name.journal.folder / "optuna.log"]
@@ -44,7 +45,7 @@ class Recorder:
 
     def start(self) -> None:
         if self._name.store.is_server:  # so that one that cannot take the model is refused now
-            self._writer, self._connected = Writer(self._name), True
+            self._connect()
         self._background.start()
 
     def add(self, fits: Iterable[Fit]) -> None:
@@ -122,10 +123,20 @@ class Recorder:
                     self._writer = None
         return failures
 
+    def _connect(self) -> Writer:
+        if not self._writer:
+            writer, settings = Writer(self._name, again=self._connected), self._plan.settings
+            self._connected = True
+            mark_latest(writer.record, settings.tags, settings.note)
+            self._writer = writer
+        return self._writer
+
     def _track(self) -> Writer:
-        writer = self._writer = self._writer or Writer(self._name, again=self._connected)
-        self._connected = True
-        for count, fit in enumerate(self._fits, 1):
+        writer, fits = self._connect(), self._fits
+        if self._shown != len(fits):
+            show_progress(writer.record, self._plan.swept, fits, self._plan.trials)
+            self._shown = len(fits)
+        for count, fit in enumerate(fits, 1):
             if not (writer.has(fit) or self._abandoned):
                 writer.trial(fit, self._plan.swept)
             self._copied = count

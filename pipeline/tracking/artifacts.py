@@ -6,7 +6,7 @@ therefore have `mlflow-artifacts:/` locations. A server resolves those, or else 
 
 import os
 from contextlib import ExitStack, suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 from urllib.parse import urlparse
 
@@ -14,9 +14,10 @@ SCHEME = "mlflow-artifacts:"
 
 
 def inside(root: Path, artifact_uri: str) -> Path:
-    from mlflow.utils.uri import validate_path_is_safe
-
-    return root / validate_path_is_safe(urlparse(artifact_uri).path.lstrip("/"))
+    path = PureWindowsPath(urlparse(artifact_uri).path.lstrip("/"))  # which knows both separators
+    if path.anchor or ".." in path.parts:
+        raise ValueError(f"{artifact_uri} is outside the store")
+    return root.joinpath(*path.parts)
 
 
 def is_plain_path(artifact_uri: str) -> bool:

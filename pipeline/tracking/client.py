@@ -105,7 +105,8 @@ class Client:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # copy and pickle look for these before there is a _client
             raise AttributeError(name)
-        found = getattr(self._client, name)
+        with guarded(self.store):  # a Reader opens MLflow here
+            found = getattr(self._client, name)
         return partial(self._call, found) if callable(found) else found
 
     def _call(self, method: Callable[..., Any], *args: Any, **options: Any) -> Any:
@@ -150,27 +151,40 @@ class Client:
 
     def log_artifacts(self, run_id: str, local_dir: str, artifact_path: str | None = None) -> None:
         with guarded(self.store):
-            if (folder := self._local_folder(run_id, artifact_path)) is None:
-                self._check_shared(self._client.get_run(run_id))
+            run = self._client.get_run(run_id)
+            if folder := self._local_folder(run.info.artifact_uri):
+                _copy(Path(local_dir), folder / (artifact_path or ""))
+            else:
+                self._check_shared(run)
                 self._client.log_artifacts(run_id, local_dir, artifact_path)
-                return
-            for source in filter(Path.is_file, Path(local_dir).rglob("*")):
-                target = folder / source.relative_to(local_dir)
-                target.parent.mkdir(parents=True, exist_ok=True)
-                write_whole(target, source.read_bytes())
+
+    def log_model_artifacts(self, model_id: str, local_dir: str) -> None:
+        with guarded(self.store):
+            if folder := self._local_folder(
+                self._client.get_logged_model(model_id).artifact_location
+            ):
+                _copy(Path(local_dir), folder)
+            else:
+                self._client.log_model_artifacts(model_id, local_dir)
 
     def download_artifacts(self, run_id: str, path: str, dst_path: str) -> str:
         with guarded(self.store):
-            if (source := self._local_folder(run_id, path)) is None:
+            if not (folder := self._local_folder(self._client.get_run(run_id).info.artifact_uri)):
                 return self._client.download_artifacts(run_id, path, dst_path)
-        target = Path(dst_path, path)
+        source, target = folder / path, Path(dst_path, path)
         target.parent.mkdir(parents=True, exist_ok=True)
         (shutil.copytree if source.is_dir() else shutil.copyfile)(source, target)
         return str(target)
 
-    def _local_folder(self, run_id: str, path: str | None) -> Path | None:
-        """Where the store keeps this artifact, or None if MLflow resolves its location."""
-        uri = self._client.get_run(run_id).info.artifact_uri
+    def _local_folder(self, uri: str) -> Path | None:
+        """Where the store keeps these artifacts, or None if MLflow resolves their location."""
         if self.store.is_server or not uri.startswith(artifacts.SCHEME):
             return None
-        return artifacts.inside(self.store.artifacts, uri) / (path or "")
+        return artifacts.inside(self.store.artifacts, uri)
+
+
+def _copy(files: Path, folder: Path) -> None:
+    for source in filter(Path.is_file, files.rglob("*")):
+        target = folder / source.relative_to(files)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(target, source.read_bytes())

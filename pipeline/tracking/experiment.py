@@ -13,8 +13,7 @@ from pipeline.tracking import fields
 from pipeline.tracking.names import free_name
 from pipeline.tracking.read import pages
 from pipeline.tracking.store import Store, load_mlflow, slug
-
-LONGEST_NAME = 250  # of a run, in MLflow's tables
+from pipeline.tracking.view import MODE
 
 
 class ExperimentWriter:
@@ -55,7 +54,7 @@ class ExperimentWriter:
         client, entities = self._client, load_mlflow().entities
         tags = {fields.PROVENANCE + key: value for key, value in provenance.items()}
         tags[fields.KIND] = "experiment"
-        info = client.create_run(self._id, self._started, tags, label[:LONGEST_NAME]).info
+        info = client.create_run(self._id, self._started, tags, label[: fields.LONGEST_NAME]).info
         client.log_batch(
             info.run_id,
             [entities.Metric(key, value, self._started, 0) for key, value in metrics.items()],
@@ -72,7 +71,7 @@ class ExperimentWriter:
 
 def experiment_pages(store: Store, name: str | None) -> tuple[str, dict[str, str]] | None:
     """The name and UI pages of the named experiment, or of the latest where there is no study."""
-    client = store.client()
+    client = store.reader()
     every = list(pages(client.search_experiments))
     if name is None and any(fields.IDENTITY in found.tags for found in every):
         return None
@@ -82,7 +81,7 @@ def experiment_pages(store: Store, name: str | None) -> tuple[str, dict[str, str
         if found.tags.get(fields.KIND) == "experiment" and name in (None, found.name)
     }
     for run in client.search_runs(list(ours), max_results=1) if ours else ():  # the latest
-        runs, mode = f"#/experiments/{run.info.experiment_id}/runs", "workflowType=machine_learning"
-        links = {"table": f"{runs}?{mode}", "figures": f"{runs}/{run.info.run_id}/artifacts?{mode}"}
+        runs = f"#/experiments/{run.info.experiment_id}/runs"
+        links = {"table": f"{runs}?{MODE}", "figures": f"{runs}/{run.info.run_id}/artifacts?{MODE}"}
         return ours[run.info.experiment_id], links
     return None

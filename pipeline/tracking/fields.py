@@ -1,14 +1,16 @@
 """How Occam's values are spelt in MLflow, whose params and tags are text of limited length."""
 
 import json
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 KIND = "occam.kind"
 FORMAT = "occam.format"
 IDENTITY = "occam.identity"
 SETTINGS = "occam.settings"
 WRITER = "occam.writer"  # the id of the journal whose sweep has yet to finish
+NUMBERS = "occam.numbers"  # says that every run has its numeric params as metrics too
 SWEPT = "occam.swept"
 TRIAL = "occam.trial"
 TRIALS = "occam.trials"
@@ -16,7 +18,8 @@ SKIPPED = "occam.skipped"
 STATUS = "occam.status"
 CAUSE = "occam.cause"  # of a trial's failure
 TARGET = "occam.target"
-THRESHOLDS = "occam.bars"
+THRESHOLDS = "mlflow.occam.thresholds"  # the UI hides tags that begin so
+OLD_THRESHOLDS = "occam.bars"
 ENVIRONMENT = "occam.environment"
 LIKE = "occam.like"  # the trial whose random numbers a run of the λ path has
 SELECTION = "occam.selection"  # the id of the selection run that it belongs to
@@ -24,14 +27,39 @@ WINNER = "occam.winner"
 FINGERPRINT = "occam.fingerprint"
 PROVENANCE = "occam.provenance."
 NOTE = "mlflow.note.content"  # a description, in Markdown
-LONGEST = 5000
+USER_NOTE = "occam.note"
+LONGEST, LONGEST_OF_EXPERIMENT = 5000, 20_000  # of a value
+LONGEST_NAME = 250  # of a key or a run
 MORE = " part "
+# The metrics that Occam adds to a trial's own. One of those with such a name goes under RETURNED.
+BOOKKEEPING = ("E_val_se", "step", "steps_run", "log10_lam", "score", "score_se", "seconds")
+CURVE, SPACE, RETURNED = "curve/", "space/", "returned/"
+# What MLflow refuses in a key, which it treats as a path, and what would be taken for an escape.
+REFUSED = re.compile(r"[^\w.\- /]|^[./]|(?<=/)[./]|/\Z|_(?=x[0-9a-f])| (?=part )")
+
+
+def escape(key: str) -> str:
+    """As MLflow takes it: `top@5` becomes `top_x40_5`."""
+    return REFUSED.sub(lambda found: f"_x{ord(found[0]):x}_", key)[:LONGEST_NAME]
+
+
+def unescape(key: str) -> str:
+    return re.sub(r"_x([0-9a-f]{1,5})_", lambda found: chr(int(found[1], 16)), key)
+
+
+def is_bookkeeping(metric: str) -> bool:
+    return metric in BOOKKEEPING or metric.startswith((CURVE, SPACE))
+
+
+def is_number(value: Any) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def encode(values: Mapping[str, Any]) -> dict[str, str]:
     """Text stays as it is unless it would read back as JSON; long values go on in further keys."""
     encoded = {}
-    for key, value in values.items():
+    for name, value in values.items():
+        key = escape(name)
         readable = isinstance(value, str) and value and _parse(value) is value
         text = value if readable else json.dumps(value, ensure_ascii=False)
         for part, start in enumerate(range(0, len(text), LONGEST)):
@@ -42,7 +70,7 @@ def encode(values: Mapping[str, Any]) -> dict[str, str]:
 def decode(encoded: Mapping[str, str]) -> dict[str, Any]:
     texts: dict[str, str] = {}
     for key in sorted(encoded):
-        name = key.partition(MORE)[0]
+        name = unescape(key.partition(MORE)[0])
         texts[name] = texts.get(name, "") + encoded[key]
     return {key: _parse(text) for key, text in texts.items()}
 

@@ -19,7 +19,7 @@ def started(store: Store, name: str) -> list[Started]:
     """The study of this name, as MLflow or else its journal has it, unless it was deleted."""
     header = Journal(store.study_folder(name)).read(HEADER)
     if (header or store.shared or (store.artifacts / slug(name)).exists()) and store.exists():
-        client = store.client()
+        client = store.reader()
         found = client.get_experiment_by_name(name)
         if found and fields.SETTINGS in found.tags:
             return [Record(client, found).started] if found.lifecycle_stage == "active" else []
@@ -117,7 +117,7 @@ class Name:
         only_here = recorded.keys() <= {self._here}
         record, missing = None, False
         if store.exists():
-            client = store.client()
+            client = store.reader()
             if self._note.exists():
                 free_name(client, self.text, self._note)
             record = self._find(client)
@@ -147,7 +147,7 @@ class Name:
                 raise InputError(f"Study {self.text} was deleted or renamed while it ran.")
             free_name(client, self.text, self._note)
             tags = {fields.FORMAT: str(FORMAT), fields.IDENTITY: self.identity, fields.WRITER: own}
-            tags |= fields.encode({fields.SETTINGS: self._settings})
+            tags |= fields.encode({fields.SETTINGS: self._settings, fields.NUMBERS: True})
             # Only a server knows whether it serves artifacts, and where it puts them.
             location = None if self.store.is_server else f"{SCHEME}/{slug(self.text)}"
             record = Record(
@@ -155,8 +155,7 @@ class Name:
             )
         else:
             self._check(record)
-            for key, value in (fields.FORMAT, str(FORMAT)), (fields.WRITER, own):
-                client.set_experiment_tag(record.experiment.experiment_id, key, value)
+            record.tag({fields.FORMAT: str(FORMAT), fields.WRITER: own})
         here = {self._here: record.experiment.experiment_id}
         self.journal.write("recorded", self.journal.read("recorded") | here)
         return record

@@ -1,10 +1,11 @@
 """Studies as MLflow has them."""
 
 import math
+import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,7 +20,7 @@ from pipeline.trial import Fit, Score, Trial
 
 T = TypeVar("T")
 ACTIVE, DELETED = 1, 2  # MLflow's ViewType
-BOOKKEEPING = ("E_val_se", "step", "steps_run", "log10_lam", "score", "score_se", "seconds")
+RUN_ID = re.compile("[0-9a-f]{32}")
 
 
 def pages(search: Any, *args: Any, **options: Any) -> Iterator[Any]:
@@ -66,6 +67,7 @@ class Record:
 
     client: Any
     experiment: Any
+    trial: int | None = None  # if the study was asked for by the id of that trial's run
 
     @property
     def name(self) -> str:
@@ -85,6 +87,19 @@ class Record:
     def swept(self) -> float:
         """When it was last swept, in seconds since the epoch."""
         return float(self.experiment.tags.get(fields.SWEPT, self.experiment.creation_time / 1000))
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """The tags that users have given it."""
+        tags = self.experiment.tags.items()
+        return fields.decode({k: v for k, v in tags if not k.startswith(("occam.", "mlflow."))})
+
+    def tag(self, tags: Mapping[str, str]) -> None:
+        """Set those of the experiment's tags that have changed."""
+        for key, value in tags.items():
+            if self.experiment.tags.get(key) != value:
+                self.client.set_experiment_tag(self.experiment.experiment_id, key, value)
+                self.experiment.tags[key] = value
 
     def last_trial(self) -> Any:
         """The run of the trial recorded last, or None."""
@@ -115,10 +130,16 @@ class Record:
         curves: dict[str, dict[int, float]] = defaultdict(dict)
         condition = f" and tags.`{fields.TRIAL}` = '{number:d}'"
         for run in [*self.runs("trial", condition)] or self.runs("path", condition):
-            for key in (key for key in run.data.metrics if key.startswith("curve/")):
+            for key in (key for key in run.data.metrics if key.startswith(fields.CURVE)):
                 for point in self.client.get_metric_history(run.info.run_id, key):
-                    curves[key.removeprefix("curve/")][point.step] = point.value
+                    name = fields.unescape(key).removeprefix(fields.CURVE)
+                    curves[name][point.step] = point.value
         return dict(curves)
+
+    def models(self) -> list[Any]:
+        """The delivered model as MLflow lists it; during an extension, the earlier one too."""
+        found = pages(self.client.search_logged_models, [self.experiment.experiment_id])
+        return [model for model in found if fields.KIND in model.tags]
 
     def find_selection(self) -> Selection | None:
         runs = self.runs("selection", " and attributes.status = 'FINISHED'")
@@ -129,7 +150,7 @@ class Record:
         return Selection(
             run.info.run_id,
             nest(fields.decode(run.data.params)),
-            dict(run.data.metrics),
+            {fields.unescape(key): value for key, value in run.data.metrics.items()},
             int(tags[fields.TRIAL]),
             int(tags[fields.TRIALS]),
             tags[fields.FINGERPRINT],
@@ -177,19 +198,21 @@ class Record:
 
 def records(store: Store) -> list[Record]:
     """The store's studies, the latest swept first."""
-    client = store.client()
+    client = store.reader()
     found = [e for e in pages(client.search_experiments) if fields.IDENTITY in e.tags]
     return sorted((Record(client, experiment) for experiment in found), key=lambda r: -r.swept)
 
 
 def record(store: Store, name: str | None = None) -> Record:
-    """The named study, or the latest."""
+    """The study of this name, or with a run of this id, or else the latest."""
     every, where = records(store), store.place if store.remote else store.database.parent
     if not every:
         raise InputError(f"There is no study in {where}. Run `occam sweep` first.")
     if store.shared:  # a colleague's study is not the one meant, where we have our own
         every.sort(key=lambda study: not store.study_folder(study.name).exists())
     found = next((study for study in every if name in (None, study.name)), None)
+    if found is None and RUN_ID.fullmatch(str(name)):
+        found = _by_run(every, str(name))
     if found is None:
         near = suggestion(str(name), [study.name for study in every])
         raise InputError(f"There is no study {name!r} in {where}. {near}")
@@ -197,20 +220,36 @@ def record(store: Store, name: str | None = None) -> Record:
     return found
 
 
+def _by_run(every: list[Record], run_id: str) -> Record | None:
+    with suppress(StoreError, StopIteration):  # there is no such run, or it is in no study
+        run = every[0].client.get_run(run_id)
+        study = next(s for s in every if s.experiment.experiment_id == run.info.experiment_id)
+        trained = run.data.tags.get(fields.KIND) in ("trial", "path")
+        return replace(study, trial=int(run.data.tags[fields.TRIAL]) if trained else None)
+    return None
+
+
 def _fit(run: Any) -> Fit:
     tags = run.data.tags
-    metrics = {
-        key: math.inf if value == sys.float_info.max else value  # as MLflow stores infinity
+    held = {  # MLflow stores infinity as the largest float
+        fields.unescape(key): value * math.inf if abs(value) == sys.float_info.max else value
         for key, value in run.data.metrics.items()
-        if not key.startswith("curve/")
     }
-    scored = metrics.get("score")
-    extra = {key: metrics.pop(key, 0.0) for key in BOOKKEEPING}
+    metrics = {
+        key.removeprefix(fields.RETURNED): value
+        for key, value in held.items()
+        if not fields.is_bookkeeping(key)
+    }
+    scored = held.get("score")
+    extra = {key: held.get(key, 0.0) for key in fields.BOOKKEEPING}
+    thresholds = fields.tagged(tags, fields.THRESHOLDS) or fields.tagged(
+        tags, fields.OLD_THRESHOLDS
+    )
     status = tags[fields.STATUS]
     trial = Trial(
         int(tags[fields.TRIAL]),
         fields.decode(run.data.params),
-        tuple(fields.tagged(tags, fields.THRESHOLDS) or ()),
+        tuple(thresholds or ()),
         cut=int(extra["steps_run"]) if status == "timed_out" else None,
         early=fields.LIKE not in tags,
         like=int(tags[fields.LIKE]) if fields.LIKE in tags else None,

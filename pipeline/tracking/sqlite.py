@@ -13,12 +13,13 @@ from urllib.parse import quote
 
 import psutil
 from filelock import FileLock
-from sqlalchemy import URL, Engine, NullPool, create_engine, event
+from sqlalchemy import URL, Engine, event
 from sqlalchemy.dialects import plugins
 from sqlalchemy.engine import CreateEnginePlugin
 
 from pipeline.tracking import schema
 from pipeline.tracking.client import load_mlflow
+from pipeline.tracking.reader import address, connect, revision
 
 DRAFT = ".new-"
 # A write-ahead log needs memory shared by all who open the file, which a network disk lacks.
@@ -48,25 +49,11 @@ class Tuning(CreateEnginePlugin):
             elif connection.execute("PRAGMA journal_mode").fetchone() == ("wal",):
                 connection.execute("PRAGMA synchronous = NORMAL")  # still safe in a power cut
 
-        def connect(_: object, __: object, args: list[str], options: dict[str, Any]) -> None:
-            args[0], options["uri"] = _address(path), True
+        def redirect(_: object, __: object, args: list[str], options: dict[str, Any]) -> None:
+            args[0], options["uri"] = address(path), True
 
         event.listen(engine, "connect", tune)
-        event.listen(engine, "do_connect", connect)
-
-
-def _address(path: Path) -> str:
-    """A file that was left in WAL mode opens on a read-only disk only if SQLite is told so."""
-    if os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists():
-        return path.as_uri()
-    with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=20)) as connection:
-        connection.execute("PRAGMA schema_version")
-        return path.as_uri()
-    return f"{path.as_uri()}?immutable=1"
-
-
-def _connect(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(_address(path), timeout=20, uri=True)
+        event.listen(engine, "do_connect", redirect)
 
 
 def _uri(path: Path) -> str:
@@ -111,25 +98,19 @@ def create(path: Path, exists: Callable[[], bool]) -> None:
 
 
 def check_schema(path: Path, may_migrate: bool) -> None:
-    schema.check(_revision(path), str(path), partial(_migrate, path) if may_migrate else None)
-
-
-def _revision(path: Path) -> str | None:
-    engine = create_engine("sqlite://", creator=partial(_connect, path), poolclass=NullPool)
-    with engine.connect() as connection:
-        return schema.revision(connection)
+    schema.check(revision(path), str(path), partial(_migrate, path) if may_migrate else None)
 
 
 def _migrate(path: Path, found: str) -> bool:
     """Migrates a copy and writes it back in one transaction, so a failure changes nothing."""
     from mlflow.db import upgrade
 
-    with closing(_connect(path)) as connection:
+    with closing(connect(path)) as connection:
         ours = connection.execute(ALL_OURS).fetchone()[0]
     if not (ours and os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
         return False
     with _draft(path) as draft:
-        if _revision(path) == found:  # unless another process has just migrated it
+        if revision(path) == found:  # unless another process has just migrated it
             backup = path.with_name(f"{path.name}.{found}.backup")
             log.warning(
                 "Migrating %s for a newer MLflow. It is backed up as %s.", path, backup.name
@@ -142,7 +123,7 @@ def _migrate(path: Path, found: str) -> bool:
 
 
 def _copy(source: Path, target: Path) -> None:
-    with closing(_connect(source)) as reader, closing(_connect(target)) as writer:
+    with closing(connect(source)) as reader, closing(connect(target)) as writer:
         reader.backup(writer)
 
 

@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from pipeline.errors import InputError
 from pipeline.settings.services import DATABASES, checked_address, scheme
+from pipeline.tracking import reader
 from pipeline.tracking.client import Client, guarded
 from pipeline.tracking.client import load_mlflow as load_mlflow
 
@@ -113,6 +115,15 @@ class Store:
             if self.is_server:
                 return Client(self, load_mlflow().MlflowClient(self.uri, self.uri))
             return Client(self, self._postgres() if self.remote else self._sqlite())
+
+    def reader(self) -> Any:
+        """Like `client`, but on the store's own database it imports MLflow only when it must."""
+        with guarded(self):
+            if self.shared or not self.exists():
+                return self.client()
+            if reader.revision(self.database) not in reader.REVISIONS:
+                return self.client()
+        return Client(self, reader.Reader(self.database, cache(self._sqlite)))
 
     @contextmanager
     def _connect(self) -> Iterator[Any]:

@@ -1,44 +1,90 @@
 """How a study looks in MLflow's UI. The formats are its front end's own: a browser tests them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 from pipeline.tracking import fields
 from pipeline.tracking.read import Record
+from pipeline.trial import Fit
 
-KEY = "occam"
-VIEW = f"mlflow.sharedViewState.{KEY}"
-DESCRIBED = "occam.description"
+VIEW = "mlflow.sharedViewState."
+TRIALS, WINNER = "occam", "occam-winner"  # the keys of the two views
+MODE = "workflowType=machine_learning"  # or else MLflow shows its GenAI pages
 NAME_COLUMN = "attributes.`Run Name`"
 ERRORS = ("E_in", "E_val", "E_out")
 
 
-def links(record: Record, run_id: str | None) -> dict[str, str]:
+def links(record: Record, run_id: str | None = None) -> dict[str, str]:
     """The study's pages, relative to the server. `run_id` is that of its selection, if any."""
     runs = f"#/experiments/{record.experiment.experiment_id}/runs"
-    kind = "workflowType=machine_learning"
-    table = f"{runs}?{kind}&viewStateShareKey={KEY}"
+    table, winner = (f"{runs}?{MODE}&viewStateShareKey={key}" for key in (TRIALS, WINNER))
     found = {"table": table, "charts": f"{table}&compareRunsMode=CHART"}
-    return found | ({"report": f"{runs}/{run_id}/artifacts/report.html?{kind}"} if run_id else {})
+    if run_id:
+        found["report"] = f"{runs}/{run_id}/artifacts/report.html?{MODE}"
+        found["winner"] = f"{winner}&compareRunsMode=CHART"
+    return found
 
 
-def save_view(record: Record, swept: Sequence[str], curves: bool) -> None:
-    """A table sorted by E_val with the errors and the `swept` params, and the charts beside it."""
-    sections = _sections(swept, curves)
-    columns = [
-        *(f"metrics.`{key}`" for key in (*ERRORS, *(["step"] if curves else []))),
-        *(f"params.`{key}`" for key in swept),
-        f"tags.`{fields.STATUS}`",
-    ]
-    state = {
-        "orderByKey": "metrics.`E_val`",
+def save_views(record: Record, swept: Sequence[str], fits: Sequence[Fit]) -> None:
+    """The trials, sorted by what choices go by, with their charts; and the winner alone."""
+    scored = [fit for fit in fits if fit.metrics]
+    by = "score" if any(fit.score.metric is not None for fit in scored) else "E_val"
+    errors = [key for key in ERRORS if not scored or any(key in fit.metrics for fit in scored)]
+    curves = [key for key in ERRORS if any(key in fit.curves for fit in scored)]
+    # MLflow sorts params as text, so numbers are shown from their copies among the metrics.
+    copied = fields.NUMBERS in record.experiment.tags
+    axes, widths = {}, {}
+    if by == "score":
+        widths["metrics.`score`"] = _width(fit.score.error for fit in scored)
+    for key in errors:
+        widths[f"metrics.`{key}`"] = _width(fit.metrics.get(key, "") for fit in scored)
+    widths["attributes.`Models`"] = 100
+    for key in swept:
+        values = [fit.score.trial.params[key] for fit in fits if key in fit.score.trial.params]
+        numeric = copied and all(map(fields.is_number, values))
+        kind, name = ("metric", fields.SPACE + key) if numeric else ("param", key)
+        axes[key] = {"key": fields.escape(name), "type": kind.upper()}
+        widths[f"{kind}s.`{fields.escape(name)}`"] = _width([*values, f"{name}  "])
+    widths |= {"metrics.`step`": 90} if curves else {}
+    widths[f"tags.`{fields.STATUS}`"] = 120
+    widths |= {f"tags.`{fields.CAUSE}`": 400} if any(fit.score.cause for fit in fits) else {}
+    table = {
+        "orderByKey": f"metrics.`{by}`",
         "orderByAsc": True,
-        "selectedColumns": columns,
-        "columnOrder": [NAME_COLUMN, *columns],
-        "columnWidths": {NAME_COLUMN: 270} | dict.fromkeys(columns, 95),
+        "selectedColumns": list(widths),
+        "columnOrder": [NAME_COLUMN, *widths],
+        "columnWidths": {NAME_COLUMN: 270} | widths,
         "runsHiddenMode": "SHOW_ALL",
         "isAccordionReordered": True,
+    }
+    _save(record, TRIALS, f"Trials by {by}", table | _charts(_sections(axes, errors, curves)))
+    together = {"Learning curves": [_lines(curves)]} if curves else {}
+    only = {"searchFilter": f"tags.`{fields.WINNER}` = 'true'"}
+    _save(record, WINNER, "The winner", table | only | _charts(together))
+    record.tag({"mlflow.experimentKind": "custom_model_development"})
+
+
+def _width(values: Iterable[Any]) -> int:
+    """In pixels. MLflow prints every digit of a number, and would cut off its exponent."""
+    texts = (
+        f"{Decimal(str(value)):f}"
+        if isinstance(value, float) and 1e-6 <= abs(value) < 1e21
+        else value
+        for value in values
+    )
+    return 26 + 8 * min(40, max((len(str(text)) for text in texts), default=22))
+
+
+def _save(record: Record, key: str, name: str, state: dict[str, Any]) -> None:
+    text = json.dumps(state, separators=(",", ":"), ensure_ascii=False)
+    view = {"name": name, "createdAt": record.experiment.creation_time, "state": text}
+    record.tag({VIEW + key: json.dumps(view, ensure_ascii=False)})
+
+
+def _charts(sections: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
+    return {
         "compareRunSections": [
             {"uuid": str(s), "name": name, "display": True, "columns": len(charts)}
             for s, (name, charts) in enumerate(sections.items())
@@ -49,63 +95,46 @@ def save_view(record: Record, swept: Sequence[str], curves: bool) -> None:
             for c, chart in enumerate(charts)
         ],
     }
-    view = {
-        "name": "Trials by E_val",
-        "createdAt": record.experiment.creation_time,
-        "state": json.dumps(state, separators=(",", ":"), ensure_ascii=False),
-    }
-    _tag(record, VIEW, json.dumps(view, ensure_ascii=False))
-    _tag(record, "mlflow.experimentKind", "custom_model_development")
 
 
-def ensure_view(record: Record) -> None:
-    """A study gets its view when it finishes. Until then, one of its trials says what to show."""
-    if VIEW not in record.experiment.tags and (run := record.last_trial()):
-        save_view(record, sorted(run.data.params), bool(run.data.metrics.get("steps_run")))
-
-
-def describe(record: Record, text: str, run_id: str) -> None:
-    """Set the study's description, and keep whatever its readers have added."""
-    text = f"[Open the report.]({links(record, run_id)['report']}) {text}"
-    tags = record.client.get_experiment(record.experiment.experiment_id).tags
-    theirs = tags.get(fields.NOTE, "").replace(tags.get(DESCRIBED, ""), "").strip()
-    if len(note := f"{text}\n\n{theirs}".strip()) <= fields.LONGEST:
-        _tag(record, fields.NOTE, note)
-        _tag(record, DESCRIBED, text)
-
-
-def _tag(record: Record, key: str, value: str) -> None:
-    record.client.set_experiment_tag(record.experiment.experiment_id, key, value)
-
-
-def _sections(swept: Sequence[str], curves: bool) -> dict[str, list[dict[str, Any]]]:
+def _sections(
+    axes: dict[str, dict[str, str]], errors: Sequence[str], curves: Sequence[str]
+) -> dict[str, list[dict[str, Any]]]:
     sections: dict[str, list[dict[str, Any]]] = {}
-    lam = "lam" in swept
-    if swept:
-        x = {"key": "log10_lam", "type": "METRIC"} if lam else {"key": swept[0], "type": "PARAM"}
-        sections[f"Errors against {'log λ' if lam else swept[0]}"] = [
-            {"type": "SCATTER", "xaxis": x, "yaxis": {"key": key, "type": "METRIC"}}
-            for key in ERRORS
+    if "lam" in axes:
+        others = {key: axis for key, axis in axes.items() if key != "lam"}
+        axes = {"log λ": {"key": "log10_lam", "type": "METRIC"}} | others
+    if first := next(iter(axes), None):
+        sections[f"Errors against {first}"] = [
+            {"type": "SCATTER", "xaxis": axes[first], "yaxis": {"key": key, "type": "METRIC"}}
+            for key in errors
         ]
     if curves:
-        sections["Learning curves"] = [
-            {
-                "type": "LINE",
-                "metricKey": f"curve/{key}",
-                "displayName": key,
-                "xAxisKey": "step",
-                "scaleType": "log",
-                "lineSmoothness": 0,
-                "displayPoints": False,
-            }
-            for key in ERRORS
-        ]
+        sections["Learning curves"] = [_lines([key]) for key in curves]
+    params, metrics = (
+        [axis["key"] for axis in axes.values() if axis["type"] == kind]
+        for kind in ("PARAM", "METRIC")
+    )
     sections["Settings"] = [
         {
             "type": "PARALLEL",
-            "selectedParams": [key for key in swept if key != "lam"],
-            "selectedMetrics": [*(["log10_lam"] if lam else []), "E_val"],
+            "selectedParams": params,
+            "selectedMetrics": [*metrics, "E_val"],
             "showAllRuns": True,
         }
     ]
     return sections
+
+
+def _lines(errors: Sequence[str]) -> dict[str, Any]:
+    keys = [fields.CURVE + key for key in errors]
+    return {
+        "type": "LINE",
+        "metricKey": keys[0],
+        "selectedMetricKeys": keys,
+        "displayName": ", ".join(errors),
+        "xAxisKey": "step",
+        "scaleType": "log",
+        "lineSmoothness": 0,
+        "displayPoints": False,
+    }

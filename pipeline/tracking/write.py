@@ -11,10 +11,11 @@ from pipeline.errors import InputError
 from pipeline.selection.answer import Target
 from pipeline.settings.check import flatten
 from pipeline.tracking import fields
+from pipeline.tracking.description import describe
 from pipeline.tracking.names import Name
-from pipeline.tracking.read import Record, pages
+from pipeline.tracking.read import ACTIVE, DELETED, Record, pages
 from pipeline.tracking.store import FORMAT, load_mlflow
-from pipeline.trial import Fit
+from pipeline.trial import FINAL, Fit
 
 SHORT = {"lam": "λ", "iterations": "steps"}
 STAR = "★ "  # before the name of the winner
@@ -22,10 +23,14 @@ COLOUR, RED, SKY, GREY = "mlflow.runColor", "#D55E00", "#9CD2F2", "#CCCCCC"  # s
 ORANGE = "#E69F00"  # the λ path
 
 
-def mark_latest(record: Record) -> None:
-    """Commands that name no study take the one that was swept last."""
-    number = record.experiment.experiment_id
-    record.client.set_experiment_tag(number, fields.SWEPT, str(time.time()))
+def mark_latest(record: Record, tags: Mapping[str, Any] = {}, note: str | None = None) -> None:
+    """Commands that name no study take the one that was swept last. Earlier tags stay."""
+    given = fields.encode({**tags, **({} if note is None else {fields.USER_NOTE: note})})
+    # Without this, the end of a longer value would outlast it.
+    parts = {key: "" for key in record.experiment.tags if key.partition(fields.MORE)[0] in given}
+    record.tag(parts | given | {fields.SWEPT: str(time.time())})
+    if note is not None:
+        describe(record)
 
 
 class Writer:
@@ -35,10 +40,9 @@ class Writer:
         self.record = name.take(again)
         name.store.expect_writes(True)
         self._client, self._id = self.record.client, self.record.experiment.experiment_id
-        self._shared = name.store.shared
-        mark_latest(self.record)
+        self._shared, self._reader = name.store.shared, name.store.reader()
         self._found: dict[int, list[Any]] = defaultdict(list)
-        for run in self._search(fields.KIND, "trial", load_mlflow().entities.ViewType.ALL):
+        for run in self._search(fields.KIND, "trial", ACTIVE | DELETED):
             self._found[int(run.data.tags[fields.TRIAL])].append(run)
         self._written: dict[int, str | None] = {}
 
@@ -70,9 +74,11 @@ class Writer:
 
     def _fill(self, run: Any, fit: Fit) -> None:
         score, trial = fit.score, fit.score.trial
-        metrics = fit.flat_metrics()
-        if score.steps:
+        metrics = {_own(key): value for key, value in fit.flat_metrics().items()}
+        metrics |= {fields.SPACE + k: v for k, v in trial.params.items() if fields.is_number(v)}
+        if fit.metrics:
             metrics |= {"E_val_se": score.E_val_se, "step": score.step}
+        if score.steps:
             metrics["steps_run"] = score.steps[-1]
         metrics["seconds"] = fit.seconds
         if score.metric is not None:
@@ -82,10 +88,13 @@ class Writer:
             metrics["log10_lam"] = math.log10(lam)
         points = [(key, value, 0) for key, value in metrics.items()]
         for key, curve in fit.curves.items():
-            points += [(f"curve/{key}", *point) for point in zip(curve, score.steps, strict=True)]
+            points += [
+                (fields.CURVE + key, *point) for point in zip(curve, score.steps, strict=True)
+            ]
         self._log(run, points, trial.params)
         status = "FAILED" if score.status in ("diverged", "failed") else "FINISHED"
-        self._client.set_terminated(run.info.run_id, status)
+        ended = run.info.start_time + round(1000 * fit.seconds)  # so Duration is its training time
+        self._client.set_terminated(run.info.run_id, status, ended)
 
     def selection(
         self,
@@ -97,10 +106,9 @@ class Writer:
         fingerprint: str,
         provenance: Mapping[str, str],
         files: Path,
-        description: str,
         target: Target | None,
-    ) -> str:
-        """Replace the selection run, and return the new one's id. Readers always find one."""
+    ) -> None:
+        """Replace the selection run and the model. Readers always find one."""
         client = self._client
         skipped = sorted(set(range(max(self._written, default=0))) - self._written.keys())
         tags = {
@@ -109,7 +117,6 @@ class Writer:
             fields.TRIALS: str(trials),
             fields.FORMAT: str(FORMAT),
             fields.FINGERPRINT: fingerprint,
-            fields.NOTE: description,
             **fields.encode({fields.SKIPPED: skipped} if skipped else {}),
             **fields.encode({fields.TARGET: vars(target)} if target else {}),
             **{fields.PROVENANCE + key: value for key, value in provenance.items()},
@@ -128,7 +135,12 @@ class Writer:
             self._fill(own := client.create_run(self._id, tags=tags, run_name=name), fit)
             runs[trial.number] = own.info.run_id
         client.log_artifacts(run_id, str(files))
+        if (files / "model").exists():
+            self._log_model(files / "model", run, runs.get(winner), metrics)
         client.set_terminated(run_id)
+        for model in self.record.models():
+            if model.source_run_id != run_id:
+                client.delete_logged_model(model.model_id)
         self._discard(self._search(fields.KIND, "selection"), but=run_id)
         earlier = self._search(fields.KIND, "path")
         self._discard(run for run in earlier if run.data.tags[fields.SELECTION] != run_id)
@@ -140,17 +152,31 @@ class Writer:
             client.set_tag(best, fields.WINNER, "true")
             client.set_tag(best, COLOUR, RED)
             client.update_run(best, name=STAR + client.get_run(best).info.run_name)
-        return run_id
+
+    def _log_model(
+        self, folder: Path, run: Any, winner: str | None, metrics: Mapping[str, float]
+    ) -> None:
+        """As an output of the selection run and of the winner's, with its final errors."""
+        client, entities, run_id = self._client, load_mlflow().entities, run.info.run_id
+        number = client.create_logged_model(
+            self._id, "model", run_id, {fields.KIND: "model"}
+        ).model_id
+        client.log_model_artifacts(number, str(folder))
+        client.finalize_logged_model(number, "READY")
+        final = [(key, value, 0) for key, value in metrics.items() if key.startswith(FINAL)]
+        self._log(run, final, {}, number)
+        for source in filter(None, (run_id, winner)):
+            client.log_outputs(source, [entities.LoggedModelOutput(number, 0)])
 
     def finish(self) -> None:
         """Mark the study finished. Until then, the same command checks the whole record again."""
         if self._shared:  # a request that was sent twice leaves a second, empty run
             query = f"tags.`{fields.KIND}` = 'trial' and attributes.status = 'RUNNING'"
             self._discard(list(pages(self._client.search_runs, [self._id], query)))
-        self._client.set_experiment_tag(self._id, fields.WRITER, "")
+        self.record.tag({fields.WRITER: ""})
 
     def _search(self, tag: str, value: str, *view: int) -> list[Any]:
-        return list(pages(self._client.search_runs, [self._id], f"tags.`{tag}` = '{value}'", *view))
+        return list(pages(self._reader.search_runs, [self._id], f"tags.`{tag}` = '{value}'", *view))
 
     def _discard(self, runs: Iterable[Any], but: str | None = None) -> None:
         for run in runs:
@@ -160,16 +186,29 @@ class Writer:
                 self._client.delete_run(run.info.run_id)
 
     def _log(
-        self, run: Any, points: Iterable[tuple[str, float, int]], params: Mapping[str, Any]
+        self,
+        run: Any,
+        points: Iterable[tuple[str, float, int]],
+        params: Mapping[str, Any],
+        model: str | None = None,
     ) -> None:
         """Metrics bear the run's own time, so that MLflow sees a repeat as the same point."""
         entities, when = load_mlflow().entities, run.info.start_time
         self._client.log_batch(
             run.info.run_id,
-            [entities.Metric(key, value, when, step) for key, value, step in points],
+            [
+                entities.Metric(fields.escape(key), value, when, step, model)
+                for key, value, step in points
+            ],
             [entities.Param(key, text) for key, text in fields.encode(params).items()],
             synchronous=True,
         )
+
+
+def _own(metric: str) -> str:
+    """The key of a metric that a trial gave, which may have any name."""
+    taken = fields.is_bookkeeping(metric) or metric.startswith(fields.RETURNED)
+    return fields.RETURNED + metric if taken else metric
 
 
 def _tags(fit: Fit, kind: str, colour: str) -> dict[str, str]:
@@ -196,7 +235,8 @@ def _agrees(run: Any, fit: Fit) -> bool:
 
 def _run_name(fit: Fit, swept: Sequence[str]) -> str:
     trial = fit.score.trial
+    swept = [key for key in swept if key in trial.params]
     shown = [key for key in swept if key not in ("iterations", "lr", "frequency")] or swept
     values = [(SHORT.get(key, key), trial.params[key]) for key in shown[:4]]
     parts = [f"{key}={v:.3g}" if isinstance(v, float) else f"{key}={v}" for key, v in values]
-    return " ".join([f"#{trial.number}", *parts])
+    return " ".join([f"#{trial.number}", *parts])[: fields.LONGEST_NAME - len(STAR)]

@@ -72,6 +72,10 @@ def optuna_study(store, name="study"):
     return optuna.load_study(study_name=name, storage=JournalStorage(JournalFileBackend(path)))
 
 
+def _untimed(run):
+    return {key: value for key, value in run.data.metrics.items() if "seconds" not in key}
+
+
 def contents(store, name="study"):
     """The study without its times and ids, once its three records are seen to agree."""
     store = Store.at(store)
@@ -95,7 +99,7 @@ def contents(store, name="study"):
         assert {key: json.loads(text) for key, text in run.data.params.items()} == trial.params
         assert trial.state.is_finished()
     return {
-        "trials": [(r.info.run_name, r.info.status, r.data.params, r.data.metrics) for r in trials],
+        "trials": [(r.info.run_name, r.info.status, r.data.params, _untimed(r)) for r in trials],
         "curves": [
             sorted(
                 (p.step, p.value) for p in client.get_metric_history(r.info.run_id, "curve/E_val")
@@ -103,7 +107,7 @@ def contents(store, name="study"):
             for r in trials
         ],
         "winners": [r.data.tags["occam.trial"] for r in trials if "occam.winner" in r.data.tags],
-        "selection": {k: v for k, v in selection.data.metrics.items() if "seconds" not in k},
+        "selection": _untimed(selection),
         "weights": [
             (p.share, [a.tobytes() for a in p.weights.values()]) for p in delivered(study).parts
         ],

@@ -1,0 +1,43 @@
+"""A study's description in MLflow: Occam's text, the user's note, and what readers have added."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from textwrap import indent
+
+from pipeline.tracking import fields
+from pipeline.tracking.read import Record
+
+RESULT = "occam.result"  # the text that `describe` was last given
+WRITTEN = "occam.description"  # all that Occam last put into the description
+OUTDATED = "Out of date: "
+
+
+def describe(record: Record, text: str | None = None, links: Mapping[str, str] = {}) -> None:
+    """Without `text`, only the note is brought up to date."""
+    tags = record.client.get_experiment(record.experiment.experiment_id).tags
+    if text is None:
+        text = tags.get(RESULT, tags.get(WRITTEN, ""))
+    else:
+        # The list of experiments shows the start as it is typed, and a study's page one line.
+        lead, _, rest = text.partition("\n\n")
+        more = " · ".join(f"[{name.title()}]({link})" for name, link in links.items())
+        text = _paragraphs(f"{more} · {lead}", rest)
+    ours = _paragraphs(text, indent(fields.tagged(tags, fields.USER_NOTE) or "", "    "))
+    theirs = _added(tags.get(fields.NOTE, ""), tags.get(WRITTEN, ""))
+    if len(whole := _paragraphs(ours, theirs)) <= fields.LONGEST_OF_EXPERIMENT:
+        record.tag({fields.NOTE: whole, WRITTEN: ours, RESULT: text})
+
+
+def _added(description: str, written: str) -> str:
+    """The lines that Occam did not write. One that a reader has edited is kept, and marked."""
+    ours = [line.strip() for line in written.splitlines() if line.strip()]
+    lines = []
+    for line in description.replace(written, "").splitlines():
+        if line.strip() not in ours:
+            edited = not line.startswith(OUTDATED) and get_close_matches(line.strip(), ours)
+            lines.append(OUTDATED + line.strip() if edited else line)
+    return "\n".join(lines)
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(text.strip("\n") for text in texts if text.strip())
