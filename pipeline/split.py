@@ -28,6 +28,9 @@ class Rows:
     def __len__(self) -> int:
         return len(self.y)
 
+    def take(self, rows: Array | slice) -> "Rows":
+        return Rows(self.x[rows], self.y[rows], None if self.weight is None else self.weight[rows])
+
 
 @dataclass(frozen=True)
 class Fold:

@@ -3,7 +3,8 @@ kind: custom
 build: null # FILE.py:NAME or MODULE:NAME of build(inputs, outputs, ...)
 vmap: auto # stack a trial's folds by torch.func where that works and pays; or true, false
 scaling: auto # standard, but none on synthetic targets and pixels (range if they pass 32); or robust
-optimizer: adam # or sgd
+optimizer: adam # or adamw, sgd, momentum
+momentum: 0.9 # of optimizer=momentum
 beta2: 0.999
 schedule: cosine # or constant
 batch_size: auto # from by_size; a number of rows, or full

@@ -4,7 +4,8 @@ solver: auto # closed_form where there is one, else gradient
 refit: true # deliver a closed form solved again on D_t ∪ D_v; false delivers the folds' fits
 scaling: range # a table's input is mapped onto [-1, 1]
 # The rest is for solver=gradient.
-optimizer: adam # or sgd
+optimizer: adam # or adamw, sgd, momentum
+momentum: 0.9 # of optimizer=momentum
 beta2: 0.999
 schedule: cosine # or constant
 batch_size: auto

@@ -4,7 +4,8 @@ solver: auto # closed_form where there is one, else gradient
 refit: true # deliver a closed form solved again on D_t ∪ D_v; false delivers the folds' fits
 scaling: auto # none on synthetic targets and standard on tables
 # The rest is for solver=gradient.
-optimizer: adam # or sgd
+optimizer: adam # or adamw, sgd, momentum
+momentum: 0.9 # of optimizer=momentum
 beta2: 0.999
 schedule: cosine # or constant
 batch_size: auto

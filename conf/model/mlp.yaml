@@ -6,7 +6,8 @@ gates: true # a learnt, penalised factor on each input
 zero_start: true # start the output layer and the embedding's weights at 0
 copies: auto # networks on each fold, which predict as their mean; from by_size
 scaling: auto # from by_size: robust or sparse; or standard, or none
-optimizer: adam # or sgd
+optimizer: adam # or adamw, sgd, momentum
+momentum: 0.9 # of optimizer=momentum
 beta2: auto # from by_size
 schedule: cosine # or constant
 batch_size: auto # from by_size; a number of rows, or full

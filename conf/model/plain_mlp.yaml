@@ -6,7 +6,8 @@ gates: false # a learnt, penalised factor on each input
 zero_start: false # start the output layer and the embedding's weights at 0
 copies: 1 # networks on each fold, which predict as their mean
 scaling: auto # none on synthetic targets and standard on tables; or robust
-optimizer: adam # or sgd
+optimizer: adam # or adamw, sgd, momentum
+momentum: 0.9 # of optimizer=momentum
 beta2: 0.999
 schedule: constant # or cosine
 batch_size: auto # from by_size; a number of rows, or full

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 __all__ = ["Dataset", "Encoder", "Schema", "load"]
 
 MAX_ENCODED_CELLS = 2_000_000_000
-NOISY_ROWS = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,20 +69,6 @@ class Dataset(Sample):
         rows = slice(0) if self.synthetic else self.scored_test
         x, y = np.vstack([self.x, self.test_x[rows]]), np.concatenate([self.y, self.test_y[rows]])
         return replace(self, x=x, y=y, units=splits.Units(np.arange(len(y))))
-
-    def with_noisy_test_rows(self) -> Dataset:
-        """For a loss to which a synthetic target's noise does not simply add its variance."""
-        if self.test_weight is None or not self.noise_variance:
-            return self
-        nodes = np.arange(len(self.test_y)).repeat(max(2, NOISY_ROWS // len(self.test_y)))
-        return replace(
-            self,
-            test_x=self.test_x[nodes],
-            test_y=self.test_y[nodes] + synthetic.even_noise(len(nodes), self.noise_variance),
-            test_units=splits.Units(nodes),
-            test_weight=self.test_weight[nodes] / self.test_weight[nodes].sum(),
-            noise_variance=0.0,
-        )
 
     def split(
         self, scaling: Scaling, dtype: str, folds: bool = True, whole: bool = False, free: int = 0

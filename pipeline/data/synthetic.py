@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from statistics import NormalDist
 
 import numpy as np
 
@@ -54,12 +53,6 @@ def draw(data: SyntheticData, seed: int) -> Sample:
         test_weight=weights,
         noise_variance=data.noise_variance,
     )
-
-
-def even_noise(count: int, variance: float) -> Array:
-    """Normal quantiles, of which any run covers the distribution evenly, by the golden ratio."""
-    shares = (0.5 + np.arange(count) * (5**0.5 - 1) / 2) % 1
-    return np.array([NormalDist(0, variance**0.5).inv_cdf(share) for share in shares]).round(9)
 
 
 def _custom_target(data: CustomData, x: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.models.base import Model, Recipe, Stack
+from pipeline.objectives.losses import Huber, Objective, Pinball
 from pipeline.objectives.scoring import Scorer
 from pipeline.settings.space import Params
 from pipeline.split import Array, Rows, Split
@@ -58,17 +59,24 @@ class BoostingLearner:
         val, test = [], []
         for fold in split.folds:
             x = np.concatenate([fold.val.x, fold.test.x])
-            outputs = self._outputs(fold.train, x, split.classes, int(trial.params["iterations"]))
+            iterations = int(trial.params["iterations"])
+            outputs = self._outputs(fold.train, x, scorer.objective, split.classes, iterations)
             val.append(outputs[:, : len(fold.val)])
             test.append(outputs[:, len(fold.val) :])
         return [
             scorer.exact_fit(trial, val, np.array(test), scorer.objective.ensemble(np.array(test)))
         ]
 
-    def _outputs(self, train: Rows, x: Array, classes: int, iterations: int) -> Array:
+    def _outputs(
+        self, train: Rows, x: Array, objective: Objective, classes: int, iterations: int
+    ) -> Array:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-        rows = np.random.default_rng(self.seed).permutation(len(train))[:MOST_ROWS]
+        rows = train.take(np.random.default_rng(self.seed).permutation(len(train))[:MOST_ROWS])
+        # It has no Huber loss and cannot take the user's, but is scored by them all the same.
+        loss: dict[str, Any] = {"loss": "absolute_error"} if isinstance(objective, Huber) else {}
+        if isinstance(objective, Pinball):
+            loss = {"loss": "quantile", "quantile": objective.level}
         model = (HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor)(
             learning_rate=min(0.3, 7 / iterations),
             max_iter=iterations,
@@ -77,7 +85,8 @@ class BoostingLearner:
             l2_regularization=1.0,
             early_stopping=False,
             random_state=0,
-        ).fit(train.x[rows], train.y[rows])
+            **loss,
+        ).fit(rows.x, objective.targets(rows.y), rows.weight)
         if not classes:
             return model.predict(x)[None]
         chances = np.zeros((classes, len(x)))  # a fold may lack a class, which gets half a row

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from pipeline.models.base import Recipe, Stack
 from pipeline.models.gradient import GradientLearner, GradientModel
 from pipeline.models.ridge import Ridge
+from pipeline.objectives.losses import Objective
 from pipeline.objectives.scoring import Scorer
 from pipeline.settings.space import Params
 from pipeline.split import Array, Fold, Sizes, Split
@@ -55,9 +57,10 @@ class ClosedForm:
         return 5 * 8 * len(split.largest.train) * self.model.architecture(params, split.sizes).size
 
     def fit(self, stack: Stack, split: Split) -> list[Fit]:
-        paths = [self._solve(stack, fold, loo=not split.folds) for fold in split.scored]
-        refit = [self._solve(stack, split.whole)] if split.folds and split.whole else paths
         scorer, fits = Scorer(split), []
+        solve = partial(self._solve, stack, scorer.objective)
+        paths = [solve(fold, loo=not split.folds) for fold in split.scored]
+        refit = [solve(split.whole)] if split.folds and split.whole else paths
         for i, trial in enumerate(stack.trials):
             val, test = [path.val[i] for path in paths], np.array([path.test[i] for path in paths])
             fit = scorer.exact_fit(
@@ -74,25 +77,28 @@ class ClosedForm:
             fits.append(fit)
         return fits
 
-    def _solve(self, stack: Stack, fold: Fold, loo: bool = False) -> _Path:
+    def _solve(self, stack: Stack, objective: Objective, fold: Fold, loo: bool = False) -> _Path:
         params = [trial.params for trial in stack.trials]
         z, z_val, z_test = (self._design(r.x, params[0]) for r in (fold.train, fold.val, fold.test))
         gamma = self.recipe.regularizer.factors(np.arange(z.shape[1]))
-        ridge = Ridge(z, fold.train.y, gamma)
+        y, weight = objective.targets(fold.train.y), fold.train.weight
+        root = np.ones(len(y)) if weight is None else np.sqrt(weight)
+        ridge = Ridge(z if weight is None else z * root[:, None], y * root, gamma)
         constrained = "C" in params[0]
         # Each trial is a batch entry of its own, so its bits do not depend on its neighbours.
         given = np.array([[float(p["C" if constrained else "lam"])] for p in params])
         lam = ridge.lam_for(given) if constrained else given
         w = ridge.weights(lam)
-        E_in = (((w @ z.T)[:, 0] - fold.train.y) ** 2).mean(axis=-1)
+        E_in = np.average(((w @ z.T)[:, 0] - y) ** 2, -1, weight)
         penalty = (gamma * w[:, 0] ** 2).sum(axis=-1)
         metrics = {
             "E_in": E_in,
             "E_aug": E_in + lam[:, 0] / len(z) * penalty,
+            "parameters": np.full(len(w), z.shape[1]),
             "effective_parameters": ridge.effective_parameters(lam)[:, 0],
             **({"equivalent_lam": lam[:, 0]} if constrained else {}),
         }
-        val = fold.val.y - ridge.loo_residuals(lam) if loo else w @ z_val.T
+        val = y - ridge.loo_residuals(lam) / root if loo else w @ z_val.T
         return _Path(w[:, 0], val, w @ z_test.T, metrics)
 
     def predict(

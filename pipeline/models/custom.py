@@ -26,6 +26,12 @@ class CustomModel(GradientModel, Custom):
     vmap: bool | Auto = "auto"
     group: ClassVar[str] = "model"
 
+    def settings_among(self, keys: Params | Space) -> list[str]:
+        """The function's own arguments come first."""
+        return [
+            key for key in super().settings_among(keys) if key not in custom.keywords(self, keys)
+        ]
+
     def space_keys(self, space: Space, penalty: Penalty) -> list[str]:
         keys = super().space_keys(space, penalty)
         known = [*custom.keywords(self, space), *keys]
@@ -52,7 +58,7 @@ class CustomModel(GradientModel, Custom):
 
         shape = sizes.features, sizes.outputs
         make = partial(custom.function(self), *shape, **self._arguments(params))
-        return CustomArchitecture(make, *shape, self.dtype, self.vmap)
+        return CustomArchitecture(make, *shape, self.dtype, self.at(params).vmap)
 
     def check(self, params: Params, split: Split, recipe: Recipe) -> None:
         """One training pass and a few predictions."""

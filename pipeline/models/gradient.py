@@ -2,14 +2,16 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
+from pipeline.errors import InputError
 from pipeline.models.base import Learner, Model, Recipe, Stack
 from pipeline.objectives.losses import objective_for
-from pipeline.settings.space import Params
+from pipeline.settings.loss import CustomLoss
+from pipeline.settings.space import Choice, Params, Space
 from pipeline.split import Array, Sizes, Split
 from pipeline.training.compiled import cache
 from pipeline.training.compiled.layout import PENALTIES
@@ -17,15 +19,45 @@ from pipeline.training.compiled.trainer import CompiledForward, CompiledTrainer
 from pipeline.training.job import Architecture, Forward, Job
 from pipeline.training.loop import train
 from pipeline.training.network import Network
+from pipeline.training.penalties import Penalty
 from pipeline.trial import Fit, Weights
 
 STACK_SECONDS = 0.02  # shorter trials share a stack, to save trips to a worker
 TORCH_SECONDS = 6e-5  # what torch's own calls add to one member's step
 GPU_MEMORY = 2**31  # what one stack may take on a card
+# The settings that all of a study's trials share. Any other can be a key of the space.
+SHARED = ("kind", "by_size", "scaling", "precision", "solver", "refit", "build", "source")
 
 
 @dataclass(frozen=True, kw_only=True)
 class GradientModel(Model):
+    def settings_among(self, keys: Params | Space) -> list[str]:
+        return [f.name for f in fields(self) if f.name in keys]
+
+    def at(self, params: Params) -> Self:
+        """With the settings that this trial sweeps."""
+        swept: Any = {key: params[key] for key in self.settings_among(params)}
+        return replace(self, **swept)
+
+    def space_keys(self, space: Space, penalty: Penalty) -> list[str]:
+        swept = self.settings_among(space)
+        for key in swept:
+            self._check_values(key, space)
+        return [*super().space_keys(space, penalty), *swept]
+
+    def _check_values(self, key: str, space: Space) -> None:
+        from pipeline.settings.check import check
+
+        if key in SHARED:
+            raise InputError(f"All trials of a study share model.{key}. Use -m model.{key}=A,B.")
+        if isinstance(d := space[key], Choice):
+            values = d.values
+        else:  # with a fraction, if the interval has any
+            values = (d.low, d.high, d.low if d.integer else d.low + min(d.high - d.low, 1) / 2)
+        for value in values:
+            if value == "auto" or getattr(check(type(self), {key: value}, "space"), key) != value:
+                raise InputError(f"space.{key} cannot be {value!r}. List the values themselves.")
+
     def architecture(self, params: Params, sizes: Sizes) -> Architecture:
         raise NotImplementedError
 
@@ -60,13 +92,17 @@ class GradientLearner:
         fits_kernel = self.model.dtype == "float32" and self.recipe.regularizer.form in PENALTIES
         return self.built_in and fits_kernel and self.recipe.device == "cpu"
 
+    def _in_kernel(self, split: Split) -> bool:
+        return self._compiled and not isinstance(split.loss, CustomLoss)
+
     @property
     def portable(self) -> bool:
         return self._compiled and self.model.precision != "mixed"
 
     def check(self, params: Params, split: Split) -> None:
-        self.model.check(params, split, self.recipe)
+        self.model.at(params).check(params, split, self.recipe)
         self.recipe.regularizer.check(params)
+        objective_for(split.classes, split.loss).check(split.folds[0].train.y)
 
     def prepare(self, to_predict: bool = False) -> None:
         if self._compiled and (to_predict or not cache.is_compiled()):
@@ -81,13 +117,14 @@ class GradientLearner:
         with self.model.blamed(params, split.sizes):
             net = self.model.architecture(params, split.sizes)
             size, units = net.size, net.units
-        rows = self.model.batch_rows(max(len(fold.train) for fold in split.folds))
-        return len(split.folds) * int(self.model.copies), size, units, rows
+        model = self.model.at(params)
+        rows = model.batch_rows(max(len(fold.train) for fold in split.folds))
+        return len(split.folds) * int(model.copies), size, units, rows
 
     def cost(self, params: Params, split: Split) -> float:
         members, size, units, rows = self._work(params, split)
         step = size * (rows * 2.5e-11 + 2e-10) + units * rows * 1e-10 + 5e-7
-        step = step if self._compiled else 3 * step + TORCH_SECONDS
+        step = step if self._in_kernel(split) else 3 * step + TORCH_SECONDS
         return step * int(params["iterations"]) * members
 
     def stack_size(self, params: Params, split: Split) -> int:
@@ -99,7 +136,7 @@ class GradientLearner:
         members, size, units, rows = self._work(params, split)
         floats = (
             12 * size * (members + 1)
-            if self._compiled
+            if self._in_kernel(split)
             else members * (12 * size + 4 * units * rows)
         )
         return floats * np.dtype(self.model.dtype).itemsize
@@ -111,16 +148,17 @@ class GradientLearner:
         with self.model.blamed(params, split.sizes):
             net = self.model.architecture(params, split.sizes)
             split = split.transformed(lambda x: self.model.features(x, params))
-            job = Job(
-                net, self.model, recipe.regularizer, split, stack.trials, recipe.seed, recipe.device
-            )
+            how = self.model.at(params), recipe.regularizer
+            job = Job(net, *how, split, stack.trials, recipe.seed, recipe.device)
             jobs = [job] if together else [replace(job, trials=(trial,)) for trial in job.trials]
             forward = self._forward(net, self._compiled, recipe.device)
-            return [fit for job in jobs for fit in self._train(job, forward, stack)]
+            fits = [fit for job in jobs for fit in self._train(job, forward, stack)]
+        size = {"parameters": float(net.parameters)}
+        return [replace(fit, metrics=fit.metrics | size) if fit.metrics else fit for fit in fits]
 
     def _train(self, job: Job, forward: Forward, stack: Stack) -> list[Fit]:
         limits = self.recipe.stopping, stack.deadline, stack.needs_result
-        if self._compiled and isinstance(job.architecture, Network):
+        if self._in_kernel(job.split) and isinstance(job.architecture, Network):
             return train(job, CompiledTrainer(job, job.architecture), forward, *limits)
         from pipeline.training.stacked.modules import seeded
         from pipeline.training.stacked.trainer import StackedTrainer

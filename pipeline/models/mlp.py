@@ -32,19 +32,21 @@ class MLP(GradientModel):
         return replace(model, embedding=numeric and min(4, MOST_SINES // numeric))
 
     def space_keys(self, space: Space, penalty: Penalty) -> list[str]:
-        frequency = ["frequency"] if self.embedding else []
-        return ["depth", "width", "lam", "iterations", "lr", *frequency, *penalty.space_keys]
+        frequency = ["frequency"] if self.embedding or "embedding" in space else []
+        lam, iterations, lr, *rest = super().space_keys(space, penalty)
+        return ["depth", "width", lam, iterations, lr, *frequency, *rest]
 
     def architecture(self, params: Params, sizes: Sizes) -> Network:
+        model = self.at(params)
         return Network(
             sizes.features,
             sizes.outputs,
             int(params["depth"]),
             int(params["width"]),
-            self.activation,
-            int(self.embedding),
+            model.activation,
+            int(model.embedding),
             sizes.numeric,
-            self.gates,
-            self.zero_start,
-            self.dropout,
+            bool(model.gates),
+            bool(model.zero_start),
+            model.dropout,
         )

@@ -30,6 +30,10 @@ class Objective:
         """What a user sees, from the outputs of `ensemble`."""
         return outputs
 
+    def torch_link(self, outputs: Any) -> Any:
+        """The same for a regression's tensor."""
+        return outputs
+
     def ensemble(self, members: Array, weights: Array | None = None) -> Array:
         """What the models along the first axis predict together."""
         return _mean(members, weights)
@@ -41,6 +45,10 @@ class Objective:
     def torch_losses(self, outputs: Any, targets: Any) -> Any:
         """The same from a model's own outputs and `targets(y)`, for autograd."""
         raise NotImplementedError
+
+    def scaled_losses(self, outputs: Any, targets: Any, scaling: Any) -> Any:
+        """[members, rows] as training sees them. `scaling` has their shift, scale and unit."""
+        return self.torch_losses(outputs, targets)
 
     def unit(self, targets: Array, shift: float, scale: float) -> float:
         """Training on (targets − shift) / scale minimises the loss divided by this."""
@@ -61,6 +69,9 @@ class Objective:
         low, high = y.min(), y.max()
         best = minimize_scalar(error, bounds=(0, 1), options={"xatol": 1e-9})
         return np.array([low + best.x * (high - low)])
+
+    def check(self, y: Array) -> None:
+        """Raise now what training on these targets would."""
 
     def metrics(self, outputs: Array, y: Array) -> dict[str, float]:
         """Other measures of one model's [outputs, rows]."""
@@ -92,6 +103,7 @@ class SquaredError(Objective):
 class SquaredLogError(SquaredError):
     """Outputs are log(1 + y)."""
 
+    kind = "squared_log"
     name = "mean squared log error"
 
     def targets(self, y: Array) -> Array:
@@ -99,6 +111,9 @@ class SquaredLogError(SquaredError):
 
     def link(self, outputs: Array) -> Array:
         return portable.exp(outputs) - 1
+
+    def torch_link(self, outputs: Any) -> Any:
+        return outputs.expm1()
 
 
 @dataclass(frozen=True)
@@ -141,6 +156,9 @@ class Huber(Objective):
         r = outputs[..., 0, :] - targets
         held = r.clip(-self.delta, self.delta)
         return held * (r - held / 2)
+
+    def scaled_losses(self, outputs: Any, targets: Any, scaling: Any) -> Any:
+        return Huber(self.delta / scaling[1]).torch_losses(outputs, targets)
 
     def slope(self, scale: float) -> tuple[float, float, float]:
         return 1.0, -self.delta / scale, self.delta / scale
@@ -215,8 +233,6 @@ class CustomObjective(Objective):
             losses = custom.function(self.loss)(*(part.clone() for part in given))
             if not isinstance(losses, type(targets)) or losses.shape != given[1].shape:
                 raise TypeError("it must return each row's own loss, in a tensor like the targets")
-            if outputs.requires_grad and not losses.requires_grad:
-                raise TypeError("it has no gradient. To select by it, give it as metric= instead")
         return losses.reshape(targets.shape)
 
     def losses(self, outputs: Array, y: Array) -> Array:
@@ -225,15 +241,32 @@ class CustomObjective(Objective):
         tensors = (torch.tensor(np.array(part, float)) for part in (outputs, y))
         return self.torch_losses(*tensors).detach().double().numpy()
 
-    def unit(self, targets: Array, shift: float, scale: float) -> float:
-        """Such that its slopes at the mean are as large as the squared error's."""
+    def scaled_losses(self, outputs: Any, targets: Any, scaling: Any) -> Any:
+        shift, scale, unit = scaling
+        outputs, targets = outputs * scale[..., None] + shift[..., None], targets * scale + shift
+        return self.torch_losses(outputs, targets) / unit
+
+    def _slopes(self, guess: Array, y: Array) -> Array:
         import torch
 
-        guess = torch.full((1, len(targets)), shift, dtype=torch.float64, requires_grad=True)
-        with torch.enable_grad():
-            total = self.torch_losses(guess, torch.tensor(targets)).sum()
-        size = float(torch.autograd.grad(total, guess)[0].square().mean().sqrt()) * scale / 2
-        return size if 0 < size < np.inf else 1.0
+        outputs = torch.tensor(guess[:, None].repeat(len(y), 1), requires_grad=True)
+        with custom.blamed(f"loss={self.loss.named} failed"), torch.enable_grad():
+            losses = self.torch_losses(outputs, torch.tensor(y))
+            if not losses.requires_grad:
+                raise TypeError("it has no gradient. To select by it, give it as metric= instead")
+            (slopes,) = torch.autograd.grad(losses.sum(), outputs)
+            if not (losses.isfinite().all() and slopes.isfinite().all()):
+                raise ValueError("it or its gradient is not finite for a constant prediction")
+        return slopes.numpy()
+
+    def unit(self, targets: Array, shift: float, scale: float) -> float:
+        """Such that its slopes at the mean are as large as the squared error's."""
+        return (
+            float(np.sqrt(np.mean(self._slopes(np.array([shift]), targets) ** 2))) * scale / 2 or 1
+        )
+
+    def check(self, y: Array) -> None:
+        self._slopes(y.mean(keepdims=True), y)
 
 
 @dataclass(frozen=True)
@@ -242,6 +275,9 @@ class CustomClassifier(Classifier, CustomObjective):
 
     def _arguments(self, outputs: Any, targets: Any) -> tuple[Any, Any]:
         return outputs.log_softmax(1), targets.long()
+
+    def check(self, y: Array) -> None:
+        self._slopes(self.constant(y), y)
 
 
 def _mean(members: Array, weights: Array | None) -> Array:

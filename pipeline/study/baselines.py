@@ -5,7 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.executors import Executor
@@ -17,6 +20,7 @@ from pipeline.models.linear import Linear
 from pipeline.search.space import at_share
 from pipeline.selection.lam_path import lam_of
 from pipeline.settings.search import Stopping
+from pipeline.split import Split
 from pipeline.study.plan import Plan
 from pipeline.study.waves import train
 from pipeline.training.penalties import L2
@@ -70,10 +74,10 @@ def _boosting(plan: Plan, executor: Executor, deadline: float | None) -> list[Fi
 def _linear(plan: Plan, executor: Executor, deadline: float | None) -> list[Fit]:
     """Ridge or logistic regression along λ if that fits in the time and memory."""
     features = plan.split.sizes.features
-    dataset, regression = plan.dataset, not plan.split.classes
-    loo = regression and dataset.validation == "loo"
+    dataset, ridge = plan.dataset, not plan.split.classes and plan.split.loss.least_squares
+    loo = ridge and dataset.validation == "loo"
     work = len(plan.split.folds) * dataset.rows * features * min(dataset.rows, features)
-    exact = loo or (regression and work < MOST_EXACT)
+    exact = loo or (ridge and work < MOST_EXACT)
     deadline = deadline if dataset.rows * features > QUICK else None
     if deadline and time.time() > deadline:
         return []
@@ -89,5 +93,15 @@ def _linear(plan: Plan, executor: Executor, deadline: float | None) -> list[Fit]
     descent = {"iterations": 300 if dataset.rows < 5000 else 1500, "lr": min(0.1, 10 / features)}
     lams = RIDGE_LAMS if exact else [lam * max(1, features / 100) for lam in DESCENT_LAMS]
     trials = [Trial(0, {"lam": lam, **descent}) for lam in lams]
-    fits = train(executor, recipe, trials, split, deadline=deadline)
+    fits = train(executor, recipe, trials, _scored_like(plan.split, split), deadline=deadline)
     return sorted(fits, key=lam_of)
+
+
+def _scored_like(study: Split, encoded: Split) -> Split:
+    """The study's split with other features. Both validate on the same rows, in the same order."""
+    blocks = np.concatenate([fold.val_block for fold in study.scored])
+    each = np.split(blocks, np.cumsum([len(fold.val) for fold in encoded.scored])[:-1])
+    folds = [replace(fold, val_block=own) for fold, own in zip(encoded.scored, each, strict=True)]
+    if encoded.folds:
+        return replace(study, folds=tuple(folds), whole=None, numeric=encoded.numeric)
+    return replace(study, folds=(), whole=folds[0], numeric=encoded.numeric)

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from pipeline.objectives.losses import Objective, objective_for
 from pipeline.settings.space import Params
 from pipeline.split import Array, Split
 from pipeline.training.optimizers import Descent
@@ -24,6 +25,10 @@ class Architecture(Protocol):
 
     @property
     def size(self) -> int: ...
+
+    @property
+    def parameters(self) -> int:
+        """`size` without any buffers."""
 
     @property
     def units(self) -> int:
@@ -106,17 +111,42 @@ class Job:
         return bool(self.batch == self.counts.max())
 
     @cached_property
+    def objective(self) -> Objective:
+        return objective_for(self.split.classes, self.split.loss)
+
+    @cached_property
+    def _unscaled(self) -> list[Array]:
+        return [self.objective.targets(fold.train.y) for fold in self.split.folds]
+
+    @property
+    def _scales_targets(self) -> bool:
+        return not self.split.classes and self.descent.scaling not in ("none", "range")
+
+    @cached_property
     def target_scale(self) -> tuple[Array, Array]:
         """[folds] each: a fold trains on (y − shift) / scale."""
-        if self.split.classes or self.descent.scaling in ("none", "range"):
-            return np.zeros(len(self.counts)), np.ones(len(self.counts))
-        targets = [fold.train.y for fold in self.split.folds]
-        return np.array([y.mean() for y in targets]), np.array([y.std() or 1 for y in targets])
+        shift, scale = np.zeros(len(self.counts)), np.ones(len(self.counts))
+        for f, y in enumerate(self._unscaled if self._scales_targets else ()):
+            weight = self.split.folds[f].train.weight
+            shift[f] = np.average(y, weights=weight)
+            scale[f] = np.sqrt(np.average((y - shift[f]) ** 2, weights=weight)) or 1
+        return shift, scale
+
+    @cached_property
+    def loss_unit(self) -> Array:
+        """[folds]: the penalty is weighed against the loss divided by this."""
+        folds = zip(self._unscaled, *self.target_scale, strict=True)
+        return np.array([self.objective.unit(*f) if self._scales_targets else 1.0 for f in folds])
 
     def targets(self) -> list[Array]:
-        folds = zip(self.split.folds, *self.target_scale, strict=True)
+        """Each fold's [1, rows] of scaled targets, with a second row for any weights."""
+        folds = zip(self.split.folds, self._unscaled, *self.target_scale, strict=True)
         return [
-            ((f.train.y - shift) / scale).astype(self.descent.dtype) for f, shift, scale in folds
+            np.array(
+                [(y - shift) / scale, *([] if f.train.weight is None else [f.train.weight])],
+                self.descent.dtype,
+            )
+            for f, y, shift, scale in folds
         ]
 
     def start(self) -> tuple[Array, list[Shuffle]]:

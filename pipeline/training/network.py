@@ -49,6 +49,10 @@ class Network:
         return matrices + self.gate_count + 2 * self.sines
 
     @property
+    def parameters(self) -> int:
+        return self.size
+
+    @property
     def units(self) -> int:
         return sum(fan_in + 1 for fan_in, _ in self.layers) + self.sines + self.outputs
 

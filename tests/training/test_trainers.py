@@ -260,7 +260,7 @@ def test_trials_stacked_as_on_a_gpu_agree_with_each_alone(make_split, classes, s
     )
     for ours, alone in zip(together, fit_stack(Stack(how, both), split), strict=True):
         np.testing.assert_allclose(ours.weights["weights"], alone.weights["weights"], atol=1e-9)
-        assert ours.metrics == pytest.approx(alone.metrics)
+        assert ours.metrics | {"parameters": net.size} == pytest.approx(alone.metrics)
 
 
 @pytest.mark.parametrize("batch_size", ["full", 150])

@@ -25,11 +25,7 @@ def _folder() -> Path | None:
     Numba's cache alone would miss a change in any file but that of the function it caches.
     """
     numba = find_spec("numba")
-    sources = [
-        *sorted(HERE.glob("*.py")),
-        HERE.parent / "optimizers.py",
-        Path(str(numba and numba.origin)),
-    ]
+    sources = [*sorted(HERE.glob("*.py")), Path(str(numba and numba.origin))]
     state = (
         [(path, path.stat().st_mtime_ns) for path in sources],
         [os.environ.get(f"NUMBA_{key}") for key in ("CPU_NAME", "CPU_FEATURES", "BOUNDSCHECK")],

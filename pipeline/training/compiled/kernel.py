@@ -9,14 +9,13 @@ from numba import types
 from pipeline.training.compiled import layers
 from pipeline.training.compiled import vector as v
 from pipeline.training.compiled.cache import entry_point
-from pipeline.training.compiled.layout import BLOCK, LANES, LOSSES, PENALTIES, Layout, Work
+from pipeline.training.compiled.layout import BLOCK, LANES, PENALTIES, Layout, Work
 from pipeline.training.compiled.llvm import OPTIONS, function, macro
 from pipeline.training.compiled.products import padded, product, stride_for, transpose
 from pipeline.training.compiled.vector import Matrix, fma, load, store, view
 from pipeline.training.network import Network
-from pipeline.training.optimizers import BETA1
 
-LOG_LOSS, ELIMINATION = LOSSES.index("log"), PENALTIES.index("weight_elimination")
+ELIMINATION = PENALTIES.index("weight_elimination")
 NARROW = 4  # a layer with at most this many outputs sums its gradient along the lanes
 NEGLIGIBLE = 1e-15  # set to 0, as some processors are many times slower on subnormal products
 OVERWRITE = np.False_  # of `product`, which Numba would compile again for a literal False
@@ -104,21 +103,28 @@ def _update(
 ) -> None:
     """Adds the penalty's gradient, and takes the optimizer's step. `optimizers.py` has the rule."""
     strength, beta = v.vector(penalty[0]), v.vector(penalty[1])
-    rate, eps, beta2 = v.vector(step[0]), v.vector(step[1]), v.vector(net.beta2)
-    adam, eliminate = net.adam, net.penalty == ELIMINATION
+    rate, eps, plain_rate = v.vector(step[0]), v.vector(step[1]), v.vector(step[2])
+    beta1, beta2, moments = v.vector(net.beta1), v.vector(net.beta2), len(state) - 1
+    decoupled, eliminate = net.decoupled, net.penalty == ELIMINATION
     for j in range(0, state.shape[1], LANES):
         w = half_slope = load(state, 0, j)
         if eliminate:
             below = fma(w, w, beta * beta)
             half_slope = beta * beta / below * (w / below)
-        g = fma(half_slope, strength * load(gamma, 0, j), load(gradient, 0, j))
-        if adam:
-            first = fma(load(state, 1, j), BETA1, g)
+        g, factor = load(gradient, 0, j), strength * load(gamma, 0, j)
+        if decoupled:
+            w = fma(half_slope, factor * plain_rate, w)
+        else:
+            g = fma(half_slope, factor, g)
+        direction = g
+        if moments:
+            direction = fma(load(state, 1, j), beta1, g)
+            store(state, 1, j, v.flush(direction, NEGLIGIBLE**2))
+        if moments == 2:
             second = fma(load(state, 2, j), beta2, fma(g, g, NEGLIGIBLE**2))
-            store(state, 1, j, v.flush(first, NEGLIGIBLE**2))
             store(state, 2, j, second)
-            g = first / (v.sqrt(second) + eps)
-        store(state, 0, j, v.flush(fma(rate, g, w), NEGLIGIBLE))
+            direction = direction / (v.sqrt(second) + eps)
+        store(state, 0, j, v.flush(fma(rate, direction, w), NEGLIGIBLE))
 
 
 def _given(dtype: Any, dimensions: int) -> Any:
@@ -126,21 +132,23 @@ def _given(dtype: Any, dimensions: int) -> Any:
 
 
 WORK, STATES = numba.typeof(tuple(Layout(Network(1, 1), 1).work)), types.float32[:, :, ::1]
-MATRIX, PAIR = _given(types.float32, 2), types.UniTuple(types.float64, 2)
-ROWS = MATRIX, _given(types.float32, 1), _given(types.intp, 3)
+MATRIX = _given(types.float32, 2)
+ROWS = MATRIX, MATRIX, _given(types.intp, 3), _given(types.intp, 1)
+SLOPE, PENALTY = types.UniTuple(types.float64, 3), types.UniTuple(types.float64, 2)
 
 
-@entry_point(types.none(WORK, STATES, STATES, *ROWS, _given(types.intp, 1), PAIR, MATRIX), OPTIONS)
+@entry_point(types.none(WORK, STATES, STATES, *ROWS, SLOPE, PENALTY, MATRIX), OPTIONS)
 def train(
     arrays: Any,  # a Work, as a plain tuple, which Numba takes in far more quickly
     states: Any,  # [members, weights and moments, size]
     gamma: Any,  # [1, 1, size]
     x: Matrix,
-    y: Any,
+    y: Matrix,  # the targets, and any weights of the rows
     batches: Any,  # [members, steps, batch] of row numbers, or [1, 1, rows] for all alike
     keys: Any,  # [members] for dropout
+    slope: Any,  # of a regression's loss, as `Objective.slope` gives it
     penalty: Any,  # 2λ/N and β
-    steps: Matrix,  # [steps, 2] of the optimizer's rate and ε
+    steps: Matrix,  # as `Descent.step_sizes` gives them
 ) -> None:
     """Take members that share their rows through these steps, one member after another."""
     work, (_, different, batch), size = Work(*arrays), batches.shape, states.shape[2]
@@ -158,15 +166,18 @@ def train(
                     transpose(
                         x, rows[start : start + count], _units(work.values, 0, net.features, count)
                     )
-                    for r in range(count):
-                        work.values[end, r] = y[rows[start + r]]
+                    for k in range(len(y)):
+                        for r in range(count):
+                            work.values[end + k, r] = y[k, rows[start + r]]
                 _forward(work, w, count, net.dropout, key * len(work.layers))
                 outputs = _units(work.values, last.outputs, end + 1, count)
                 delta = _units(work.deltas, last.outputs, end, count)
-                if net.loss == LOG_LOSS:
+                if net.classes:
                     layers.log_loss_gradient(outputs, delta, count, batch)
                 else:
-                    layers.squared_error_gradient(outputs, delta, count, batch)
+                    layers.residual_gradient(outputs, delta, slope, count, batch)
+                if len(y) > 1:
+                    layers.weigh(delta, _units(work.values, end + 1, end + 2, count))
                 _backward(work, w, count, key * len(work.layers), start > 0)
             if net.gates:
                 d_w, d_gates = _matrix(first, work.gradient), work.gradient[net.gates :]

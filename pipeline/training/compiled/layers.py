@@ -114,11 +114,13 @@ def add_row_products(h: Matrix, delta: Matrix, gradient: Matrix, accumulate: boo
 
 
 @function
-def squared_error_gradient(outputs: Matrix, delta: Matrix, count: int, batch: int) -> None:
+def residual_gradient(outputs: Matrix, delta: Matrix, slope: Any, count: int, batch: int) -> None:
     """Of the batch's mean. The targets are a last row of `outputs`, and `count` rows are real."""
+    gain, low, high = vector(slope[0]), vector(slope[1]), vector(slope[2])
     for r in range(0, delta.shape[1], LANES):
-        gradient = (load(outputs, 0, r) - load(outputs, 1, r)) * (2 / batch)
-        store(delta, 0, r, where(v.lane_numbers() < count - r, gradient, 0))
+        g = (load(outputs, 0, r) - load(outputs, 1, r)) * gain
+        g = where(g < low, low, where(g > high, high, g)) * (1 / batch)
+        store(delta, 0, r, where(v.lane_numbers() < count - r, g, 0))
 
 
 @function
@@ -134,3 +136,10 @@ def log_loss_gradient(logits: Matrix, delta: Matrix, count: int, batch: int) -> 
         for c in range(len(delta)):
             gradient = (load(delta, c, r) / odds - where(y == c, 1, 0)) * (1 / batch)
             store(delta, c, r, where(v.lane_numbers() < count - r, gradient, 0))
+
+
+@function
+def weigh(delta: Matrix, weights: Matrix) -> None:
+    for unit in range(len(delta)):
+        for r in range(0, delta.shape[1], LANES):
+            store(delta, unit, r, load(delta, unit, r) * load(weights, 0, r))

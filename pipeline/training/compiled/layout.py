@@ -11,7 +11,7 @@ from pipeline.training.network import Network
 LANES = 16  # floats in a vector, and in a cache line
 BLOCK = 128  # rows that go through the network together, few enough to stay in the cache
 WORTH_REDUCING = 64  # with fewer inputs or outputs, a layer gains less from bfloat16 than it pays
-LOSSES, PENALTIES = ("squared", "log"), ("quadratic", "weight_elimination")
+PENALTIES = ("quadratic", "weight_elimination")
 
 # `weights`, `gates` and `pairs` are offsets in the weights; `inputs` and `outputs` are units.
 LAYER = np.dtype(
@@ -20,14 +20,15 @@ LAYER = np.dtype(
         for key in ["fan_in", "fan_out", "stride", "reduced", "weights", "inputs", "outputs"]
     ]
 )
-_WHOLE = "features sines embedding silu gates pairs loss adam penalty"
-NETWORK = np.dtype([*((key, int) for key in _WHOLE.split()), ("dropout", float), ("beta2", float)])
+_WHOLE = "features sines embedding silu gates pairs classes decoupled penalty"
+_REAL = "dropout", "beta1", "beta2"
+NETWORK = np.dtype([*((key, int) for key in _WHOLE.split()), *((key, float) for key in _REAL)])
 
 
 class Work(NamedTuple):
     network: Any  # one NETWORK
     layers: Any
-    values: Array  # [units, rows]: each layer's inputs and a row of ones, the outputs, the targets
+    values: Array  # [units, rows]: each layer's inputs and ones; outputs, targets, rows' weights
     slopes: Array  # the same units' derivatives
     deltas: Array  # the loss's gradient by them
     gradient: Array  # laid out as the weights
@@ -79,7 +80,7 @@ class Layout:
             [
                 np.array([tuple(given.get(key, 0) for key in NETWORK.names or ())], NETWORK),
                 np.array(layers, LAYER),
-                *aligned_zeros(3, units + net.outputs + 1, stride),
+                *aligned_zeros(3, units + net.outputs + 2, stride),
                 *map(aligned_zeros, [*scratch, 2 * longest * max(widest, stride) * reduced]),
                 np.arange(max(widest, BLOCK)),
             ]

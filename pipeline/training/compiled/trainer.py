@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.objectives.losses import objective_for
 from pipeline.split import Array
 from pipeline.training.compiled.cache import kernel
-from pipeline.training.compiled.layout import BLOCK, LANES, LOSSES, PENALTIES, Layout
+from pipeline.training.compiled.layout import BLOCK, LANES, PENALTIES, Layout
 from pipeline.training.job import Job
 from pipeline.training.network import Network
 
@@ -21,9 +20,10 @@ class CompiledTrainer:
             network,
             job.batch,
             reduced=descent.precision == "mixed",
-            loss=LOSSES.index(objective_for(job.split.classes).kind),
+            classes=job.split.classes,
             penalty=PENALTIES.index(job.penalty.form),
-            adam=descent.optimizer == "adam",
+            decoupled=descent.optimizer == "adamw",
+            beta1=descent.beta1,
             beta2=float(descent.beta2),
         )
         weights, self._shuffles = job.start()
@@ -32,6 +32,7 @@ class CompiledTrainer:
         self._gamma = layout.pack(job.penalty.factors(network.degree)[None])
         self._x = [np.ascontiguousarray(fold.train.x, np.float32) for fold in job.split.folds]
         self._y = job.targets()
+        self._slopes = [job.objective.slope(scale) for scale in job.target_scale[1].tolist()]
         self._members = np.arange(len(weights)).reshape(self._states.shape[:3])
         # Dropout draws from a counter, which each member begins far from the others.
         seeds = [job.trial_seed(trial) for trial in range(len(job.trials))]
@@ -44,11 +45,11 @@ class CompiledTrainer:
             params = job.trials[trial].params
             sizes = job.step_sizes(trial, start, end).astype(np.float32)
             lam, beta = (float(params.get(key, 0)) for key in ("lam", "beta"))
-            for fold, (x, y) in enumerate(zip(self._x, self._y, strict=True)):
-                batches = self._batches(self._members[trial, fold], len(y), end - start)
+            for fold, (x, y, slope) in enumerate(zip(self._x, self._y, self._slopes, strict=True)):
+                batches = self._batches(self._members[trial, fold], len(x), end - start)
                 keys = self._keys[trial, fold] + start * batches.shape[2]
-                states, penalty = self._states[trial, fold], (2 * lam / len(y), beta)
-                train(work, states, self._gamma, x, y, batches, keys, penalty, sizes)
+                states, penalty = self._states[trial, fold], (2 * lam / len(x), beta)
+                train(work, states, self._gamma, x, y, batches, keys, slope, penalty, sizes)
 
     def _batches(self, members: Array, rows: int, steps: int) -> Array:
         if self._job.full_batches:

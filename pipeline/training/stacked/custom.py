@@ -44,6 +44,7 @@ class CustomArchitecture:
         self._state = [n for n, t in tensors.items() if n not in trained and t.isfinite().all()]
         self._shapes = {name: tensors[name].shape for name in trained + self._state}
         self.size = sum(shape.numel() for shape in self._shapes.values())
+        self.parameters = sum(p.numel() for p in self._template.parameters())
 
     def _checked(self) -> nn.Module:
         if not isinstance(module := self._make(), nn.Module):

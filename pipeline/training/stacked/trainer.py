@@ -6,12 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
-from pipeline.objectives.losses import objective_for
 from pipeline.split import Array
 from pipeline.training.job import Job
-from pipeline.training.optimizers import BETA1
 from pipeline.training.stacked.passes import InTurn, Together
 
 STAGED = 64  # steps whose sizes and rows go to the device together
@@ -21,7 +18,7 @@ class StackedTrainer:
     """A step reads only tensors that stay in place, so that a GPU can replay it if `static`."""
 
     def __init__(self, job: Job, static: bool = False) -> None:
-        self._job, self._objective = job, objective_for(job.split.classes)
+        self._job = job
         initial, self._shuffles = job.start()
         self._weights = weights = torch.tensor(initial, device=job.device)
         self._gradient = torch.zeros_like(weights)
@@ -33,8 +30,13 @@ class StackedTrainer:
         members, self._each = len(weights), len(weights) // len(job.trials)
         fold = np.arange(members) // int(job.descent.copies) % len(job.counts)
         self._fold = torch.tensor(fold[:, None], device=job.device)
-        self._x = pad_sequence([tensor(f.train.x) for f in job.split.folds], batch_first=True)
-        self._y = pad_sequence([tensor(y) for y in job.targets()], batch_first=True)
+        # A shorter fold is padded with its own rows, on which any loss has a finite slope.
+        padding = np.arange(job.counts.max())
+        self._x, self._y = (
+            tensor(np.array([part.take(padding, 0, mode="wrap") for part in parts]))
+            for parts in ([f.train.x for f in job.split.folds], [y.T for y in job.targets()])
+        )
+        self._scaling = tensor(np.array([*job.target_scale, job.loss_unit])[:, fold, None])
         rows = job.counts[fold] if job.full_batches else np.full(members, job.batch)
         self._shares = tensor((np.arange(job.batch) < rows[:, None]) / rows[:, None])
 
@@ -48,7 +50,7 @@ class StackedTrainer:
         self._swept = {key: tensor(each(key)) for key in job.penalty.space_keys}
 
         self._t = torch.zeros(1, dtype=torch.long, device=job.device)
-        self._sizes = tensor(np.zeros((STAGED, 2, members, 1)))
+        self._sizes = tensor(np.zeros((STAGED, 3, members, 1)))
         self._rows = torch.arange(job.batch, device=job.device)
         if not job.full_batches:
             self._rows = self._rows.new_zeros(STAGED, members, job.batch)
@@ -84,27 +86,31 @@ class StackedTrainer:
         reduced = job.descent.precision == "mixed" and job.device == "cuda"
         with torch.autocast(job.device, torch.bfloat16, reduced, cache_enabled=False):
             outputs = self._passes.forward(self._x[self._fold, rows])
-        losses = self._objective.torch_losses(
-            outputs.to(weights.dtype).mT, self._y[self._fold, rows]
-        )
+        y, *row_weight = self._y[self._fold, rows].unbind(-1)
+        shares = self._shares * row_weight[0] if row_weight else self._shares
+        losses = job.objective.scaled_losses(outputs.to(y.dtype).mT, y, self._scaling)
         leaves, places = zip(*self._passes.leaves, strict=True)
-        slopes = torch.autograd.grad(losses, leaves, self._shares, allow_unused=True)
+        slopes = torch.autograd.grad(losses, leaves, shares, allow_unused=True)
         self._passes.save()
 
+        rate, eps, plain_rate = self._sizes.index_select(0, self._t)[0]
         w = weights.detach().requires_grad_()
         (pull,) = torch.autograd.grad(job.penalty.value(w, **self._swept), w, self._strength)
         torch.nan_to_num(pull, 0, 0, 0, out=gradient)  # √|w| has no slope at 0, and so no pull
+        if job.descent.optimizer == "adamw":
+            weights.addcmul_(gradient, plain_rate)
+            gradient.zero_()
         for place, slope in zip(places, slopes, strict=True):
             if slope is not None:
                 place.add_(slope)
 
-        rate, eps = self._sizes.index_select(0, self._t)[0]
-        if self._moments:
-            m, v = self._moments
-            torch.add(gradient, m, alpha=BETA1, out=m)
+        direction = gradient
+        for m in self._moments[:1]:
+            direction = torch.add(gradient, m, alpha=job.descent.beta1, out=m)
+        for v in self._moments[1:]:
             v.mul_(float(job.descent.beta2)).addcmul_(gradient, gradient)
-            gradient = m / v.sqrt().add_(eps)
-        weights.addcmul_(gradient, rate)
+            direction = direction / v.sqrt().add_(eps)
+        weights.addcmul_(direction, rate)
         self._t += 1
 
     @torch.enable_grad()
@@ -113,7 +119,7 @@ class StackedTrainer:
         job = self._job
         for first in range(start, end, STAGED):
             steps = min(STAGED, end - first)
-            sizes = np.tile([[0.0], [1.0]], (steps, 1, len(job.trials)))
+            sizes = np.tile([[0.0], [1.0], [0.0]], (steps, 1, len(job.trials)))
             for trial in trials:
                 sizes[..., trial] = job.step_sizes(trial, first, first + steps)
             self._sizes[:steps] = torch.tensor(sizes.repeat(self._each, axis=2)[..., None])
