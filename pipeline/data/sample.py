@@ -26,6 +26,8 @@ class Sample:
     test_y: Array
     test_units: Units
     test_is_new: Array | None = None  # False for copies of training rows; None if all are new
+    weight: Array | None = None  # of each row of x, with mean 1; None where all count alike
+    test_row_weight: Array | None = None  # on the same scale
     time: str | None = None  # the column that orders the split
     own_val: Array | None = None  # a mask of the rows that the user gave as D_v
     constant: tuple[str, ...] = ()  # columns left out for holding one value
