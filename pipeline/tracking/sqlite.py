@@ -1,5 +1,6 @@
 """The store's SQLite database: creating and migrating it safely, and writing to it quickly."""
 
+import hashlib
 import logging
 import os
 import sqlite3
@@ -17,8 +18,11 @@ from sqlalchemy import URL, Engine, event
 from sqlalchemy.dialects import plugins
 from sqlalchemy.engine import CreateEnginePlugin
 
+from pipeline.errors import StoreError
 from pipeline.tracking import schema
+from pipeline.tracking.artifacts import SCHEME
 from pipeline.tracking.client import load_mlflow
+from pipeline.tracking.journal import write_whole
 from pipeline.tracking.reader import address, connect, revision
 
 DRAFT = ".new-"
@@ -90,11 +94,33 @@ def create(path: Path, exists: Callable[[], bool]) -> None:
             return
         for ending in "journal", "wal", "shm":
             Path(f"{path}-{ending}").unlink(missing_ok=True)
-        open_client(draft).get_experiment("0")
-        _disconnect(draft)
+        _make_tables(draft)
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(path)
+
+
+def _make_tables(draft: Path) -> None:
+    """MLflow takes half a second to migrate an empty database, so its result is kept."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "occam")
+    kept = folder / f"mlflow-{load_mlflow().__version__}-{schema.revisions()[0]}.empty"
+    with suppress(OSError):  # it is only a cache
+        digest, _, content = kept.read_bytes().partition(b"\n")
+        if digest == _digest(content):
+            draft.write_bytes(content)
+            return
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    draft.write_bytes(b"")
+    SqlAlchemyStore(_uri(draft), f"{SCHEME}/")  # so the Default experiment names no folder
+    _disconnect(draft)
+    with suppress(OSError, StoreError):
+        folder.mkdir(parents=True, exist_ok=True)
+        write_whole(kept, _digest(content := draft.read_bytes()) + b"\n" + content)
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
 
 
 def check_schema(path: Path, may_migrate: bool) -> None:
