@@ -1,110 +1,161 @@
-"""Whether the winner overfits or underfits, and what to try next.
+"""What to try next, each as a whole command. Like the verdict, it never rests on a test row."""
 
-Advice steers the next sweep, so it rests on E_in and E_val alone, and never on a test error.
-"""
-
-import shlex
-from collections.abc import Iterator
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from pipeline.reports import commands
 from pipeline.reports.findings import SIZES, Findings
-from pipeline.reports.text import counted, number
+from pipeline.reports.text import counted
+from pipeline.reports.verdict import TITLES, Kind, verdict
 from pipeline.selection.rules import candidates
-from pipeline.settings.space import ends
+from pipeline.settings.space import DOMAINS, ends, is_swept
 
-WIDE_GAP, NARROW_GAP = 0.2, 0.1  # E_val − E_in, as a share of E_val
-NEGLIGIBLE = 0.01  # of a constant's E_val
+SAME_STUDY = {"trials", "timeout", "rule"}  # any other change makes a new one
+OF_A_MODEL = ("model", "space", "when", "queue", "regularizer", "sampler", "trials", "objective")
+Idea = tuple[str, ...]  # why, and then any overrides
 
-Step = tuple[str, str]  # why, and the override to add, if there is one
+
+@dataclass(frozen=True)
+class Step:
+    why: str
+    words: Sequence[str]  # after `occam sweep`
+    whole: bool  # or else only what changes, for a study that was given Python objects
+
+    def command(self, store: commands.Store) -> str:
+        if self.whole:
+            return commands.command(store, "sweep", *self.words)
+        return f"# in pipeline.sweep, set {' and '.join(self.words)}"
 
 
 @dataclass(frozen=True)
 class Advice:
+    trial: int  # the winner that it is about
     verdict: str
     reason: str
     steps: list[Step]
 
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Advice":
+        return cls(**{**stored, "steps": [Step(**step) for step in stored["steps"]]})
+
 
 def advise(found: Findings) -> Advice:
-    score, baselines = found.winner.score, found.answer.baselines
-    E_in, E_val, constant = found.winner.metrics["E_in"], score.E_val, baselines["constant"]
-    gap, negligible = E_val - E_in, NEGLIGIBLE * constant.E_val
-    errors = f"E_in is {number(E_in)} and E_val is {number(E_val)} ± {number(score.E_val_se)}"
-    limits, steps = list(_limits(found)), list(_search_steps(found))
-    beaten = _linear_is_better(found)
-    if gap > max(WIDE_GAP * E_val, 2 * score.E_val_se, negligible):
-        reason = (
-            f"{errors}: it does clearly better on the rows that it learnt from than on others. It "
-            "may still be the best trade that these rows allow."
-        )
-        return Advice("It overfits its training rows", reason, [*steps, *_restraints(found)])
-    if constant.ours_is != "better":
-        reason = (
-            f"{errors}, which is not clearly below a constant's {number(constant.E_val)}. "
-            "Either the model is too stiff, or the inputs say little about the target."
-        )
-        return Advice("It underfits, or there is little to learn", reason, [*limits, *steps])
-    if gap < NARROW_GAP * E_val and E_val > negligible and (limits or beaten):
-        sign = "a linear model does better" if beaten else "it used all the room that it was given"
-        reason = f"{errors}: it fits its own rows hardly better than others, and {sign}."
-        return Advice("It may underfit", reason, [*limits, *steps])
-    reason = (
-        f"{errors}, against {number(constant.E_val)} for a constant. The gap is small or "
-        "within validation's noise. Errors alone cannot tell how much of the rest is noise."
-    )
-    room = limits if E_val > negligible else []
-    return Advice("No clear sign of overfitting or underfitting", reason, [*room, *steps])
+    kind, reason = verdict(found)
+    ideas = [*_mishaps(found), *_cures(found, kind), *_openings(found)]
+    if kind != "none" and (kind in ("overfits", "noise") or not ideas):
+        ideas.append(("More rows or better inputs are the surest gain.",))
+    steps = [_step(found, why, changes) for why, *changes in ideas]
+    return Advice(found.answer.best.trial, TITLES[kind], reason, steps)
 
 
-def _linear_is_better(found: Findings) -> bool:
-    linear = found.answer.baselines.get("linear")
-    return linear is not None and linear.ours_is == "worse"
+def _step(found: Findings, why: str, changes: list[str]) -> Step:
+    """The study's own words, less those that the changes replace or that no longer fit."""
+    if not changes:
+        return Step(why, [], True)
+    keys = {_key(change) for change in changes}
+    if found.named and not keys <= SAME_STUDY:
+        mark = zlib.crc32(changes[0].encode()) % 2**16  # so that no other advice has this name
+        changes.append(f"name={found.answer.study[:190]}-{mark:04x}")
+        keys.add("name")
+    if found.typed is None:
+        return Step(why, changes, False)
+    keys |= {"store", "tracking.uri"} | ({"queue"} if not keys <= SAME_STUDY else set())
+    groups = OF_A_MODEL if "model" in keys else ()
+    kept = [w for w in found.typed if _key(w) not in keys and _key(w).split(".")[0] not in groups]
+    return Step(why, [*map(_public, kept), *changes], True)
 
 
-def _limits(found: Findings) -> Iterator[Step]:
-    """The bounds of the space that the winner is up against."""
-    score, params = found.leader.score, found.leader.score.trial.params
-    if "iterations" in params and score.step >= 0.9 * (most := ends(found.space["iterations"])[1]):
-        yield (
-            "It used nearly all the steps allowed. Allow more.",
-            f"space.iterations={3 * most:.0f}",
-        )
-    for key in SIZES:
-        size = params.get(key)
-        if isinstance(size, int) and size == ends(found.space[key])[1]:
-            more = f"{size},{size + 1},{size + 2}" if key == "depth" else f"{size},{2 * size or 1}"
-            yield f"No {key} above the winner's {size} was tried.", f"space.{key}={more}"
-    if found.config["model"]["kind"] == "linear":
-        yield "A network can follow what a straight line cannot.", "model=mlp"
+def _key(word: str) -> str:
+    return word.lstrip("+").partition("=")[0]
 
 
-def _restraints(found: Findings) -> Iterator[Step]:
+def _public(word: str) -> str:
+    key, equals, value = word.partition("=")
+    secret = _key(word) in ("tracking.optuna", "executor.address")
+    return key + equals + commands.public(value.strip("'\"")) if secret else word
+
+
+def _mishaps(found: Findings) -> Iterator[Idea]:
+    """What kept the sweep from doing as it was asked."""
+    config, count = found.config, len(found.fits)
+    causes = Counter(fit.score.cause for fit in found.fits if fit.score.status == "failed")
+    if causes:
+        cause = causes.most_common(1)[0][0].strip().splitlines() or ["no cause"]
+        yield (f"{counted(causes.total(), 'trial')} failed, most often with: {cause[-1][:200]}",)
+    if (diverged := found.answer.statuses.get("diverged", 0)) > count / 10:
+        why = f"{counted(diverged, 'trial')} diverged."
+        lr = found.leader.score.trial.params.get("lr")
+        yield (f"{why} Keep to the winner's rate.", f"space.lr={lr}") if lr else (why,)
+    wanted = found.penalty == "lam" and "lam" in found.swept and config["lam_path"]
+    pathless = config["timeout"] and wanted and not found.answer.lam_range
+    if pathless or count < config["trials"]:
+        why = "The timeout left no time for the λ path, so this λ is mostly luck."
+        more = [] if count < config["trials"] or _is_grid(found) else [f"trials={count + 1}"]
+        why = why if pathless else "The timeout ended the search."
+        yield f"{why} Carry on.", "timeout=null", *more
+
+
+def _cures(found: Findings, kind: Kind) -> Iterator[Idea]:
     answer = found.answer
-    if found.penalty == "lam" and "lam" not in found.swept:
-        yield "λ was fixed. Sweep it.", shlex.quote("space.lam=tag(log,interval(1e-4,100))")
-    if answer.rules["one_se"].trial != answer.best.trial:
+    if kind == "overfits" and found.penalty == "lam" and "lam" not in found.swept:
+        lams = "1e-4,1e-3,0.01,0.1,1,10,100" if _is_grid(found) else "tag(log,interval(1e-4,100))"
+        yield "λ was fixed. Sweep it.", f"space.lam={lams}"
+    elif kind == "overfits" and answer.rules["one_se"].trial != answer.best.trial:
         yield "A more regularised model is within one standard error of it.", "rule=one_se"
-    yield "More rows narrow the gap more surely than any setting.", ""
+    if kind == "rare class" and answer.target and len(answer.target.classes) == 2:
+        yield "Let each class count the same, which moves the threshold.", "metric=balanced_error"
+    elif kind == "rare class" and found.config["data"].get("weight", "") is None:
+        yield "Let each class count the same in training.", "data.weight=balanced"
+    if kind in ("underfits", "noise", "good") and found.penalty:
+        yield from _limits(found, kind == "underfits")
 
 
-def _search_steps(found: Findings) -> Iterator[Step]:
+def _limits(found: Findings, underfits: bool) -> Iterator[Idea]:
+    """The bounds that the winner is up against. One that was fixed counts only if it underfits."""
+    score, params = found.leader.score, found.leader.score.trial.params
+    for key in (key for key in SIZES if key in params):
+        size, dimension = params[key], found.space[key]
+        if type(size) is int and (underfits or is_swept(dimension)) and size == ends(dimension)[1]:
+            more = [size + 1, size + 2] if key == "depth" else [2 * size + 2, 4 * size + 4]
+            more = [2 * size] if key == "width" else more
+            if more[-1] <= DOMAINS[key].most:
+                sizes = ",".join(map(str, [size, *more]))
+                yield f"No {key} above the winner's {size} was tried.", f"space.{key}={sizes}"
+    if underfits and found.config["model"]["kind"] == "linear":
+        yield "A network can follow what a straight line cannot.", *_model(found, "mlp")
+    if "iterations" in params and score.step >= 0.9 * (most := ends(found.space["iterations"])[1]):
+        yield "It used nearly all the steps allowed.", f"space.iterations={3 * most:.0f}"
+    if underfits and "lam" not in found.swept and (lam := params.get("lam")):
+        yield (
+            "λ was fixed, and may be too large.",
+            f"space.lam={float(lam) / 1e4:g},{float(lam) / 100:g},{lam}",
+        )
+
+
+def _openings(found: Findings) -> Iterator[Idea]:
     answer, count = found.answer, len(found.fits)
-    if answer.widen:
-        yield "The best λ is at the edge of its range. Widen it.", shlex.quote(answer.widen)
-    if _linear_is_better(found):
-        linear = found.config["model"]["kind"] == "linear"
-        yield "A tuned linear model has a clearly lower E_val.", "" if linear else "model=linear"
-    if (trees := answer.baselines.get("boosting")) and trees.ours_is == "worse":
-        yield "Boosted trees have a clearly lower E_val, and may suit this table better.", ""
-    if (diverged := count - len(found.measured)) > count / 10:
-        yield f"{counted(diverged, 'trial')} diverged. Lower the top of space.lr.", ""
-    if count < found.config["trials"]:
-        yield "The timeout ended the search. Run the same command again to carry on.", ""
-    elif found.swept and found.config["sampler"]["kind"] != "grid":
-        lowest = answer.rules["min"]
-        early = candidates(fit.score for fit in found.fits[: count * 3 // 4])
-        if all(score.E_val > lowest.metrics["E_val"] + lowest.E_val_se for score in early):
-            yield (
-                "The search ended soon after its best find. Extend it.",
-                f"trials={2 * count + 16}",
-            )
+    worse = {name for name, rival in answer.baselines.items() if rival.ours_is == "worse"}
+    if answer.widen and found.penalty:
+        yield "The best λ is at the edge of its range. Widen it.", answer.widen
+    if "linear" in worse and found.config["model"]["kind"] != "linear":
+        yield "A linear model validates clearly better.", *_model(found, "linear")
+    if "boosting" in worse:
+        yield ("Boosted trees validate clearly better, and may suit this table.",)
+    if found.swept and count >= found.config["trials"] and not _is_grid(found):
+        scores = [fit.score for fit in found.fits]
+        best = min(candidates(scores), key=lambda score: score.error)
+        early = candidates(scores[: count * 3 // 4])
+        if all(score.error > best.error + best.error_se for score in early):
+            yield "The search ended soon after its best find.", f"trials={2 * count + 16}"
+
+
+def _model(found: Findings, kind: str) -> list[str]:
+    """A config file of the user's may hold keys that another model would refuse."""
+    return [] if any(word.startswith("-") for word in found.typed or ()) else [f"model={kind}"]
+
+
+def _is_grid(found: Findings) -> bool:
+    return bool(found.config["sampler"]["kind"] == "grid")

@@ -170,4 +170,5 @@ class Figure:
     caption: str
     chart: Chart | None = None
     grid: Grid | None = None
-    bars: Sequence[tuple[str, float]] = ()  # each a name and a share of 1
+    bars: Sequence[tuple[str, float, str]] = ()  # each a name, a length and its text
+    verbatim: bool = False  # for users' names, which may look like E_in and mean something else

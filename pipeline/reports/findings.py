@@ -1,12 +1,13 @@
 """All that a report is made from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from pipeline.reports.text import criterion, maximizes
 from pipeline.selection.answer import Answer
-from pipeline.settings.space import Space, is_swept
+from pipeline.settings.space import Params, Space, is_swept
 from pipeline.split import Array
 from pipeline.trial import Fit
 
@@ -42,13 +43,22 @@ class Findings:
     space: Space
     fits: Sequence[Fit]  # in order
     lam_path: Sequence[Fit]
-    target: str
-    rows: int
-    folds: int
-    notes: Sequence[str]  # on how the data was read
-    fit: Curve | Predictions
-    provenance: Mapping[str, str]
-    commands: Mapping[str, str]  # each with what it does
+    typed: Sequence[str] | None  # the words after `occam sweep`, if the study has any
+    named: bool  # whether the user chose its name
+    rows: int = 0
+    folds: int = 0
+    notes: Sequence[str] = ()  # on how the data was read
+    fit: Curve | Predictions | None = None
+    pattern: float = 0.0  # see `verdict.pattern`
+    columns: Mapping[str, float] = field(default_factory=dict)  # each one's importance
+
+    @property
+    def by(self) -> str:
+        return criterion(self.answer)
+
+    def shown(self, error: Any) -> Any:
+        """A `Score.error`, or an array of them, with the sign that users know it by."""
+        return -error if maximizes(self.answer) else error
 
     @cached_property
     def winner(self) -> Fit:
@@ -71,7 +81,12 @@ class Findings:
     def swept(self) -> list[str]:
         return [key for key, dimension in self.space.items() if is_swept(dimension)]
 
+    def varied(self, fit: Fit) -> Params:
+        return {key: value for key, value in fit.score.trial.params.items() if key in self.swept}
+
     @property
     def penalty(self) -> str | None:
-        """The key that sets the regularization."""
+        """The key that sets the regularization. A user's function may mean anything by these."""
+        if self.config["model"]["kind"] == "function" and not self.lam_path:
+            return None
         return next((key for key in ("lam", "C") if key in self.space), None)

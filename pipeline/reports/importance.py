@@ -27,16 +27,18 @@ def groups(values: Sequence[Value], most: int) -> tuple[Array, list[str]]:
 
 
 def importances(scores: Sequence[Score], keys: Sequence[str]) -> dict[str, float]:
-    """The share of the variance in E_val's rank that each key explains alone, greatest first.
+    """The share of the variance in the error's rank that each key explains alone, greatest first.
 
     It is Kruskal and Wallis's effect size (H − k + 1) / (n − k) over k groups of the key's
     values, whose mean is 0 for a key without effect. Diverged trials rank last.
     """
-    errors = np.array([score.E_val for score in scores])
-    ranks = np.add(*(np.searchsorted(np.sort(errors), errors, side) for side in ("left", "right")))
     found = dict.fromkeys(keys, 0.0)
     for key in keys:
-        index, names = groups([score.trial.params[key] for score in scores], GROUPS)
+        if not (having := [score for score in scores if key in score.trial.params]):
+            continue
+        errors = np.array([score.error for score in having])
+        ranks = np.add(*(np.searchsorted(np.sort(errors), errors, s) for s in ("left", "right")))
+        index, names = groups([score.trial.params[key] for score in having], GROUPS)
         if ranks.var() > 0 and len(ranks) > len(names):
             means = np.bincount(index, ranks) / np.bincount(index)
             within = ((ranks - means[index]) ** 2).sum() / (len(ranks) - len(names))

@@ -4,12 +4,12 @@ import numpy as np
 
 from pipeline.reports.chart import Axis, Cell, Chart, Figure, Grid
 from pipeline.reports.findings import Findings
-from pipeline.reports.text import ERRORS, number, rounded, symbol
+from pipeline.reports.text import errors_of, rounded, short, symbol
 from pipeline.reports.winner_figures import error_axis
 from pipeline.selection.lam_path import lam_of
 from pipeline.trial import Fit
 
-MAP_ROWS, MAP_COLUMNS = 9, 6
+MAP_ROWS, MAP_COLUMNS = 9, 5
 
 
 def penalty_path(found: Findings) -> list[Fit]:
@@ -34,7 +34,9 @@ def validation_curve(found: Findings) -> Figure | None:
     if key is None or len(path) < 2:
         return None
     name, x = symbol(key), [float(fit.score.trial.params[key]) for fit in path]
-    errors = {error: np.array([fit.metrics[error] for fit in path]) for error in ERRORS}
+    errors = {
+        error: np.array([fit.metrics[error] for fit in path]) for error in errors_of(found.answer)
+    }
     se = np.array([fit.score.E_val_se for fit in path])
     low, high = errors["E_val"] - se, errors["E_val"] + se
     spanned = np.concatenate([*errors.values(), high, np.maximum(low, errors["E_val"] / 2)])
@@ -42,11 +44,11 @@ def validation_curve(found: Findings) -> Figure | None:
     chart.band(x, low, high, "E_val", "± 1 standard error")
     caption = f"The winner's other settings, trained along {name}."
     if trained := _with_curves(found):
-        for error in ERRORS:
+        for error in (error for error in errors if error in trained[0].curves):
             stopped = [fit.curves[error][np.argmin(fit.score.curve)] for fit in trained]
             label = "with early stopping" if error == "E_val" else ""
             chart.line([*map(lam_of, trained)], stopped, f"{error} early", label)
-        caption += " Bold lines are of the last step, and faint ones of the step of lowest E_val."
+        caption += " Bold lines are of the last step, and faint ones of the best step."
     for error, values in errors.items():
         chart.line(x, values, error, error)
     chart.dots(x, errors["E_val"], "E_val small")
@@ -70,7 +72,7 @@ def lam_and_steps(found: Findings) -> Figure | None:
             rounded(lam_of(fit)),
             [
                 Cell(
-                    number(float(f"{errors[i, j]:.3g}")),
+                    short(found.shown(errors[i, j])),
                     float(strength[i, j]),
                     "won" if fit is found.winner and j == len(columns) - 1 else "",
                 )
@@ -80,8 +82,8 @@ def lam_and_steps(found: Findings) -> Figure | None:
         for i, fit in enumerate(path)
     ]
     caption = (
-        "E_val on the way to the last step; darker is better. Stopping early and a larger λ both "
-        "hold a model back, so either can stand in for the other."
+        f"{found.by} on the way to the last step; stronger is better. Stopping early and a "
+        "larger λ both hold a model back, so either can stand in for the other."
     )
     grid = Grid("λ", "step", [f"{steps[j]:,}" for j in columns], rows)
     return Figure("lam-steps", "λ against iterations", caption, grid=grid)

@@ -1,6 +1,8 @@
 """Figures of the search: every trial at once."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -8,48 +10,66 @@ from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid, s
 from pipeline.reports.findings import SIZES, Findings
 from pipeline.reports.importance import GROUPS, groups, importances
 from pipeline.reports.path_figures import penalty_path
-from pipeline.reports.text import counted, number, settings_line, symbol
+from pipeline.reports.text import counted, settings_line, short, symbol
 from pipeline.reports.winner_figures import error_axis
 from pipeline.selection.rules import candidates
 from pipeline.settings.space import Interval
 from pipeline.trial import Fit
 
 FEWEST_FOR_IMPORTANCE = 12
-MOST_CELLS = 6  # along each side of the map
+MOST_CELLS = 5  # along each side of the map
+Reader = Callable[[Fit], Any]  # of a number, or of None where a trial lacks it
 
 
 def search_figures(found: Findings) -> list[Figure]:
     if len(found.measured) < 2:
         return []
     shares = importances([fit.score for fit in found.fits], found.swept)
-    figures = [_size(found, list(shares)), _agreement(found), _progress(found)]
+    figures = [_size(found, list(shares)), _front(found), _agreement(found), _progress(found)]
     if found.penalty in found.swept and len(penalty_path(found)) < 2:
         figures.insert(0, _along(found, str(found.penalty)))
     if len(shares) > 1 and len(found.fits) >= FEWEST_FOR_IMPORTANCE:
-        figures.append(_importance(shares))
+        figures.append(_importance(found, shares))
     return [figure for figure in figures if figure]
 
 
+def _value(found: Findings, fit: Fit) -> float:
+    """What the search went by."""
+    return float(found.shown(fit.score.error))
+
+
 def _scatter(
-    found: Findings,
-    across: Axis,
-    x: Callable[[Fit], float],
-    error: str = "E_val",
-    up: Axis | None = None,
+    found: Findings, across: Axis, x: Reader, up: tuple[Axis, Reader] | None = None
 ) -> Chart:
-    """Every trial's `error` against its `x`."""
-    fits = found.measured
-    chart = Chart(across, up or error_axis(found, [fit.metrics[error] for fit in fits], error))
+    """What the search went by, or else `up`, against `x`, for each trial that has both."""
+    y = up[1] if up else partial(_value, found)
+    fits = [fit for fit in found.measured if x(fit) is not None and y(fit) is not None]
+    values = [_value(found, fit) for fit in fits]
+    plain = Axis(found.by, values, None) if found.answer.metric else None
+    chart = Chart(across, up[0] if up else plain or error_axis(found, values, found.by))
     sample = [fits[i] for i in sampled(len(fits), MOST_DOTS)]
     trials = "trials" if len(sample) == len(fits) else f"a sample of the {len(fits):,} trials"
     for look, label, these in (
         ("row", "ended early", [fit for fit in sample if fit.score.status != "complete"]),
         ("row fitted", trials, [fit for fit in sample if fit.score.status == "complete"]),
-        ("winner", "the best trial", [found.leader]),
+        ("winner", "the best trial", [fit for fit in fits if fit is found.leader]),
     ):
-        tips = [_tip(fit) for fit in these]
-        chart.dots([*map(x, these)], [fit.metrics[error] for fit in these], look, label, tips)
+        chart.dots([*map(x, these)], [*map(y, these)], look, label, [*map(_tip, these)])
     return chart
+
+
+def _records(found: Findings, chart: Chart, x: Reader, label: str) -> list[Fit]:
+    """The finished trials that beat all those with a lower `x`, drawn as a staircase."""
+    finished = {score.trial.number for score in candidates(fit.score for fit in found.fits)}
+    fits = [f for f in found.fits if f.score.trial.number in finished and x(f) is not None]
+    records: list[Fit] = []
+    for fit in sorted(fits, key=lambda fit: (x(fit), fit.score.error)):
+        if not records or fit.score.error < records[-1].score.error:
+            records.append(fit)
+    if records:
+        across = np.repeat([*map(x, records), max(map(x, fits))], 2)[1:-1]
+        chart.line(across, np.repeat([_value(found, fit) for fit in records], 2), "E_val", label)
+    return records
 
 
 def _tip(fit: Fit) -> str:
@@ -59,8 +79,9 @@ def _tip(fit: Fit) -> str:
 
 def _size(found: Findings, ranked: Sequence[str]) -> Figure | None:
     """Over the keys that set the model's size or, where it has none, those that matter most."""
-    keys = [key for key in found.swept if key in SIZES]
-    keys = (keys or [key for key in ranked if key != found.penalty])[:2]
+    shared = [k for k in ranked if all(k in fit.score.trial.params for fit in found.measured)]
+    keys = [key for key in found.swept if key in SIZES and key in shared]
+    keys = (keys or [key for key in shared if key != found.penalty])[:2]
     if len(keys) == 1 and not any(
         isinstance(fit.score.trial.params[keys[0]], str | bool) for fit in found.measured
     ):
@@ -69,26 +90,27 @@ def _size(found: Findings, ranked: Sequence[str]) -> Figure | None:
 
 
 def _along(found: Findings, key: str) -> Figure:
-    def value(fit: Fit) -> float:
-        return float(fit.score.trial.params[key])
+    def value(fit: Fit) -> Any:
+        return fit.score.trial.params.get(key)
 
-    values, dimension = [*map(value, found.measured)], found.space[key]
+    values, dimension = [v for v in map(value, found.measured) if v is not None], found.space[key]
     log = dimension.log if isinstance(dimension, Interval) else None
     axis = Axis(symbol(key), values, log, whole=not any(v % 1 for v in values))
-    caption = "Each dot is a trial. Their other settings differ too, so read the lower edge."
-    return Figure(f"along-{key}", f"E_val by {symbol(key)}", caption, _scatter(found, axis, value))
+    caption = "Each dot is a trial. Any other settings differ too, so go by the best at each value."
+    title = f"{found.by} by {symbol(key)}"
+    return Figure(f"along-{key}", title, caption, _scatter(found, axis, value))
 
 
 def _map(found: Findings, keys: Sequence[str]) -> Figure:
     fits = found.measured
     sides = [groups([fit.score.trial.params[key] for fit in fits], MOST_CELLS) for key in keys]
     if len(keys) == 1:
-        sides.append((np.zeros(len(fits), int), ["lowest E_val"]))
+        sides.append((np.zeros(len(fits), int), ["best"]))
     (down, rows), (across, columns) = sides
     members: dict[tuple[int, int], list[Fit]] = {}
     for fit, i, j in zip(fits, down, across, strict=True):
         members.setdefault((i, j), []).append(fit)
-    lowest = {at: min(fit.score.E_val for fit in these) for at, these in members.items()}
+    lowest = {at: min(fit.score.error for fit in these) for at, these in members.items()}
     order = sorted(lowest.values())
 
     def cell(at: tuple[int, int]) -> Cell:
@@ -96,53 +118,74 @@ def _map(found: Findings, keys: Sequence[str]) -> Figure:
             return Cell()
         strength = 1 - order.index(lowest[at]) / len(order)
         look = "won" if any(fit is found.leader for fit in members[at]) else ""
-        return Cell(number(lowest[at]), strength, look, counted(len(members[at]), "trial"))
+        tip = counted(len(members[at]), "trial")
+        return Cell(short(found.shown(lowest[at])), strength, look, tip)
 
     cells = [(row, [cell((i, j)) for j in range(len(columns))]) for i, row in enumerate(rows)]
     names = [symbol(key) for key in keys]
     caption = (
-        "The lowest E_val in each cell; darker is better, and the best is framed. A cell that "
-        "the search visited often has had more chances."
+        f"The best {found.by} in each cell; stronger is better, and the best is framed. A cell "
+        "that the search visited often has had more chances."
     )
     grid = Grid(names[0], "".join(names[1:]), columns, cells)
-    return Figure("map", f"E_val by {' × '.join(names)}", caption, grid=grid)
+    return Figure("map", f"{found.by} by {' × '.join(names)}", caption, grid=grid)
 
 
-def _agreement(found: Findings) -> Figure:
+def _metric(key: str) -> Reader:
+    return lambda fit: fit.metrics.get(key)
+
+
+def _front(found: Findings) -> Figure | None:
+    size = _metric("parameters")
+    sizes = sorted({*map(size, found.measured)} - {None})
+    if len(sizes) < 2:
+        return None
+    chart = _scatter(found, Axis("parameters", sizes, None, whole=True), size)
+    front = _records(found, chart, size, "the front")
+    caption = "No smaller model does better than one on the front."
+    near = found.leader.score.error + found.leader.score.error_se
+    if least := next((fit for fit in front if fit.score.error <= near), None):
+        caption += (
+            f" The smallest within one standard error of the best is trial "
+            f"{least.score.trial.number}, with {counted(int(size(least)), 'parameter')}."
+        )
+    return Figure("front", f"{found.by} against size", caption, chart)
+
+
+def _agreement(found: Findings) -> Figure | None:
     keys = ("E_val", "E_out")
-    values = [fit.metrics[key] for fit in found.measured for key in keys]
+    values = [f.metrics[key] for f in found.measured if "E_out" in f.metrics for key in keys]
+    if not values:
+        return None
     across, up = (error_axis(found, values, key) for key in keys)
-    chart = _scatter(found, across, lambda fit: fit.score.E_val, "E_out", up)
+    chart = _scatter(found, across, _metric("E_val"), (up, _metric("E_out")))
     chart.diagonal("truth", "E_out = E_val")
+    side = "Below" if found.answer.maximize and not found.answer.metric else "Above"
     caption = (
-        "Above the line, validation was too hopeful. E_out had no say in any choice; to pick a "
+        f"{side} the line, validation was too hopeful. E_out had no say in any choice; to pick a "
         "trial by it would spoil it as an estimate."
     )
     return Figure("agreement", "Does E_val foretell E_out?", caption, chart)
 
 
 def _progress(found: Findings) -> Figure:
-    last = found.fits[-1].score.trial.number
-    across = Axis("trial", [0, last], whole=True)
-    chart = _scatter(found, across, lambda fit: fit.score.trial.number)
-    x: list[int] = []
-    y: list[float] = []
-    for score in candidates(fit.score for fit in found.fits):
-        if not y or score.E_val < y[-1]:
-            x += [score.trial.number] * (2 if y else 1)
-            y += [*y[-1:], score.E_val]
-    chart.line([*x, last], [*y, y[-1]], "E_val", "best so far")
-    caption = f"The lowest E_val came at trial {x[-1]:,}, counting from 0 to {last:,}."
-    if diverged := len(found.fits) - len(found.measured):
-        caption += f" Not shown: {counted(diverged, 'trial')} that diverged."
+    def place(fit: Fit) -> int:
+        return fit.score.trial.number
+
+    last = place(found.fits[-1])
+    chart = _scatter(found, Axis("trial", [0, last], whole=True), place)
+    best = _records(found, chart, place, "best so far")[-1]
+    caption = f"The best {found.by} came at trial {place(best):,}, counting from 0 to {last:,}."
+    if broken := len(found.fits) - len(found.measured):
+        caption += f" Not shown: {counted(broken, 'trial')} that diverged or failed."
     return Figure("progress", "The search's progress", caption, chart)
 
 
-def _importance(shares: dict[str, float]) -> Figure:
+def _importance(found: Findings, shares: dict[str, float]) -> Figure:
     caption = (
-        "The share of the variance in the trials' rank by E_val that each setting explains alone, "
-        f"in up to {GROUPS} groups and less what chance would. Settings that the search moved "
-        "together share the credit."
+        f"The share of the variance in the trials' rank by {found.by} that each setting explains "
+        f"alone, in up to {GROUPS} groups and less what chance would. Settings that the search "
+        "moved together share the credit."
     )
-    bars = [(symbol(key), share) for key, share in shares.items()]
+    bars = [(symbol(key), share, f"{share:.0%}") for key, share in shares.items()]
     return Figure("importance", "Which settings matter", caption, bars=bars)

@@ -1,27 +1,41 @@
-"""Answers as a few lines of text."""
+"""Numbers, settings and the sentences that the terminal and the report share."""
 
-import os
-import shlex
-import shutil
-import sys
 from collections.abc import Mapping, Sequence
+from math import isclose, sqrt
 from pathlib import Path
 from textwrap import indent
 from typing import Any
 
-from pipeline.selection.answer import Answer, Reproduction
+from pipeline.reports import commands
+from pipeline.selection.answer import Answer, OfClass, Reproduction
 
 FIRST = ("lam", "C", "order", "depth", "width")
 SYMBOLS = {"lam": "λ", "beta": "β"}
 ERRORS = ("E_in", "E_val", "E_out")
 VERDICTS = {"better": "ours is better", "worse": "ours is worse", "unclear": "no clear difference"}
+METRICS = {"rmse": "RMSE", "mae": "MAE", "rmsle": "RMSLE", "r2": "R²", "auc": "AUC", "f1": "F1"}
+METRICS |= {"error_rate": "error rate", "balanced_error": "balanced error"}
 MISMATCHES_SHOWN = 5
 
 
 def number(value: Any) -> str:
     if not isinstance(value, float):
         return "-" if value is None else str(value)
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
+    if 1e7 <= abs(value) < 1e15:
+        return f"{float(f'{value:.4g}'):,.0f}"
+    return f"{value:,.0f}" if 9999.5 <= abs(value) < 1e7 else f"{value:.4g}"
+
+
+def short(value: float) -> str:
+    """Three digits, for a narrow cell."""
+    value = float(f"{value:.3g}")
+    units = (1e9, "bn"), (1e6, "M"), (1e3, "k")
+    size, unit = next((u for u in units if u[0] <= abs(value) < 1e12), (1, ""))
+    return f"{value / size:.3g}{unit}"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
 
 
 def symbol(key: str) -> str:
@@ -41,9 +55,9 @@ def table(rows: Sequence[Sequence[Any]], indent: str = "") -> str:
 
 
 def ordered(params: Mapping[str, Any], brief: bool = False) -> list[tuple[str, Any]]:
-    """The penalty and the size come first and, in brief, alone."""
-    keys = [key for key in FIRST if key in params]
-    keys += [] if brief else [key for key in params if key not in FIRST]
+    """The penalty and the size come first and, in brief, alone; or else the first few keys."""
+    keys, others = [key for key in FIRST if key in params], [k for k in params if k not in FIRST]
+    keys = (keys or others[:3]) if brief else keys + others
     return [(key, params[key]) for key in keys]
 
 
@@ -52,33 +66,33 @@ def settings_line(params: Mapping[str, Any], brief: bool = False) -> str:
     return ", ".join(f"{symbol(k)} {rounded(v) if k == 'lam' else number(v)}" for k, v in pairs)
 
 
-def nearby(path: Path) -> Path:
-    """Relative to the current folder, if it lies there."""
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-
-
-def command(verb: str, study: str, store: Path) -> str:
-    """A command line for this study that can be pasted into a shell."""
-    place = nearby(store)
-    return shlex.join(
-        ["occam", verb, study, *([] if str(place) == "mlruns" else [f"store={place}"])]
-    )
-
-
-def command_with_code(verb: str, answer: Answer, store: Path) -> str:
-    """`reproduce` needs all of a study's own code named again, and `predict` its model."""
-    named = answer.code.items()
-    words = [f"{key}={name}" for key, name in named if verb == "reproduce" or key == "model.build"]
-    return " ".join([command(verb, answer.study, store), *map(shlex.quote, words)])
-
-
 def span(ends: Sequence[float]) -> str:
     return f"{number(ends[0])} to {number(ends[1])}"
 
 
-def rounded(lam: float) -> str:
+def rounded(lam: Any) -> str:
     """A λ that someone chose stays as it is. One that was drawn deserves two digits."""
-    return number(lam if float(f"{lam:.3g}") == lam else float(f"{lam:.2g}"))
+    drawn = isinstance(lam, float) and float(f"{lam:.3g}") != lam
+    return number(float(f"{lam:.2g}") if drawn else lam)
+
+
+def criterion(answer: Answer) -> str:
+    """What the study's choices went by."""
+    return METRICS.get(answer.metric.name, answer.metric.name) if answer.metric else "E_val"
+
+
+def maximizes(answer: Answer) -> bool:
+    return answer.metric.maximize if answer.metric else answer.maximize
+
+
+def errors_of(answer: Answer) -> list[str]:
+    """A user's objective may give E_val alone."""
+    return [key for key in ERRORS if key in answer.best.metrics]
+
+
+def trials_line(answer: Answer) -> str:
+    statuses = [f"{n} {s.replace('_', ' ')}" for s, n in answer.statuses.items() if s != "complete"]
+    return counted(answer.trials, "trial") + (f" ({', '.join(statuses)})" if statuses else "")
 
 
 def lam_verdict(answer: Answer) -> str:
@@ -117,7 +131,8 @@ def what_it_bought(answer: Answer) -> str:
 def how_chosen(answer: Answer) -> str:
     """Runs of the λ path are numbered on from the trials."""
     trial = answer.best.trial
-    how = "by the one-standard-error rule" if answer.rule == "one_se" else "by the lowest E_val"
+    how = f"by the {'highest' if maximizes(answer) else 'lowest'} {criterion(answer)}"
+    how = "by the one-standard-error rule" if answer.rule == "one_se" else how
     if answer.rule == "min" or answer.regularisation is None:
         return f"Trial {trial} wins {how}"
     how = how if answer.rule == "one_se" else "by validation"
@@ -131,6 +146,61 @@ def spread(ends: Sequence[float] | None) -> str:
     if ends is None:
         return "the test rows give no interval"
     return "exact" if ends[0] == ends[1] else f"95%: {span(ends)}"
+
+
+def quality(answer: Answer) -> list[str]:
+    """How good the delivered model is, in the target's unit or in rows."""
+    if answer.final is None:
+        return []
+    got, classes, said = answer.final.metrics, answer.final.classes, []
+    if {"rmse", "mae", "r2"} <= got.keys():
+        target = answer.target.name if answer.target else "the target"
+        said.append(
+            f"On new data the model misses {target} by {number(got['mae'])} on average (MAE), "
+            f"with RMSE {number(got['rmse'])} and R² {got['r2']:.3f}."
+        )
+    if "error_rate" in got:
+        auc = f", with AUC {got['auc']:.3f}" if "auc" in got else ""
+        said.append(f"The model gets {percent(1 - got['error_rate'])} of the test rows right{auc}.")
+    if classes:
+        common = max(classes, key=lambda each: each.share)
+        said[-1] += f" Always guessing {common.label} gets {percent(common.share)}."
+    if by := answer.metric:
+        corrected, out = (
+            number(value) + (f" ({spread(ends)})" if ends else "")
+            for value, ends in ((by.corrected, by.corrected_interval), (by.out, by.out_interval))
+        )
+        name = criterion(answer)
+        said.append(f"Its {name} is {corrected} by corrected validation, and {out} on new data.")
+        if by.threshold is not None and answer.target:
+            label = answer.target.classes[-1]
+            said.append(f"It predicts {label} above a probability of {by.threshold:.3g}.")
+    return said
+
+
+def class_rows(classes: Sequence[OfClass], most: int) -> list[list[str]]:
+    """A table of the classes or, of many, of those with the lowest recall."""
+    hardest = sorted(classes, key=lambda c: 2 if c.recall is None else c.recall)[:most]
+    title = "class" if len(classes) <= most else f"hardest {most} of {len(classes)} classes"
+    shown = classes if len(classes) <= most else hardest
+    rows = [[c.label, *map(percent, (c.share, c.precision, c.recall))] for c in shown]
+    return [[title, "share", "precision", "recall"], *rows]
+
+
+def baseline_rows(answer: Answer, name: str) -> list[list[str]]:
+    """A table of our model and the simpler ones. Squared errors get their roots beside them."""
+    assert answer.final
+    final = answer.final
+    rows = [(name, final.E_val_corrected, final.E_out, "")]
+    rows += [
+        (n.title(), b.E_val, b.E_out, VERDICTS[b.ours_is]) for n, b in answer.baselines.items()
+    ]
+    rooted = isclose(final.metrics.get("rmse", -1), sqrt(abs(final.E_out)), rel_tol=1e-3)
+    by = f"by validation {criterion(answer)}" if answer.metric else "by validation"
+    return [["", "E_val", "E_out", *["RMSE"] * rooted, by]] + [
+        [name, *map(number, [E_val, E_out, *([sqrt(E_out)] if rooted else [])]), verdict]
+        for name, E_val, E_out, verdict in rows
+    ]
 
 
 def what_E_out_is_of(answer: Answer) -> list[str]:
@@ -151,103 +221,40 @@ def what_E_out_is_of(answer: Answer) -> list[str]:
     return said
 
 
-def description(answer: Answer, store: Path) -> str:
+def description(answer: Answer, store: Any) -> str:
     """Markdown for MLflow. Users' words are in an indented block, where they stay text."""
     best, params = answer.best, answer.best.params
-    numbers = {key: value for key, value in params.items() if not isinstance(value, str)}
+    numbers = {k: value for k, value in params.items() if k in FIRST and not isinstance(value, str)}
     shape = settings_line(numbers, brief=True)
-    errors = ", ".join(f"{key} {number(best.metrics[key])}" for key in ERRORS)
+    errors = ", ".join(f"{key} {number(best.metrics[key])}" for key in errors_of(answer))
     lead = f"{how_chosen(answer)}{shape and f', with {shape}'}: {errors}."
-    block = f"{settings_line(params)}\n{command_with_code('reproduce', answer, store)}"
+    block = f"{settings_line(params)}\n{commands.reproduce(answer, _store(store))}"
     return f"{lead} Its settings follow, with how to reproduce it.\n\n{indent(block, '    ')}"
 
 
+def _store(store: Any) -> Any:
+    from types import SimpleNamespace
+
+    return SimpleNamespace(folder=store, shared=False, uri="") if isinstance(store, Path) else store
+
+
+def command(verb: str, study: str, store: Path) -> str:
+    return commands.command(_store(store), verb, study)
+
+
 def answer_text(answer: Answer, store: Path, report: Path | None = None) -> str:
-    best, final = answer.best, answer.final
-    assert final
-    params = dict(best.params)
-    budget = params.pop("iterations", None)
-    statuses = [f"{n} {s.replace('_', ' ')}" for s, n in answer.statuses.items() if s != "complete"]
-    others = f" ({', '.join(statuses)})" if statuses else ""
-    stop = f"{budget} steps" if best.step == budget else f"stops at step {best.step} of {budget}"
-    lines = [
-        f"Study {answer.study}: {counted(answer.trials, 'trial')}{others}",
-        f"{how_chosen(answer)}:",
-        f"  {settings_line(params)}" + (f"; {stop}" if budget else ""),
-        "  "
-        + "   ".join(f"{key} {number(best.metrics[key])}" for key in ERRORS)
-        + f"   ({answer.loss})",
-    ]
-    if answer.lam_range:
-        lines.append(f"  {lam_verdict(answer)}")
-    if bought := what_it_bought(answer):
-        lines.append(f"  {bought}")
-    if answer.widen:
-        lines.append(f"  λ is at the edge of its range. Widen it with {shlex.quote(answer.widen)}")
+    from pipeline.reports.terminal import answer_text
 
-    kept = answer.deliver == "ensemble" or answer.delivered_trial == best.trial
-    rows: list[list[Any]] = [
-        ["", "E_val", "E_out", ""],
-        [
-            "Delivered model" if kept else "This trial's model",
-            f"{number(final.E_val_corrected)} corrected",
-            final.E_out,
-            spread(final.E_out_interval),
-        ],
-    ]
-    for name, found in answer.baselines.items():
-        rows.append(
-            [
-                name.title(),
-                found.E_val,
-                found.E_out,
-                f"{VERDICTS[found.ours_is]} on validation rows",
-            ]
-        )
-    lines += ["", table(rows)]
-    if len(final.members) > 1:
-        lines.append(
-            f"The delivered model is a weighted mean of {len(final.members)} runs' models."
-        )
-    if "error_rate" in final.metrics:
-        auc = f", with AUC {final.metrics['auc']:.3f}" if "auc" in final.metrics else ""
-        lines.append(f"It misclassifies {final.metrics['error_rate']:.1%} of the test rows{auc}.")
-
-    lines += what_E_out_is_of(answer)
-    if not kept:
-        lines.append(
-            f"`predict` still uses the sweep's own winner, trial {answer.delivered_trial}. "
-            "Give the sweep itself the rule that you want delivered."
-        )
-
-    if report:
-        lines += ["", f"Report: {nearby(report)}"]
-
-    study = answer.study
-    steps = [
-        [command("ui", study, store), "# browse the trials (or: make ui)"],
-        [
-            command_with_code("reproduce", answer, store),
-            "# retrain and compare (or: make reproduce)",
-        ],
-        [f"{command_with_code('predict', answer, store)} FILE -o OUT.csv", ""],
-    ]
-    return "\n".join([*lines, "", "Next:", *(f"  {_bin()}{c}  {why}".rstrip() for c, why in steps)])
-
-
-def _bin() -> str:
-    """What must go before `occam` where it is not on the PATH, as after `make sweep`."""
-    folder = Path(sys.executable).parent
-    if shutil.which("occam") or not (folder / "occam").exists():
-        return ""
-    return shlex.quote(f"{nearby(folder)}{os.sep}")
+    return answer_text(answer, _store(store), None, report)
 
 
 def reproduction_text(result: Reproduction) -> str:
     sides = old, new = result.recorded, result.answer.best
     rows: list[list[Any]] = [["", "recorded", "reproduced"], ["trial", old.trial, new.trial]]
     rows += [
-        [symbol(k), *(str(side.params[k]) for side in sides)] for k in FIRST if k in old.params
+        [symbol(k), *(str(side.params[k]) for side in sides)]
+        for k in FIRST
+        if k in old.params and k in new.params
     ]
     rows += [["step", old.step, new.step]]
     rows += [[key, *(str(side.metrics.get(key, "-")) for side in sides)] for key in ERRORS]

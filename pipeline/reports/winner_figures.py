@@ -1,49 +1,73 @@
 """Figures of the winner: through its training, and against the data."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from string import ascii_uppercase
 
 import numpy as np
 
 from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid
 from pipeline.reports.findings import Curve, Findings, Predictions
-from pipeline.reports.text import ERRORS, counted, number
+from pipeline.reports.text import ERRORS, counted, errors_of, number
 from pipeline.training.evaluation import CURVE_ROWS
 
-MOST_CLASSES = 12
+MOST_CLASSES = 10  # in a confusion matrix
+MOST_BARS = 12
 
 
 def error_axis(found: Findings, values: Sequence[float], label: str = "") -> Axis:
     """It stops at twice the error of a constant, so that a wild fit cannot flatten the rest."""
-    own = [found.winner.metrics[key] for key in ERRORS]
-    top = 2 * max(*own, found.answer.baselines["constant"].E_val)
-    return Axis(label or found.answer.loss, np.minimum(values, top), log=None)
+    answer, top = found.answer, np.inf
+    if "constant" in answer.baselines:
+        own = [found.winner.metrics[key] for key in errors_of(answer)]
+        top = 2 * max(*own, answer.baselines["constant"].E_val)
+    unit = answer.loss if answer.final else "value"
+    return Axis(label or unit, np.minimum(values, top if top > 0 else np.inf), log=None)
 
 
 def learning_curves(found: Findings) -> Figure | None:
-    score, curves = found.winner.score, found.winner.curves
-    if len(score.steps) < 2:
+    score, curves = found.winner.score, dict(found.winner.curves)
+    if not found.answer.metric:
+        curves.setdefault("E_val", tuple(map(found.shown, score.curve)))
+    drawn = {key: curves[key] for key in ERRORS if len(curves.get(key, ())) == len(score.steps)}
+    if len(score.steps) < 2 or not drawn:
         return None
-    drawn = {key: curves[key] for key in ERRORS if key in curves}
     errors = error_axis(found, [value for curve in drawn.values() for value in curve])
     chart = Chart(Axis("step", [0, *score.steps], whole=True), errors)
     for key, curve in drawn.items():
         chart.line(score.steps, curve, key, key)
-    chart.rule(score.step, "winner", f"stops at step {score.step:,}")
-    kept = "the last" if score.step == score.steps[-1] else f"step {score.step:,}"
-    caption = (
-        f"Training ran for {counted(score.steps[-1], 'step')}, and the weights of {kept} were kept."
-    )
-    if found.rows > CURVE_ROWS:
-        caption += f" E_in and E_out here are of at most {CURVE_ROWS} rows each."
+    caption = "What the function reported as it trained."
+    if found.fit:
+        chart.rule(score.step, "winner", f"stops at step {score.step:,}")
+        kept = "the last" if score.step == score.steps[-1] else f"step {score.step:,}"
+        ran = counted(score.steps[-1], "step")
+        caption = f"Training ran for {ran}, and the weights of {kept} were kept."
+        if found.rows > CURVE_ROWS:
+            caption += f" E_in and E_out here are of at most {CURVE_ROWS} rows each."
     return Figure("learning", "How the winner learnt", caption, chart)
 
 
 def fit_figures(found: Findings) -> list[Figure]:
-    if isinstance(found.fit, Curve):
-        return [_curve(found.fit, found.target)]
-    if found.fit.classes:
-        return [_confusion(found.fit, found.target)]
-    return _residuals(found.fit, found.target)
+    fit, target = found.fit, found.answer.target.name if found.answer.target else ""
+    if isinstance(fit, Predictions):
+        figures = [_confusion(fit, target)] if fit.classes else _residuals(fit, target)
+    else:
+        figures = [_curve(fit, target)] if fit else []
+    figures += [_columns(found.columns)] if len(found.columns) > 1 else []
+    return [replace(figure, verbatim=True) for figure in figures]
+
+
+def _columns(importance: Mapping[str, float]) -> Figure:
+    ranked = sorted(importance.items(), key=lambda item: -item[1])
+    caption = (
+        "How much the validation loss rises when one column is shuffled. Columns that say the "
+        "same thing stand in for each other, and each then seems to matter less."
+    )
+    if len(ranked) > MOST_BARS:
+        caption += f" These are the first {MOST_BARS} of {len(ranked):,}."
+    bars = [(name, max(rise, 0), f"{rise:+,.0%}") for name, rise in ranked[:MOST_BARS]]
+    return Figure("columns", "Which columns matter", caption, bars=bars)
 
 
 def _curve(fit: Curve, target: str) -> Figure:
@@ -87,28 +111,25 @@ def _residuals(fit: Predictions, target: str) -> list[Figure]:
 
 
 def _confusion(fit: Predictions, target: str) -> Figure:
-    names, actual = list(fit.classes), fit.actual.astype(np.intp)
-    place = np.arange(len(names))
-    if len(names) > MOST_CLASSES:
-        common = np.argsort(-np.bincount(actual, minlength=len(names)), kind="stable")
-        kept = np.sort(common[: MOST_CLASSES - 1])
-        place[:], place[kept] = len(kept), np.arange(len(kept))
-        names = [*(names[i] for i in kept), f"{len(names) - len(kept)} others"]
-    counts = np.zeros((len(names), len(names)), int)
-    np.add.at(counts, (place[actual], place[fit.predicted]), 1)
-    rows = [
-        (
-            names[i],
-            [
-                Cell(f"{n:,}", float(n / sum(row)) ** 0.5, "" if i == j else "wrong")
-                if n
-                else Cell()
-                for j, n in enumerate(row)
-            ],
-        )
-        for i, row in enumerate(counts.tolist())
-    ]
-    right = int((actual == fit.predicted).sum())
+    """A matrix or, of more classes than fit in one, the commonest mistakes."""
+    names, title = fit.classes, "What it mistakes for what"
+    counts = Counter(zip(fit.actual.astype(int).tolist(), fit.predicted.tolist(), strict=True))
+    right = int((fit.actual == fit.predicted).sum())
     caption = f"The delivered model gets {right:,} right, on {_tested(fit)}."
-    grid = Grid(f"actual {target}", "predicted", names, rows)
-    return Figure("confusion", "What it mistakes for what", caption, grid=grid)
+    if len(names) > MOST_CLASSES:
+        wrong = [(i, j, n) for (i, j), n in counts.most_common() if i != j][:MOST_BARS]
+        bars = [(f"{names[i]} → {names[j]}", n, f"{n:,}") for i, j, n in wrong]
+        caption += " Its commonest mistakes are shown as actual → predicted." * bool(wrong)
+        return Figure("confusion", title, caption, bars=bars)
+
+    def cell(i: int, j: int) -> Cell:
+        n, look = counts[i, j], "" if i == j else "wrong"
+        return Cell(str(n), float(n / (fit.actual == i).sum()) ** 0.5, look) if n else Cell()
+
+    places, columns = range(len(names)), names
+    if len(names) * max(map(len, names)) > 30:  # too wide for a phone, so columns get letters
+        columns = ascii_uppercase[: len(names)]
+        names = [f"{letter}: {name}" for letter, name in zip(columns, names, strict=True)]
+    rows = [(names[i], [cell(i, j) for j in places]) for i in places]
+    grid = Grid(f"actual {target}", "predicted", columns, rows)
+    return Figure("confusion", title, caption, grid=grid)

@@ -50,6 +50,9 @@ class Evidence:
     baselines: Mapping[str, Comparison]
     lam_range: tuple[float, float] | None  # of a format 1 study, which has no path's runs
     test_copies: Copies | None
+    tested: HeldOut | None = None  # the delivered model on the test rows, in full detail
+    metric: Estimate | None = None  # as `corrected`, of `Score.error`, where a metric is set
+    threshold: float | None = None
 
 
 def compare(

@@ -1,0 +1,100 @@
+"""Command lines that run when they are pasted into a shell, and hold no password."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
+from urllib.parse import urlsplit
+
+from pipeline.errors import redact
+from pipeline.selection.answer import Answer
+from pipeline.settings.services import DATABASES, POSTGRES_LIMITS, scheme
+
+
+class Store(Protocol):
+    @property
+    def folder(self) -> Path: ...
+    @property
+    def shared(self) -> bool: ...
+    @property
+    def uri(self) -> str: ...
+
+
+def nearby(path: Path) -> Path:
+    """Relative to the current folder, if it lies there."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def public(address: str) -> str:
+    """Without secrets, and without what Occam adds. A database's user is needed to connect."""
+    if "://" not in address or scheme(address) == "sqlite":
+        return address
+    parts, kind = urlsplit(address), scheme(address)
+    user = f"{parts.username}@" if parts.username and kind in DATABASES else ""
+    added = [f"{name}={limit}" for name, limit in POSTGRES_LIMITS.items()]
+    query = [p for p in parts.query.split("&") if p not in added and redact(f"?{p}") == f"?{p}"]
+    start = f"{parts.scheme.removesuffix('+psycopg2')}://{user}{parts.netloc.rpartition('@')[2]}"
+    return f"{start}{parts.path.rstrip('/')}?{'&'.join(query)}".rstrip("?")
+
+
+def command(store: Store, *words: str) -> str:
+    """`occam WORDS` on this store. An address in the environment stays there, with its password."""
+    place, uri = nearby(store.folder), public(store.uri)
+    where = [] if str(place) == "mlruns" else [f"store={place}"]
+    if store.shared and uri != public(os.environ.get("MLFLOW_TRACKING_URI", "")):
+        where.append(f"tracking.uri={uri}")
+    return " ".join(map(_quoted, ["occam", *words, *where]))
+
+
+def _quoted(word: str) -> str:
+    """As people type it: key='value'."""
+    key, equals, value = word.partition("=")
+    plain = value and re.fullmatch(r"[\w.+-]+", key)
+    return f"{key}{equals}{shlex.quote(value)}" if plain else shlex.quote(word)
+
+
+def reproduce(answer: Answer, store: Store) -> str:
+    """A study's own code must be named again."""
+    return command(store, "reproduce", answer.study, *map("=".join, _code(answer)))
+
+
+def uses(answer: Answer, store: Store) -> dict[str, str]:
+    """The commands that put a study to use, each with what it does."""
+    found = {
+        command(store, "ui", answer.study): "browse the trials",
+        reproduce(answer, store): "retrain and compare",
+    }
+    if answer.final is None or "objective" in answer.code:
+        return found
+    model = [f"{key}={name}" for key, name in _code(answer) if key == "model.build"]
+    predict = command(store, "predict", answer.study, "FILE", "-o", "OUT.csv", *model)
+    return {predict: "predict for new rows"} | found
+
+
+def _code(answer: Answer) -> list[tuple[str, str]]:
+    return [(key, str(name)) for key, name in answer.code.items()]
+
+
+def spelled(values: Mapping[str, Any]) -> list[str] | None:
+    """Dotted settings from Python as overrides, unless one of them cannot be typed."""
+    words = []
+    for key, value in values.items():
+        parts = value if (several := isinstance(value, list | tuple | range)) else [value]
+        if not all(part is None or isinstance(part, str | int | float | Path) for part in parts):
+            return None
+        text = ",".join("null" if part is None else str(part) for part in parts)
+        listed = several and not key.startswith("space.")
+        words.append(f"{key}=[{text}]" if listed else f"{key}={text}")
+    return words
+
+
+def program_folder() -> str:
+    """What must go before `occam` where it is not on the PATH, as after `make sweep`."""
+    folder = Path(sys.executable).parent
+    if shutil.which("occam") or not (folder / "occam").exists():
+        return ""
+    return shlex.quote(f"{nearby(folder)}{os.sep}")

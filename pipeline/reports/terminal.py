@@ -1,0 +1,79 @@
+"""A study's answer on one screen."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from pipeline.reports import commands, text
+from pipeline.reports.advice import Advice
+from pipeline.reports.text import number
+from pipeline.selection.answer import Answer
+
+MOST_CLASSES, MOST_STEPS = 3, 2
+
+
+def answer_text(
+    answer: Answer, store: commands.Store, advice: Advice | None, report: Path | None
+) -> str:
+    parts = [_winner(answer), _model(answer), _verdict(answer, advice, store)]
+    parts.append(_next(answer, store, report))
+    return "\n\n".join(filter(None, map("\n".join, parts)))
+
+
+def _winner(answer: Answer) -> Iterator[str]:
+    best, params = answer.best, dict(answer.best.params)
+    yield f"Study {answer.study}: {text.trials_line(answer)}"
+    if answer.lam and answer.lam_range:
+        which = "chosen" if answer.rule == "one_se" else "best"
+        yield f"The {which} λ is {text.rounded(answer.lam.best)}. {text.lam_verdict(answer)}"
+    yield f"{text.how_chosen(answer)}:"
+    stop = ""
+    if best.step and (budget := params.pop("iterations", None)):
+        stop = (
+            f"; {budget} steps"
+            if best.step == budget
+            else f"; stops at step {best.step} of {budget}"
+        )
+    yield f"  {text.settings_line(params)}{stop}"
+    errors = "   ".join(f"{key} {number(best.metrics[key])}" for key in text.errors_of(answer))
+    yield f"  {errors}" + (f"   ({answer.loss})" if answer.final else "")
+    if bought := text.what_it_bought(answer):
+        yield f"  {bought}"
+
+
+def _model(answer: Answer) -> Iterator[str]:
+    if (final := answer.final) is None:
+        return
+    kept = answer.deliver == "ensemble" or answer.delivered_trial == answer.best.trial
+    yield from text.quality(answer)
+    if final.classes:
+        yield text.table(text.class_rows(final.classes, MOST_CLASSES), "  ")
+    rows = text.baseline_rows(answer, "Delivered model" if kept else "This trial's model")
+    runs = f"a mean of {len(final.members)} runs; " if len(final.members) > 1 else ""
+    rows[1][-1] = f"({runs}E_val corrected; E_out {text.spread(final.E_out_interval)})"
+    yield text.table(rows, "  ")
+    yield from text.what_E_out_is_of(answer)
+    if not kept:
+        yield (
+            f"`predict` still uses the sweep's own winner, trial {answer.delivered_trial}. "
+            "Give the sweep itself the rule that you want delivered."
+        )
+
+
+def _verdict(answer: Answer, advice: Advice | None, store: commands.Store) -> Iterator[str]:
+    if advice is None:
+        yield from ["λ is at the edge of its range."] if answer.widen else []
+        return
+    if advice.verdict:
+        yield f"{advice.verdict}. {advice.reason}"
+    for step in advice.steps[:MOST_STEPS]:
+        yield f"- {step.why}"
+        if step.words:
+            yield f"  {commands.program_folder() * step.whole}{step.command(store)}"
+
+
+def _next(answer: Answer, store: commands.Store, report: Path | None) -> Iterator[str]:
+    if report:
+        yield f"Report: {commands.nearby(report)}"
+    yield "Next:"
+    for command, does in commands.uses(answer, store).items():
+        yield f"  {commands.program_folder()}{command}  # {does}"
