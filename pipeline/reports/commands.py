@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import urlsplit
@@ -79,9 +79,12 @@ def _code(answer: Answer) -> list[tuple[str, str]]:
     return [(key, str(name)) for key, name in answer.code.items()]
 
 
-def spelled(values: Mapping[str, Any]) -> list[str] | None:
-    """Dotted settings from Python as overrides, unless one of them cannot be typed."""
-    words = []
+def typed(
+    overrides: Sequence[str], values: Mapping[str, Any], folder: str | Path | None, file: str
+) -> tuple[str, ...] | None:
+    """The words after `occam sweep` for these settings, unless one of them cannot be typed."""
+    words = [] if folder is None else ["-cd", str(folder)]
+    words += overrides if file == "config" else ["-cn", file, *overrides]
     for key, value in values.items():
         parts = value if (several := isinstance(value, list | tuple | range)) else [value]
         if not all(part is None or isinstance(part, str | int | float | Path) for part in parts):
@@ -89,7 +92,7 @@ def spelled(values: Mapping[str, Any]) -> list[str] | None:
         text = ",".join("null" if part is None else str(part) for part in parts)
         listed = several and not key.startswith("space.")
         words.append(f"{key}=[{text}]" if listed else f"{key}={text}")
-    return words
+    return tuple(words)
 
 
 def program_folder() -> str:
