@@ -1,10 +1,13 @@
 import json
+import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 from pipeline.cli.arguments import GROUPS
 from pipeline.cli.main import run
@@ -14,6 +17,8 @@ from pipeline.errors import InputError
 from pipeline.models.base import Stack
 from pipeline.models.stacks import fit_stack
 from pipeline.search.study import Search
+from pipeline.settings.as_yaml import config_yaml
+from pipeline.settings.check import flatten
 from pipeline.settings.space import Choice, Interval
 from pipeline.study.plan import make_plan
 from pipeline.trial import Trial
@@ -156,12 +161,55 @@ def test_naming_a_kind_chooses_its_file():
     assert compose(["model.kind=plain_mlp"]) == compose(["model=plain_mlp"])
 
 
-def test_the_printed_config_is_a_config(tmp_path, capsys):
-    words = ["data=iris", "model=linear", "validation=holdout", "space.lam=1,2", "pruner=none"]
+def printed(capsys, *words):
     assert run(["sweep", "--cfg", *words]) == 0
-    (tmp_path / "saved.yaml").write_text(capsys.readouterr().out)
-    again = compose(config_name=str(tmp_path / "saved.yaml"))
-    assert again == compose(words)
+    return capsys.readouterr().out
+
+
+def test_the_printed_config_is_the_one_that_will_run(mine, capsys):
+    words = ["data=iris", "validation=holdout", "space.lam=1,2", "pruner=none"]
+    before, text = set(Path().iterdir()), printed(capsys, *words)
+    assert set(Path().iterdir()) == before
+    values, plan = yaml.safe_load(text), make_plan(compose(words))
+    assert "auto" not in dict(flatten(values)).values()
+    assert list(values["space"]) == list(plan.settings.space)
+    Path("saved.yaml").write_text(text)
+    assert make_plan(compose(config_name="saved.yaml")).settings == plan.settings
+
+
+def test_a_config_that_cannot_run_yet_is_printed_with_the_reason(capsys):
+    assert run(["sweep", "--cfg", "data=table"]) == 0
+    out, err = capsys.readouterr()
+    assert ("target: null" in out, "data.path=FILE" in err) == (True, True)
+
+
+def test_each_study_of_a_multirun_is_printed(mine, capsys):
+    words = ["-m", "name=a", "model=linear", "data.n=30,2000", "seed=${data.n}"]
+    found = [
+        (c["name"], c["trials"], c["seed"]) for c in yaml.safe_load_all(printed(capsys, *words))
+    ]
+    assert found == [("a-30", 64, "${data.n}"), ("a-2000", 32, "${data.n}")]
+    resolved = json.loads(printed(capsys, *words, "--resolve", "--json"))["studies"]
+    assert [config["seed"] for config in resolved] == [30, 2000]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "space.lam=tag(log,interval(1.23456789e-7,1e20)) space.depth=range(1,3) rule=one_se",
+        "model=plain_mlp data=wine regularizer=weight_elimination queue=[{depth:1}]",
+        "model=legendre regularizer=tikhonov regularizer.gamma=[1,2.5] space.order=1 space.C=1,2",
+        "model=linear sampler=grid space.lam=0,1e-9 validation=loo name=1e3",
+        "data=table data.path=rows.csv data.target=y data.missing=[1e3,no,null,${x}]",
+        "model=mine.py:net data=mine.py:f regularizer=mine.py:p metric=mine.py:worst",
+        "objective=mine.py:g objective.p=['1e3',1e3] space.a='a,b','1' space.b=x when.b.a='1'",
+    ],
+)
+def test_the_recorded_config_runs_the_same_study(words, mine):
+    plan = make_plan(compose(re.split(r" (?=[\w.]+=)", words)))
+    Path("config.yaml").write_text(config_yaml(plan.config))
+    again = make_plan(compose(config_name="config.yaml"))
+    assert (again.name, again.identity, again.config) == (plan.name, plan.identity, plan.config)
 
 
 def test_help_lists_the_groups_and_imports_nothing_heavy():

@@ -10,6 +10,19 @@ from typing import Any, NoReturn
 from pipeline.config import PACKAGED
 from pipeline.errors import InputError, redact, suggestion
 
+COMMANDS = {
+    "sweep": "run, resume or extend a study, then select",
+    "select": "derive the selection again from MLflow alone",
+    "reproduce": "retrain a study from its record and compare",
+    "predict": "predict for the rows of a file",
+    "studies": "list the store's studies",
+    "report": "find a study's HTML report, or save a copy",
+    "compare": "set studies side by side",
+    "export": "write a study's trials as CSV or Parquet",
+    "experiment": "run one of the overfitting experiments",
+    "ui": "browse the store in MLflow",
+    "completion": "print the script for tab completion",
+}
 GROUPS = (
     "data",
     "model",

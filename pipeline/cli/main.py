@@ -14,21 +14,9 @@ from threading import Timer
 from typing import Any, NoReturn
 
 from pipeline import __version__
-from pipeline.cli.arguments import Parser, groups_help
+from pipeline.cli.arguments import COMMANDS, Parser, groups_help
 from pipeline.errors import InputError, OccamError, redact, suggestion
 
-COMMANDS = {
-    "sweep": "run, resume or extend a study, then select",
-    "select": "derive the selection again from MLflow alone",
-    "reproduce": "retrain a study from its record and compare",
-    "predict": "predict for the rows of a file",
-    "studies": "list the store's studies",
-    "report": "find a study's HTML report, or save a copy",
-    "compare": "set studies side by side",
-    "export": "write a study's trials as CSV or Parquet",
-    "experiment": "run one of the overfitting experiments",
-    "ui": "browse the store in MLflow",
-}
 ASCII = {"λ": "lambda", "σ": "sigma", "β": "beta", "γ": "gamma", "Ω": "Omega", "−": "-", "±": "+-"}
 
 

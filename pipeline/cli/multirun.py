@@ -2,57 +2,72 @@
 
 import re
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import PurePath
 from typing import Any
 
 from pipeline import api
 from pipeline.cli.progress import Printer
-from pipeline.config.compose import compose, expand
+from pipeline.config.compose import compose, compose_values, expand
 from pipeline.errors import InputError, OccamError, redact
+from pipeline.reports.listing import comparison_text
+from pipeline.reports.seeds import over_seeds, seeds_text
 from pipeline.study.browse import compare
 from pipeline.study.plan import make_plan
 from pipeline.tracking.read import records
+from pipeline.tracking.store import Store
 
 MOST_STUDIES = 1000
+Combination = tuple[dict[str, str], list[str]]  # the values that vary, and all the overrides
 
 
-def run_all(words: Sequence[str], where: Mapping[str, Any]) -> dict[str, Any]:
-    """The studies' comparison. One that fails in training is listed under `failed`."""
-    finished, failed = [], {}
+def run_all(words: Sequence[str], where: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+    """The studies' comparison, and its text. One that fails in training is under `failed`."""
+    finished, varied, failed = [], [], {}
     studies = _checked(words, where)
-    for count, (name, overrides) in enumerate(studies, 1):
+    for count, ((_, name), (these, overrides)) in enumerate(studies.items(), 1):
         print(f"[{count}/{len(studies)}] ", end="", file=sys.stderr)
         try:
             finished.append(api.sweep(settings=overrides, **where, observer=Printer()).record)
+            varied.append(these)
         except OccamError as failure:
             failed[name] = str(failure)
             print(f"occam: {name}: {failure}", file=sys.stderr)
     if not finished:
         raise OccamError("None of the studies finished.")
-    return compare(finished) | {"failed": failed}
+    result = compare(finished)
+    result["failed"] = failed
+    summaries = over_seeds(result["studies"], varied)
+    text = comparison_text(result) + (f"\n\n{seeds_text(summaries)}" if summaries else "")
+    return result | {"over_seeds": summaries}, text
 
 
-def _checked(words: Sequence[str], where: Mapping[str, Any]) -> list[tuple[str, list[str]]]:
-    """Each study's name and overrides, once all have been found fit to run."""
-    combinations = list(dict.fromkeys(map(tuple, expand(words))))
-    if len(combinations) > MOST_STUDIES:
+def combinations(words: Sequence[str], where: Mapping[str, Any]) -> Iterator[Combination]:
+    """Where the studies would share a name, each has its values added to it."""
+    every = list(dict.fromkeys(map(tuple, expand(words))))
+    if len(every) > MOST_STUDIES:
         raise InputError(
-            f"-m would run {len(combinations):,} studies, over {MOST_STUDIES:,}. List fewer values."
+            f"-m would run {len(every):,} studies, over {MOST_STUDIES:,}. List fewer values."
         )
-    columns = [column for column in zip(*combinations, strict=True) if len(set(column)) > 1]
+    columns = [column for column in zip(*every, strict=True) if len(set(column)) > 1]
     varied = list(zip(*columns, strict=True)) or [()]
     own_names = all(column[0].startswith("name=") for column in columns)
+    for overrides, typed, suffix in zip(every, varied, _suffixes(varied), strict=True):
+        these = dict(redact(word).lstrip("+").split("=", 1) for word in typed)
+        with _naming(these):
+            name = None if own_names else compose_values(overrides, **where)["name"]
+        yield these, [*overrides, *([f"name='{name}-{suffix}'"] if name is not None else [])]
+
+
+def _checked(
+    words: Sequence[str], where: Mapping[str, Any]
+) -> dict[tuple[Store, str], Combination]:
+    """Each study by its store and name, once all have been found fit to run."""
     studies, taken = {}, {}
-    for combination, these, suffix in zip(combinations, varied, _suffixes(varied), strict=True):
-        overrides = list(combination)
-        try:
-            settings = compose(overrides, **where)
-            if settings.name and not own_names:
-                settings = replace(settings, name=f"{settings.name}-{suffix}")
-                overrides.append(f"name='{settings.name}'")
-            plan = make_plan(settings)
+    for these, overrides in combinations(words, where):
+        with _naming(these):
+            plan = make_plan(compose(overrides, **where))
             if (store := plan.store) not in taken:
                 taken[store] = (
                     {r.name: r.identity for r in records(store)} if store.exists() else {}
@@ -61,12 +76,18 @@ def _checked(words: Sequence[str], where: Mapping[str, Any]) -> list[tuple[str, 
                 raise InputError(
                     f"Study {plan.name} exists with other settings. Give another name."
                 )
-        except InputError as failure:
-            which = f"With {redact(' '.join(these))}: " if these else ""
-            raise InputError(f"{which}{failure} No study was run.") from None
         # Values that do not affect results, as in trials=8,16, come to one study.
-        studies[store, plan.name] = overrides
-    return [(name, overrides) for (_, name), overrides in studies.items()]
+        studies[store, plan.name] = these, overrides
+    return studies
+
+
+@contextmanager
+def _naming(these: Mapping[str, str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as failure:
+        which = " ".join(f"{key}={value}" for key, value in these.items())
+        raise InputError(f"{which and f'With {which}: '}{failure} No study was run.") from None
 
 
 def _suffixes(varied: Sequence[Sequence[str]]) -> list[str]:

@@ -12,8 +12,9 @@ KEYS = ("workers", "data.path", "data.val_path", "data.test_path")
 def run(argv: Sequence[str]) -> int:
     parser = arguments.parser(
         "reproduce",
-        "[STUDY] [--trial N] [data.path=FILE] [objective=CODE] [workers=N] [store=DIR]",
+        "[STUDY|RUN_ID] [--trial N] [data.path=FILE] [objective=CODE] [workers=N] [store=DIR]",
         "Retrain a study from its record and compare. Exits 1 on a mismatch.",
+        "The id of a trial's MLflow run retrains that trial alone.\n"
         "A store never brings code. Name the study's own functions again, as FILE.py:NAME, under\n"
         "objective=, model=, regularizer=, loss=, metric= or data=.",
     )
@@ -30,8 +31,9 @@ def run(argv: Sequence[str]) -> int:
     study = api.load(names[0] if names else None, values["store"], **named)
     data, val, test = (values.get(key) and Path(values[key]) for key in KEYS[1:])
     workers = values.get("workers", "auto")
+    trial = study.record.trial if args.trial is None else args.trial
     result = study.reproduction(
-        data, val=val, test=test, trial=args.trial, workers=workers, observer=Printer()
+        data, val=val, test=test, trial=trial, workers=workers, observer=Printer()
     )
     arguments.emit(to_json(result), reproduction_text(result), args.json)
     return 0 if result.reproduced else 1

@@ -15,6 +15,7 @@ from pipeline.config import grammar
 from pipeline.config.folder import Config
 from pipeline.config.targets import TARGET, names_code, without_targets
 from pipeline.errors import InputError
+from pipeline.settings.as_yaml import escaped
 from pipeline.settings.check import check, flatten
 from pipeline.settings.code import CODE_ARGUMENTS, CODE_KEYS, Custom
 from pipeline.settings.space import DOMAINS
@@ -25,7 +26,7 @@ from pipeline.study.settings import Settings
 TEXT_KEYS = {
     *("name", "note", "objective", "store", "validation.group", "validation.time"),
     *("tracking.uri", "tracking.optuna", "executor.address"),
-    *(f"data.{key}" for key in ("path", "val_path", "test_path", "target", "sheet")),
+    *(f"data.{key}" for key in ("path", "val_path", "test_path", "target", "weight", "sheet")),
     *(f"data.{key}" for key in ("separator", "decimal", "encoding")),
     *(f"{group}.{key}" for group, key in CODE_KEYS.items()),
 }
@@ -74,8 +75,10 @@ def compose_values(
             choices[group] = value
         else:
             assigned[key] = value
+    # In a path or a name, ${...} is plain text unless it reads the environment.
+    assigned |= {key: escaped(assigned[key], r"oc\.env:") for key in filter(_is_text, assigned)}
     try:
-        config = files.load(choices, {key: _escaped(key, v) for key, v in assigned.items()})
+        config = files.load(choices, assigned)
         composed: Any = OmegaConf.to_container(config, resolve=resolve)
     except InputError:
         raise
@@ -157,15 +160,6 @@ def _is_text(key: str) -> bool:
     return key in TEXT_KEYS | LIST_KEYS or key.startswith("tags.") or key.endswith(TARGET)
 
 
-def _escaped(key: str, value: Any) -> Any:
-    """In a path or a name, ${...} is plain text unless it reads the environment."""
-    if isinstance(value, list):
-        return [_escaped(key, part) for part in value]
-    if _is_text(key) and isinstance(value, str):
-        return re.sub(r"(\\*)\$\{(?!oc\.env:)", r"\1\1\\${", value)
-    return value
-
-
 def expand(overrides: Sequence[str]) -> list[list[str]]:
     """One list of overrides for each combination of the values swept outside `space`."""
     choices = []
@@ -183,10 +177,6 @@ def expand(overrides: Sequence[str]) -> list[list[str]]:
         else:
             choices.append([override])
     return [list(combination) for combination in itertools.product(*choices)]
-
-
-def to_yaml(values: Mapping[str, Any]) -> str:
-    return OmegaConf.to_yaml(OmegaConf.create(dict(values)))
 
 
 def _value(key: str, text: str) -> Any:
@@ -210,7 +200,8 @@ def _refuse_sweep(key: str, text: str) -> None:
     if grammar.parse(f"{key}={text}").is_sweep_override():
         if (last := key.rpartition(".")[2]) in DOMAINS and key != "data.order":
             raise InputError(f"{key} is not a setting. Did you mean space.{last}?")
+        within = f" Or, if the model can, sweep space.{last}." if key.startswith("model.") else ""
         raise InputError(
             f"{key}={text} has several values, and only keys under space are swept within a "
-            "study. Add -m to run one study for each."
+            f"study. Add -m to run one study for each.{within}"
         )

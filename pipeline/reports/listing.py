@@ -4,47 +4,76 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pipeline.reports.text import ERRORS, FIRST, span, symbol, table
+from pipeline.reports.text import ERRORS, number, ordered, span, symbol, table
 
 SETTINGS_SHOWN = 3
+PARAMS_SHOWN = 4
+LONGEST_TEXT = 48
+
+
+def filled_table(*parts: Sequence[Mapping[str, Any]]) -> str:
+    """Lists of rows side by side, with a column for each key that has a value in some row."""
+    columns = [
+        [key, *(row.get(key) for row in rows)]
+        for rows in parts
+        for key in dict.fromkeys(key for row in rows for key in row)
+        if any(row.get(key) is not None for row in rows)
+    ]
+    return table(list(zip(*columns, strict=True)))
+
+
+def _one_line(text: str | None) -> str | None:
+    line = " ".join("".join(c if c.isprintable() else " " for c in text or "").split())
+    return f"{line[: LONGEST_TEXT - 3]}..." if len(line) > LONGEST_TEXT else line or None
 
 
 def studies_text(studies: Sequence[Mapping[str, Any]], store: Path) -> str:
     if not studies:
         return f"There is no study in {store}. Run `occam sweep`, or give store=DIR."
-    keys = ("study", "status", "trials", "model", "lam", *ERRORS)
-    rows = [[*map(study.get, keys), study["swept"][:16].replace("T", " ")] for study in studies]
-    return table([[*map(symbol, keys), "swept"], *rows])
+    return filled_table(list(map(_listed, studies)))
+
+
+def _listed(study: Mapping[str, Any]) -> dict[str, Any]:
+    metric, tags = study.get("metric"), study.get("tags") or {}
+    return {
+        **{key: study.get(key) for key in ("study", "status", "trials", "model")},
+        "λ": study.get("lam"),
+        **{key: study.get(key) for key in ERRORS},
+        "test metric": metric and f"{metric['name']} {number(metric['out'])}",
+        "swept": study["swept"][:16].replace("T", " "),
+        "tags": _one_line(" ".join(f"{key}={value}" for key, value in tags.items())),
+        "note": _one_line(study.get("note")),
+    }
+
+
+def results(answer: Mapping[str, Any]) -> dict[str, float | None]:
+    """The best trial's errors, and the delivered model's on the test rows."""
+    metric = answer["metric"]
+    return {
+        **{key: answer["best"].get(key) for key in ERRORS},
+        "delivered E_out": answer["final"] and answer["final"]["E_out"],
+        **({f"delivered {metric['name']}": metric["out"]} if metric else {}),
+    }
+
+
+def _compared(study: Mapping[str, Any], settings: Sequence[str]) -> dict[str, Any]:
+    """An objective's keys are its own, so none of them is known to matter most."""
+    brief = study["final"] is not None and "objective" not in study["code"]
+    params = ordered(study["best"]["params"], brief)[:PARAMS_SHOWN]
+    return {
+        "study": study["study"],
+        **{key.removesuffix(".kind"): study["settings"][key] for key in settings},
+        **{f"best {symbol(key)}": value for key, value in params},
+    }
 
 
 def comparison_text(comparison: Mapping[str, Any]) -> str:
     studies = comparison["studies"]
     settings = list(studies[0]["settings"])
     shown, others = settings[:SETTINGS_SHOWN], settings[SETTINGS_SHOWN:]
-    params = [key for key in FIRST if any(key in study["best"]["params"] for study in studies)]
-    rows: list[list[Any]] = [
-        [
-            "study",
-            *(key.removesuffix(".kind") for key in shown),
-            *("best λ" if key == "lam" else key for key in params),
-            *ERRORS,
-            "delivered E_out",
-            "near-best λ",
-        ]
-    ]
-    for study in studies:
-        best = study["best"]
-        rows.append(
-            [
-                study["study"],
-                *(study["settings"][key] for key in shown),
-                *map(best["params"].get, params),
-                *map(best.get, ERRORS),
-                study["final"]["E_out"],
-                span(study["lam_range"]) if study["lam_range"] else None,
-            ]
-        )
-    lines = [table(rows)]
+    chosen = [_compared(study, shown) for study in studies]
+    ranges = [{"near-best λ": study["lam_range"] and span(study["lam_range"])} for study in studies]
+    lines = [filled_table(chosen, list(map(results, studies)), ranges)]
     if others:
         lines.append(f"They also differ in {', '.join(others)}.")
     if not comparison["same_data"]:

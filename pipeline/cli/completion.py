@@ -1,0 +1,127 @@
+"""occam completion. It runs at each Tab, so it reads conf/ and the store with no heavy library."""
+
+import argparse
+import importlib
+import re
+import shlex
+import sqlite3
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, redirect_stdout, suppress
+from io import StringIO
+from pathlib import Path
+
+from pipeline.cli import arguments
+from pipeline.config import PACKAGED
+from pipeline.errors import InputError
+from pipeline.settings.space import DOMAINS
+
+# Both shells replace only what follows the last `=`. Neither evaluates what Occam prints.
+SCRIPTS = {
+    "bash": """\
+_occam() {
+  local found
+  COMPREPLY=()
+  while IFS= read -r found; do
+    case $found in *[=.]) printf -v found %q "$found" ;; *) printf -v found '%q ' "$found" ;; esac
+    COMPREPLY+=("$found")
+  done < <(OCCAM completion --line="${COMP_LINE:0:COMP_POINT}" 2>/dev/null)
+}
+complete -o nospace -o default -F _occam occam""",
+    "zsh": """\
+_occam() {
+  local -a found=(${(f)"$(OCCAM completion --line="${words[1,CURRENT]}" 2>/dev/null)"})
+  compset -P '*='
+  (( $#found )) || { _files; return }
+  compadd -S '' -- ${(M)found:#*[=.]}
+  compadd -- ${found:#*[=.]}
+}
+(( $+functions[compdef] )) || { autoload -U compinit && compinit }
+compdef _occam occam""",
+}
+EITHER = 'if [ -n "${{ZSH_VERSION-}}" ]; then eval {zsh}\nelse eval {bash}\nfi'
+
+
+def run(argv: Sequence[str]) -> None:
+    about = 'Print the script for tab completion. Put eval "$(occam completion)" in your rc file.'
+    parser = arguments.parser("completion", "[bash|zsh]", about)
+    parser.add_argument("--line", help=argparse.SUPPRESS)
+    args = parser.parse_args(argv)
+    if args.line is not None:
+        print(*(f"{found}\n" for found in complete(args.line)), sep="", end="")
+        return
+    if not set(args.words) <= SCRIPTS.keys():
+        raise InputError(f"There is completion for bash and zsh; got {' '.join(args.words)}.")
+    python = shlex.join([sys.executable, "-P", "-m", "pipeline"])
+    scripts = {shell: text.replace("OCCAM", python) for shell, text in SCRIPTS.items()}
+    either = EITHER.format(**{shell: shlex.quote(text) for shell, text in scripts.items()})
+    script = scripts[args.words[0]] if args.words else either
+    arguments.emit({"script": script}, script, args.json)
+
+
+def complete(line: str) -> list[str]:
+    """What the last word of `line` may become, or its part after `=`."""
+    try:
+        _, *words, last = shlex.split(line + "\0")
+    except ValueError:  # within quotes
+        return []
+    last = last[:-1]
+    # Keys are offered one level at a time: data. before data.path=
+    rest = re.compile(rf"{re.escape(last)}(\w*\.(?=.*=)|[^=]*=|.*)")
+    found = (match[0] for word in _candidates(words) if (match := rest.match(word)))
+    return sorted({word[last.rfind("=") + 1 :] for word in found} - {""})
+
+
+def _candidates(words: Sequence[str]) -> Iterator[str]:
+    if not words:
+        yield from arguments.COMMANDS
+    if not words or words[0] not in arguments.COMMANDS:
+        return
+    command, given = words[0], dict(word.split("=", 1) for word in words if "=" in word)
+    with redirect_stdout(said := StringIO()), suppress(SystemExit):
+        importlib.import_module(f"pipeline.cli.{command}").run(["--help"])
+    yield from re.findall(r"(?<![\w-])--[a-z-]+", said.getvalue())
+    for key, values in re.findall(r"(?<![\w.])([a-z_.]+=)(\w+\|[\w|]+)?", said.getvalue()):
+        yield from (key + value for value in values.split("|"))
+    if command == "sweep":
+        yield from _settings(given)
+    elif command == "experiment":
+        names = arguments.options("experiment")
+        chosen = [word for word in words if word in names]
+        yield from _keys(PACKAGED / "experiment" / f"{chosen[0]}.yaml") if chosen else names
+    elif command == "completion":
+        yield from SCRIPTS
+    else:
+        yield from _studies(Path(given.get("store", "mlruns")).expanduser())
+
+
+def _settings(given: dict[str, str]) -> Iterator[str]:
+    """The groups' options, and the keys of the option that is chosen, or else of them all."""
+    yield from _keys(PACKAGED / "config.yaml")
+    yield from (f"space.{key}=" for key in DOMAINS)
+    for group in arguments.GROUPS:
+        options = arguments.options(group)
+        yield from (f"{group}={option}" for option in options)
+        for option in [given[group]] if given.get(group) in options else options:
+            yield from _keys(PACKAGED / group / f"{option}.yaml", f"{group}.")
+
+
+def _keys(file: Path, prefix: str = "") -> Iterator[str]:
+    text, parent = file.read_text(encoding="utf-8"), ""
+    prefix = "" if text.startswith("# @package _global_") else prefix
+    for indent, key, value in re.findall(r"^(  )?(\w+): ?({}|[^\s#]?)", text, re.M):
+        parent = parent if indent else key
+        name = f"{prefix}{parent}.{key}" if indent else prefix + key
+        if value and key != "kind":
+            yield name + ("." if value == "{}" else "=")
+
+
+def _studies(store: Path) -> Iterator[str]:
+    """MLflow takes a second to import, so its file is read directly."""
+    query = (
+        "SELECT name FROM experiments WHERE lifecycle_stage = 'active' "
+        "AND experiment_id IN (SELECT experiment_id FROM experiment_tags)"
+    )
+    address = f"{(store / 'mlflow.db').resolve().as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, 0.1, uri=True)) as database:
+        yield from (name for (name,) in database.execute(query) if name.isprintable())
