@@ -85,13 +85,14 @@ REFUSED = {
     "seed=": "seed must be a whole number",
     "lam_path=maybe": "lam_path must be true or false",
     "data.noise_variance=high": "data.noise_variance must be a number",
-    "model.optimizer=adamw": "'adam' or 'sgd'",
+    "model.optimizer=lion": "'adam'",
+    "model.activation=relu,silu": "sweep space.activation",
     "model.by_size=3": "model.by_size must be a list",
     "model.by_size=[{rows:many}]": "model.by_size.0.rows must be a whole number",
     "model.by_size=[{rows:0,zzz:1}]": "model.by_size.0.zzz is not a setting",
     "model.kind=mpl": "model.kind cannot be 'mpl'. Did you mean 'mlp'?",
     "model.copies=true": "model.copies is not a switch",
-    "data.legendre=1": "data.legendre is not a setting. Choose from: kind, n, order, noise",
+    "data.legendre=1": "data.legendre is not a setting. Choose from: seed, kind, n, order",
     "tracking=3": "tracking must be a group of settings; got 3.",
     "regularizer=tikhonov regularizer.gamma=[1,-1]": "regularizer.gamma must be 'low_order' or",
     "validation.group=a validation.time=b": "cannot both be set",
@@ -171,7 +172,7 @@ def test_the_printed_config_is_the_one_that_will_run(mine, capsys):
     before, text = set(Path().iterdir()), printed(capsys, *words)
     assert set(Path().iterdir()) == before
     values, plan = yaml.safe_load(text), make_plan(compose(words))
-    assert "auto" not in dict(flatten(values)).values()
+    assert {key for key, value in flatten(values) if value == "auto"} <= {"loss.kind"}
     assert list(values["space"]) == list(plan.settings.space)
     Path("saved.yaml").write_text(text)
     assert make_plan(compose(config_name="saved.yaml")).settings == plan.settings

@@ -15,6 +15,7 @@ from pipeline.cli import arguments
 from pipeline.config import PACKAGED
 from pipeline.errors import InputError
 from pipeline.settings.space import DOMAINS
+from pipeline.tracking.fields import IDENTITY
 
 # Both shells replace only what follows the last `=`. Neither evaluates what Occam prints.
 SCRIPTS = {
@@ -117,11 +118,11 @@ def _keys(file: Path, prefix: str = "") -> Iterator[str]:
 
 
 def _studies(store: Path) -> Iterator[str]:
-    """MLflow takes a second to import, so its file is read directly."""
+    """From MLflow's file directly: the store's own reader imports numpy."""
     query = (
         "SELECT name FROM experiments WHERE lifecycle_stage = 'active' "
-        "AND experiment_id IN (SELECT experiment_id FROM experiment_tags)"
+        "AND experiment_id IN (SELECT experiment_id FROM experiment_tags WHERE key = ?)"
     )
     address = f"{(store / 'mlflow.db').resolve().as_uri()}?mode=ro"
     with suppress(sqlite3.Error), closing(sqlite3.connect(address, 0.1, uri=True)) as database:
-        yield from (name for (name,) in database.execute(query) if name.isprintable())
+        yield from (name for (name,) in database.execute(query, [IDENTITY]) if name.isprintable())
