@@ -2,3 +2,4 @@ kind: bundled
 name: iris  # three classes, 150 rows
 test_share: 0.2  # of the rows, held out for E_out
 seed: null  # picks those rows; by default the study's seed
+weight: null  # balanced makes every class count alike

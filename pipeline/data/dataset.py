@@ -68,7 +68,10 @@ class Dataset(Sample):
         """To train on every row. A synthetic target's test rows are no data, and stay out."""
         rows = slice(0) if self.synthetic else self.scored_test
         x, y = np.vstack([self.x, self.test_x[rows]]), np.concatenate([self.y, self.test_y[rows]])
-        return replace(self, x=x, y=y, units=splits.Units(np.arange(len(y))))
+        weight = self.weight
+        if weight is not None and self.test_row_weight is not None:
+            weight = _mean_of_one(np.append(weight, self.test_row_weight[rows]))
+        return replace(self, x=x, y=y, weight=weight, units=splits.Units(np.arange(len(y))))
 
     def split(
         self, scaling: Scaling, dtype: str, folds: bool = True, whole: bool = False, free: int = 0
@@ -93,12 +96,19 @@ class Dataset(Sample):
                 f"{limit:,.0f} numbers in memory. Use validation=holdout, or fewer rows or columns."
             )
 
+        test_weight = self.test_row_weight
+        test_weight = None if test_weight is None else _mean_of_one(test_weight[new])
+
         def encode(train: Array, val: Array) -> tuple[Fold, Encoder]:
             encoder = layout.fitted(self.x, train, scaling)
-            fit = Rows(encoder.transform(self.x, dtype, train), self.y[train])
-            held = fit if val is train else Rows(encoder.transform(self.x, dtype, val), self.y[val])
-            test = Rows(encoder.transform(self.test_x[new], dtype), self.test_y[new])
-            return Fold(fit, held, test, block[val]), encoder
+
+            def part(rows: Array) -> Rows:
+                weight = None if self.weight is None else self.weight[rows]
+                return Rows(encoder.transform(self.x, dtype, rows), self.y[rows], weight)
+
+            fit = part(train)
+            test = Rows(encoder.transform(self.test_x[new], dtype), self.test_y[new], test_weight)
+            return Fold(fit, fit if val is train else part(val), test, block[val]), encoder
 
         encoded = [encode(np.flatnonzero(train), np.flatnonzero(val)) for train, val in masks]
         every = np.arange(self.rows)
@@ -121,6 +131,10 @@ class Dataset(Sample):
         if self.own_val is not None:
             return [(~self.own_val, self.own_val)]
         return splits.partitions(self.units, self.validation, self.settings, self.seed)
+
+
+def _mean_of_one(weight: Array) -> Array:
+    return weight / weight.mean()
 
 
 def load(data: DataSettings, validation: Validation, seed: int, frames: Frames = None) -> Dataset:

@@ -17,6 +17,7 @@ from pipeline.data.reader import Reader, read_frames
 from pipeline.data.sample import Sample, fingerprint
 from pipeline.data.schema import Schema
 from pipeline.data.splits import Units, stream
+from pipeline.data.weights import Weights
 from pipeline.errors import InputError
 from pipeline.settings.data import BundledData, TableData, Validation
 from pipeline.split import Array
@@ -27,17 +28,19 @@ _SUFFIXES = re.compile(r"(\.[a-z]\w{0,6})?(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
 
 
 class Part(NamedTuple):
-    """Rows of the raw matrix with their targets and units."""
+    """Rows of the raw matrix with their targets, units and weights."""
 
     x: Array
     y: Array
     units: Units
+    weight: Array
 
     def take(self, mask: Array) -> Self:
         if mask.all():
             return self
         # Through the transpose, so that each column stays contiguous.
-        return type(self)(self.x.T.compress(mask, axis=1).T, self.y[mask], self.units.take(mask))
+        x = self.x.T.compress(mask, axis=1).T
+        return type(self)(x, self.y[mask], self.units.take(mask), self.weight[mask])
 
 
 def bundled(data: BundledData) -> tuple[TableData, dict[str, pd.DataFrame]]:
@@ -45,7 +48,9 @@ def bundled(data: BundledData) -> tuple[TableData, dict[str, pd.DataFrame]]:
     from sklearn import datasets
 
     frame = getattr(datasets, f"load_{data.name}")(as_frame=True).frame
-    table = TableData(path=data.name, target="target", test_share=data.test_share)
+    table = TableData(
+        path=data.name, target="target", weight=data.weight, test_share=data.test_share
+    )
     table = replace(table, task="regression" if data.name == "diabetes" else "multiclass")
     return replace(table, numeric=tuple(frame.columns[:-1])), {"data": frame}
 
@@ -56,7 +61,8 @@ def sample(
     notes: list[str] = []
     tables = read_frames(data, validation, frames, notes)
     reader = Reader(data, validation, tables["data"], notes)
-    frame = reader.labelled(tables.pop("data"), "rows")
+    weights = Weights(data.weight, reader)
+    frame, weight = weights.counted(tables.pop("data"), "rows")
     if len(frame) < MIN_ROWS:
         raise InputError(f"Too few rows: {len(frame)} have a target, and a sweep needs {MIN_ROWS}.")
     target = frame[reader.target].copy()
@@ -82,7 +88,7 @@ def sample(
     schema = Schema(tuple(used), reader.target, reader.names, classes, reader.missing, *written)
     y = labels.target_values(target, classes)
     digests = [reader.digest(frame, schema, y, units)]
-    train = Part(raw_matrix(schema, frame), y, units)
+    train = Part(raw_matrix(schema, frame), y, units, weight)
     del frame  # a large table is held at most twice
     held = {"test": _of_known_classes(train.take(tested), "test", reader)} if tested.any() else {}
     train = train.take(~tested)
@@ -91,7 +97,7 @@ def sample(
     new = {}
     for role, frame in tables.items():
         try:
-            held[role], digest = _given(reader, schema, frame, role)
+            held[role], digest = _given(reader, weights, schema, frame, role)
         except InputError as error:
             raise InputError(f"data.{role}_path: {error}") from error
         digests += [role, digest]
@@ -103,19 +109,29 @@ def sample(
         own_val = np.repeat([False, True], [len(train.y), len(val.y)])
         of_row = np.append(train.units.of_row, val.units.of_row + train.units.count)
         units = Units(of_row, ordered=units.ordered)
-        train = Part(np.hstack([train.x.T, val.x.T]).T, np.append(train.y, val.y), units)
+        x, weight = np.hstack([train.x.T, val.x.T]).T, np.append(train.weight, val.weight)
+        train = Part(x, np.append(train.y, val.y), units, weight)
     if validation.kind == "loo":  # which would otherwise train on a row's copy
         again = pd.DataFrame({"unit": train.units.of_row, "y": train.y}).duplicated().to_numpy()
         if again.any():
             notes.append(f"Leave-one-out keeps one of each copied row: {again.sum():,} dropped.")
         train = train.take(~again)
+    test, count = held["test"], len(train.y)
+    every = np.append(train.y, test.y), np.append(train.weight, test.weight)
+    scaled = weights.scaled(*every, count, bool(classes))
     return Sample(
         label=_label(data.path or ""),
         task=task,
         schema=schema,
-        fingerprint=fingerprint([task, *digests]),
-        **train._asdict(),
-        **{f"test_{field}": value for field, value in held["test"]._asdict().items()},
+        fingerprint=fingerprint([task, *digests, *([] if scaled is None else [scaled])]),
+        x=train.x,
+        y=train.y,
+        units=train.units,
+        weight=None if scaled is None else scaled[:count],
+        test_x=test.x,
+        test_y=test.y,
+        test_units=test.units,
+        test_row_weight=None if scaled is None else scaled[count:],
         test_is_new=new.get("test"),
         time=reader.time if validation.time == "auto" else validation.time,
         own_val=own_val,
@@ -139,14 +155,17 @@ def _test_rows(units: Units, data: TableData, seed: int) -> Array:
     return tested
 
 
-def _given(reader: Reader, schema: Schema, frame: pd.DataFrame, role: str) -> tuple[Part, str]:
+def _given(
+    reader: Reader, weights: Weights, schema: Schema, frame: pd.DataFrame, role: str
+) -> tuple[Part, str]:
     """The user's validation or test rows, and their hash."""
-    if (frame := reader.labelled(frame, f"{role} rows")).empty:
+    frame, weight = weights.counted(frame, f"{role} rows")
+    if frame.empty:
         raise InputError(f"No row has a value for the target {schema.target!r}.")
     x = raw_matrix(schema, frame)
     y = labels.target_values(reader.column(frame, schema.target), schema.classes)
     units = reader.units(frame, copies.copy_units(reader.contents(frame, schema.columns)))
-    part = _of_known_classes(Part(x, y, units), role, reader)
+    part = _of_known_classes(Part(x, y, units, weight), role, reader)
     return part, reader.digest(frame, schema, y, units)
 
 

@@ -2,16 +2,21 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn import functional
 
 from pipeline.models.base import Recipe, Stack
 from pipeline.models.mlp import MLP
 from pipeline.models.stacks import fit_stack
+from pipeline.settings.code import Code
+from pipeline.settings.loss import CustomLoss, HuberLoss, Loss, QuantileLoss
 from pipeline.settings.search import Stopping
+from pipeline.split import Fold, Rows
 from pipeline.training.compiled.trainer import CompiledTrainer
 from pipeline.training.job import Job, Shuffle, member_rng
 from pipeline.training.loop import train
@@ -88,13 +93,17 @@ class Alone(nn.Module):
         )
 
 
-def train_alone(recipe, trial, split, f, copy=0):
+def train_alone(recipe, trial, split, f, copy=0, error=None):
     model, params, rows = recipe.model, trial.params, split.folds[f].train
     net = model.architecture(params, split.sizes)
     rng = member_rng(recipe.seed, trial.number, f, copy)
     alone, order = Alone(net, net.initial(rng, params)), Shuffle(len(rows), rng)
-    if model.optimizer == "sgd":
-        optimizer = torch.optim.SGD(alone.parameters(), params["lr"])
+    if model.optimizer in ("sgd", "momentum"):
+        momentum = model.momentum * (model.optimizer == "momentum")
+        optimizer = torch.optim.SGD(alone.parameters(), params["lr"], momentum)
+    elif model.optimizer == "adamw":
+        decay = 2 * params["lam"] / len(rows)
+        optimizer = torch.optim.AdamW(alone.parameters(), params["lr"], weight_decay=decay)
     else:
         optimizer = torch.optim.Adam(alone.parameters(), params["lr"], (0.9, model.beta2))
     penalised = [
@@ -109,7 +118,8 @@ def train_alone(recipe, trial, split, f, copy=0):
         gates = alone.gates[: None if recipe.regularizer.biases else -1]
         penalty = params["lam"] / len(rows) * sum((p**2).sum() for p in [*penalised, gates])
         optimizer.zero_grad()
-        (alone.loss(rows.x[batch], rows.y[batch]) + penalty).backward()
+        loss = error(alone, rows.take(batch)) if error else alone.loss(rows.x[batch], rows.y[batch])
+        (loss + penalty * (model.optimizer != "adamw")).backward()
         optimizer.step()
     return alone
 
@@ -153,6 +163,91 @@ def test_each_member_of_a_mixed_stack_matches_torch_alone(
             rows = [getattr(fold, part) for fold in split.folds]
             errors = [a.loss(r.x, r.y).item() for a, r in zip(alone, rows, strict=True)]
             assert fit.metrics[key] == pytest.approx(np.mean(errors), rel=10 * tolerance)
+
+
+@each_trainer
+def test_swept_settings_and_every_optimizer_match_torch_alone(make_split, precision):
+    swept = [
+        {"optimizer": "momentum", "momentum": 0.7, "activation": "silu", "batch_size": 6},
+        {"optimizer": "adamw", "schedule": "cosine"},
+        {"beta2": 0.9, "gates": True, "embedding": 2},
+    ]
+    (base,), split, how = trials([(2, 5, 2.0, 15, 0.03)]), make_split(), recipe(precision=precision)
+    stack = tuple(Trial(n, base.params | own) for n, own in enumerate(swept))
+    for own, fit in zip(swept, fit_stack(Stack(how, stack), split), strict=True):
+        fixed = recipe(**own)
+        alone = train_alone(fixed, replace(fit.score.trial, params=base.params), split, 0)
+        np.testing.assert_allclose(fit.weights["weights"][0], alone.flat(), atol=2e-5)
+        assert fit.metrics["parameters"] == len(alone.flat())
+
+
+def cubed(predictions, targets):
+    return (predictions - targets).abs() ** 3 / targets
+
+
+def pinball(predictions, targets):
+    return torch.maximum(0.8 * (targets - predictions), 0.2 * (predictions - targets))
+
+
+LOSSES = {  # with the same in plain torch, and the power of the target's scale that it has
+    "squared": (Loss(), lambda p, y: (p - y) ** 2, 2),
+    "squared_log": (Loss(kind="squared_log"), lambda p, y: (p - y.log1p()) ** 2, 2),
+    "absolute": (Loss(kind="absolute"), partial(functional.l1_loss, reduction="none"), 1),
+    "huber": (HuberLoss(delta=4), partial(functional.huber_loss, delta=4, reduction="none"), 2),
+    "quantile": (QuantileLoss(level=0.8), pinball, 1),
+    "custom": (CustomLoss(function="x:cubed", source=Code("", cubed)), cubed, None),
+}
+
+
+def weighted(split, change=lambda y: y):
+    def weigh(rows):
+        return Rows(rows.x, change(rows.y), 0.2 + np.abs(rows.x[:, 1]))
+
+    folds = (Fold(*map(weigh, (f.train, f.val, f.test)), f.val_block) for f in split.folds)
+    return replace(split, folds=tuple(folds))
+
+
+@each_trainer
+@pytest.mark.parametrize("name", LOSSES)
+def test_each_loss_on_weighted_rows_matches_torch_alone(make_split, precision, name):
+    loss, each_row, power = LOSSES[name]
+    split = replace(weighted(make_split(), lambda y: 50 + 9 * y), loss=loss)
+    how = recipe(optimizer="sgd", batch_size=6, scaling="standard", precision=precision)
+    (fit,) = fit_stack(Stack(how, trials([(1, 5, 0.5, 12, 0.05)])), split)
+    errors = []
+    for f, fold in enumerate(split.folds):
+        y = np.log1p(fold.train.y) if name == "squared_log" else fold.train.y
+        shift = np.average(y, weights=fold.train.weight)
+        scale = np.sqrt(np.cov(y, aweights=fold.train.weight, ddof=0))
+        unit = (
+            scale**power if power else np.mean((3 * (y - shift) ** 2 / y) ** 2) ** 0.5 * scale / 2
+        )
+
+        def error(alone, rows, shift=shift, scale=scale, unit=unit):
+            predictions = alone(torch.tensor(rows.x))[:, 0] * scale + shift
+            losses = each_row(predictions, torch.tensor(rows.y))
+            return (losses * torch.tensor(rows.weight)).mean() / unit
+
+        alone = train_alone(how, fit.score.trial, split, f, error=error)
+        np.testing.assert_allclose(fit.weights["weights"][f], alone.flat(), atol=1e-5)
+        errors.append(error(alone, fold.test).item() * unit / fold.test.weight.mean())
+    assert fit.metrics["E_out"] == pytest.approx(np.mean(errors), rel=1e-4)
+
+
+@each_trainer
+@pytest.mark.parametrize("classes", [0, 3])
+def test_whole_weights_train_as_repeated_rows(make_split, precision, classes):
+    split = make_split(rows=300, folds=2, classes=classes)
+    fold, how = split.folds[0], recipe(scaling="standard", precision=precision)
+    counts = np.arange(len(fold.train)) % 3 + 1
+    once = replace(fold.train, weight=counts / counts.mean())
+    repeated = fold.train.take(np.arange(len(counts)).repeat(counts))
+    weights = []
+    for rows in once, repeated:  # at the same λ/N
+        stack = Stack(how, trials([(1, 5, len(rows) / 100, 10, 0.05)]))
+        (fit,) = fit_stack(stack, replace(split, folds=(replace(fold, train=rows),)))
+        weights.append(fit.weights["weights"])
+    np.testing.assert_allclose(*weights, atol=1e-5)
 
 
 @each_trainer
