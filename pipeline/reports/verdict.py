@@ -18,10 +18,11 @@ TITLES: dict[Kind, str] = {
     "rare class": "It misses the rarer classes",
     "underfits": "It underfits",
     "noise": "It finds little to learn",
-    "good": "It fits well",
+    "good": "It is a good fit",
     "none": "",
 }
 WIDE_GAP = 2.0  # E_val over E_in
+CLEARLY = 1.25  # the ratio at which one error is clearly above another
 NEGLIGIBLE = 0.01  # of a constant's E_val
 CLEAR_PATTERN = 2.5  # standard errors, which chance exceeds less than once in a hundred times
 NEGLECT = 0.15  # how far the mean recall lies below the share of rows that are right
@@ -43,46 +44,45 @@ def pattern(x: Array, residuals: Array) -> float:
 
 
 def verdict(found: Findings) -> tuple[Kind, str]:
-    """The first that applies, and the reason for it."""
+    """The first that applies, and the reason for it. Ratios need a loss that is not negative."""
     answer, got = found.answer, found.winner.metrics
-    if "constant" not in answer.baselines or "E_in" not in got:
+    if "constant" not in answer.baselines or got.get("E_in", -1) < 0:
         return "none", ""
     E_in, E_val, constant = got["E_in"], got["E_val"], answer.baselines["constant"]
     errors = f"E_in is {number(E_in)} and E_val is {number(E_val)}"
-    negligible = NEGLIGIBLE * abs(constant.E_val)
+    negligible = NEGLIGIBLE * constant.E_val
     wide = E_val > WIDE_GAP * E_in and E_val - E_in > negligible
-    tuned = found.penalty in found.swept and not _wants_more_penalty(found)
-    useless = E_val > 1.25 * constant.E_val and E_val > 1.25 * E_in
-    if useless or (wide and not tuned):
-        return (
-            "overfits",
-            f"{errors}: it does far better on the rows it learnt from than on others.",
-        )
-    right, recall = (1 - got.get(f"{key}_val", 1) for key in ("error_rate", "balanced_error"))
-    aimed = answer.metric and answer.metric.name in ("balanced_error", "f1")
-    if "balanced_error_val" in got and right - recall > NEGLECT and not aimed:
-        return "rare class", (
-            f"In validation it gets {percent(right)} of the rows right, but only "
-            f"{percent(recall)} of the average class."
-        )
-    linear = answer.baselines.get("linear")
+    if E_val > CLEARLY * max(constant.E_val, E_in) or (wide and not _restrained(found)):
+        return "overfits", f"{errors}: it does far better on its own rows than on others."
+    if neglect := _neglect(found):
+        return "rare class", neglect
     if not wide and E_val > negligible:
         if found.pattern > CLEAR_PATTERN:
-            return "underfits", f"{errors}, and it errs alike on similar rows: it misses a pattern."
-        if linear and linear.ours_is == "worse" and E_in > linear.E_val:
-            return "underfits", f"{errors}, both above a linear model's {number(linear.E_val)}."
+            return "underfits", f"{errors}, and similar rows get similar errors: a missed pattern."
+        for name, rival in answer.baselines.items():
+            if name != "constant" and rival.ours_is == "worse" and E_in > rival.E_val:
+                return "underfits", f"{errors}, both above the {name} baseline's E_val."
     against = f"a constant's {number(constant.E_val)}"
-    if constant.ours_is != "better":
-        return "noise", f"{errors}, and it does not clearly beat {against}."
-    if wide:
-        return "good", f"{errors}, against {against}. More penalty does not improve on that gap."
-    return (
-        "good",
-        f"{errors}, against {against}, with no clear sign of overfitting or underfitting.",
-    )
+    if constant.ours_is != "better" and CLEARLY * E_val > constant.E_val:
+        return "noise", f"{errors}, which is not clearly below {against}."
+    why = "The gap is wide, but the search found no better trade." * wide
+    return "good", f"{errors}, against {against}. {why}".strip()
 
 
-def _wants_more_penalty(found: Findings) -> bool:
-    """Whether λ lies at the top of its range."""
+def _neglect(found: Findings) -> str:
+    """Unless the study already aims at the rare class."""
+    got, metric = found.winner.metrics, found.answer.metric
+    if "balanced_error_val" not in got or (metric and metric.name in ("balanced_error", "f1")):
+        return ""
+    right, recall = 1 - got["error_rate_val"], 1 - got["balanced_error_val"]
+    said = f"In validation it gets {percent(right)} of the rows right"
+    return f"{said}, but {percent(recall)} of the average class." * (right - recall > NEGLECT)
+
+
+def _restrained(found: Findings) -> bool:
+    """Whether the search could have held the model back more, and found that no better."""
+    if found.penalty is None:  # the keys of a user's function may well do that
+        return bool(found.swept)
     lam = found.answer.lam
-    return bool(lam and found.answer.widen and lam.best**2 > np.prod(ends(found.space["lam"])))
+    at_top = lam and found.answer.widen and lam.best**2 > np.prod(ends(found.space["lam"]))
+    return found.penalty in found.swept and not at_top

@@ -58,11 +58,15 @@ class Bootstrap:
         return errors
 
     def gain(self, ours: Array, theirs: Array) -> Estimate:
-        """How much lower our held-out errors are. From too few blocks, it may always be 0."""
-        gain = Estimate.of(theirs - ours)
-        if self._can_tell:
-            return gain
-        return replace(gain, low=min(gain.low, 0.0), high=max(gain.high, 0.0))
+        """How much lower our held-out errors are. From too few blocks, it may always be 0.
+
+        One wild loss stretches one tail of the resamples without limit, so both ends lie as far
+        from the median as the nearer one does. The mean, which the wild loss moves, stays inside.
+        """
+        gain, median = Estimate.of(theirs - ours), float(np.median(theirs - ours))
+        reach = min(median - gain.low, gain.high - median)
+        inside = [median - reach, median + reach, gain.mean, *([] if self._can_tell else [0.0])]
+        return replace(gain, low=min(inside), high=max(inside))
 
     def shares(self, block_losses: Array) -> tuple[Array, Array]:
         """For each of [models, blocks], the share of resamples in which its loss is the lowest,
