@@ -12,7 +12,6 @@ from matplotlib.ticker import SymmetricalLogLocator
 
 from pipeline.experiments import drawing
 from pipeline.experiments.drawing import E_OUT, X, curve, hypotheses
-from pipeline.experiments.monte_carlo import Batch, typical
 from pipeline.experiments.polynomials import Problems, resized
 from pipeline.experiments.result import Result, Row, Table
 from pipeline.reports import style
@@ -20,13 +19,6 @@ from pipeline.settings.experiments import LambdaPath
 from pipeline.split import Array
 
 LAMS = np.geomspace(1e-4, 1e3, 141)
-
-
-def _example(s: LambdaPath) -> Problems:
-    """Of a batch of data sets, the one that overfits by the median amount."""
-    drawn = Problems.draw(Batch(s.seed), s.n, [(s.order, s.noise_variance)])
-    run = [typical(drawn.E_out(drawn.fit(s.model_order))[:, 0, 0])]
-    return Problems(drawn.x[run], drawn.y[run], drawn.target[run], drawn.noise_variance)
 
 
 def _path(data: Problems, order: int, lam: Array) -> dict[str, Array]:
@@ -53,7 +45,7 @@ def _rows(constraint: str, path: dict[str, Array]) -> list[Row]:
 
 
 def run(s: LambdaPath) -> Result:
-    data = _example(s)
+    data = Problems.typical(s.seed, s.n, (s.order, s.noise_variance), s.model_order)
     shown = _path(data, s.model_order, np.array(s.lam))
     hard = _path(data, s.hard_order, np.zeros(1))
     soft = _path(data, s.model_order, data.ridge(s.model_order).lam_for(hard["C"]).ravel())
@@ -93,15 +85,17 @@ def _draw_path(path: dict[str, Array]) -> Figure:
     weights.set_yscale("asinh", linear_width=1)
     weights.yaxis.set_major_locator(SymmetricalLogLocator(base=10, linthresh=1))
     weights.yaxis.set_major_formatter("{x:g}")
-    place = weights.inset_axes((0.6, 0.95, 0.36, 0.035))
-    figure.colorbar(shades, place, orientation="horizontal", ticks=[0, order], label="order q")
+    bar = figure.colorbar(shades, ax=weights, ticks=[0, order], aspect=40, pad=0.02)
+    bar.set_label("order q", labelpad=-14)
     budget.loglog(LAMS, path["C"], color=style.BLUE)
     budget.set(title="More λ is a smaller budget", ylabel=r"$C = w^\mathsf{T} w$")
     for key in "E_out", "E_aug", "E_in":
         errors.plot(LAMS, path[key], **style.ERRORS[key])
-    drawing.point(errors, LAMS[path["E_out"].argmin()], path["E_out"].min(), style.RED)
+    best = int(path["E_out"].argmin())
+    drawing.point(errors, LAMS[best], path["E_out"][best], style.RED)
+    ends = {0: "More λ only hurts here", len(LAMS) - 1: "The most λ is best here"}
     drawing.plain_log(errors)
-    errors.set(title="Overfit, then underfit", ylabel="error")
+    errors.set(title=ends.get(best, "Overfit, then underfit"), ylabel="error")
     errors.legend()
     for axes in weights, budget, errors:
         axes.set(xlabel="λ", xticks=[1e-4, 1e-2, 1, 1e2])

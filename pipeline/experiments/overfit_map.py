@@ -1,6 +1,7 @@
 """The overfit measure E_out(H₁₀) − E_out(H₂), by the amount of data and of either noise."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -53,8 +54,7 @@ def _draw(s: OverfitMap, overfit: Array) -> Figure:
         cells = overfit[[s.cases.index(case) for case in cases]]
         colours = {"cmap": style.DIVERGING, "vmin": -CLIP, "vmax": CLIP}
         mesh = axes.pcolormesh(_edges(s.n), _edges(levels), cells, **colours)
-        if min(cells.shape) > 1 and cells.min() < 0 < cells.max():
-            axes.contour(s.n, levels, cells, [0], colors=style.BLACK, linewidths=1.6)
+        _outline(axes, _edges(s.n), _edges(levels), cells > 0)
         for axis, values in (axes.xaxis, s.n), (axes.yaxis, levels):
             if len(values) <= 8:
                 axis.set_ticks(values)
@@ -65,6 +65,15 @@ def _draw(s: OverfitMap, overfit: Array) -> Figure:
     bar.set_label(f"{E_OUT}({complex_}) − {E_OUT}({simple})")
     bar.set_ticks([-CLIP, 0, CLIP], labels=[f"−{CLIP}\n{complex_} wins", "0", f"{CLIP}\noverfit"])
     return figure
+
+
+def _outline(axes: Any, x: Array, y: Array, overfit: Array) -> None:
+    """Between cells of opposite sign. A contour would guess where in between the zero lies."""
+    look = {"color": style.BLACK, "linewidth": 1.6, "capstyle": "projecting"}
+    row, column = np.diff(overfit, axis=0).nonzero()
+    axes.hlines(y[row + 1], x[column], x[column + 1], **look)
+    row, column = np.diff(overfit, axis=1).nonzero()
+    axes.vlines(x[column + 1], y[row], y[row + 1], **look)
 
 
 def _edges(centres: tuple[float, ...]) -> Array:

@@ -8,7 +8,7 @@ from numpy.polynomial.legendre import legvander
 from numpy.typing import ArrayLike
 
 from pipeline.data import targets
-from pipeline.experiments.monte_carlo import Batch
+from pipeline.experiments.monte_carlo import Batch, typical
 from pipeline.models.ridge import Ridge
 from pipeline.split import Array
 
@@ -39,6 +39,13 @@ class Problems:
         x, noise = batch.points(n)
         y = target @ _features(x, orders.max()).mT + np.sqrt(variances)[:, None] * noise[:, None]
         return cls(x, y, target, variances)
+
+    @classmethod
+    def typical(cls, seed: int, n: int, case: tuple[int, float], order: int) -> "Problems":
+        """Of a batch of data sets, the one that H_order overfits by the median amount."""
+        drawn = cls.draw(Batch(seed), n, [case])
+        run = [typical(drawn.E_out(drawn.fit(order))[:, 0, 0])]
+        return cls(drawn.x[run], drawn.y[run], drawn.target[run], drawn.noise_variance)
 
     def ridge(self, order: int, rows: slice = ALL, gamma: Array | None = None) -> Ridge:
         return Ridge(_features(self.x[:, None, rows], order), self.y[..., rows], gamma)

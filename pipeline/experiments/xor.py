@@ -81,15 +81,16 @@ def _draw_loss(s: Xor, fits: dict[Shape, list[Fit]]) -> Figure:
     figure, panels = style.panels(len(shapes), sharey=True)
     for axes, (depth, width) in zip(panels, shapes, strict=True):
         own = fits[depth, width]
-        solved = _solved(s, own)
-        for fit, done in zip(own, solved, strict=True):
-            if fit.score.trial.number < CURVES and fit.curves:
-                loss = np.maximum(CORNERS * np.array(fit.curves["E_in"]), 1e-15)
-                look = style.line(0 if done else 1) | {"label": "solved" if done else "not solved"}
-                axes.plot(fit.score.steps, loss, linewidth=1.4, alpha=0.8, **look)
+        drawn = [fit for fit in own if fit.score.trial.number < CURVES and fit.curves]
+        solved = _solved(s, drawn)
+        for fit, done in zip(drawn, solved, strict=True):
+            loss = np.maximum(CORNERS * np.array(fit.curves["E_in"]), 1e-15)
+            look = style.line(0 if done else 1) | {"label": "solved" if done else "not solved"}
+            axes.plot(fit.score.steps, loss, linewidth=1.4, alpha=0.8, **look)
         axes.axhline(s.tolerance, color=style.BLACK, ls=":", lw=1.6, label=f"J = {s.tolerance:g}")
         layers = f"{depth} hidden layer{'s' * (depth > 1)} of {width}"
-        axes.set_title(f"{layers}: {solved.sum()} of {len(own)} starts solve it")
+        counts = f"{solved.sum():.0f} of these {len(drawn)} starts solve it"
+        axes.set_title(f"{layers}\n{counts}, and {_solved(s, own).sum()} of all {len(own)}")
         axes.set(xlabel="iteration", yscale="log")
     panels[0].set_ylabel("loss J = ‖ŷ − y‖²")
     legend_below(figure)

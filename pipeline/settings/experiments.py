@@ -175,6 +175,17 @@ class LambdaPath(Experiment):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Constraint(Experiment):
+    """the geometry of wᵀw ≤ C, λ against C, and why large weights hurt"""
+
+    runs: Runs
+    n: Annotated[Points, Ge(3)]
+    order: TargetOrder
+    noise_variance: Variance
+    share: Few[Annotated[float, Ge(1e-3), Le(100)]]
+
+
+@dataclass(frozen=True, kw_only=True)
 class PrunedNetwork(SineNetwork):
     lam: Several[Scale]
     beta: Scale
@@ -257,6 +268,7 @@ EXPERIMENTS: dict[str, type[Experiment]] = {
     "overfit_map": OverfitMap,
     "bias_variance": BiasVariance,
     "lambda_path": LambdaPath,
+    "constraint": Constraint,
     "regularizers": Regularizers,
     "optimal_lambda": OptimalLambda,
     "proxies": Proxies,

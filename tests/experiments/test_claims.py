@@ -149,3 +149,33 @@ def test_the_vc_bound_counts_the_dichotomies():
         signs = product([0, 1], repeat=8)
         count = sum(np.count_nonzero(np.diff(labels)) <= order for labels in signs)
         assert vc_bound(order, 4, 0.05) == pytest.approx(math.sqrt(2 * math.log(4 * count / 0.05)))
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_the_constrained_line_is_the_best_point_of_its_circle(rows, seed):
+    found = rows("constraint", f"runs=2 n=5 share=0.01,0.5,2,50 seed={seed}")
+    data = Problems.typical(seed, 5, (1, 1.0), 1)
+    z, y, angles = legvander(data.x[0], 1), data.y[0, 0], np.linspace(0, 2 * np.pi, 100_001)
+    w_lin = np.linalg.lstsq(z, y)[0]
+    for (share,), row in found.items():
+        w, lam = np.array([row["w_0"], row["w_1"]]), row["lam"]
+        circle = np.sqrt(row["C"]) * np.stack([np.cos(angles), np.sin(angles)], axis=1)
+        assert w == pytest.approx(circle[((circle @ z.T - y) ** 2).sum(axis=1).argmin()], abs=2e-3)
+        assert (row["C"], np.sign(lam)) == (
+            pytest.approx(share * w_lin @ w_lin),
+            np.sign(1 - share),
+        )
+        assert w == pytest.approx(np.linalg.solve(z.T @ z + lam * np.eye(2), z.T @ y))
+        assert [row["gradient_0"], row["gradient_1"]] == pytest.approx(-2 * lam / 5 * w)
+
+
+def test_small_weights_help_and_large_ones_hurt(rows):
+    half, free, double = (
+        row["expected_E_out"] for row in rows("constraint", "runs=1000 share=0.5,2").values()
+    )
+    assert half < 0.9 * free < 0.7 * double
+
+
+def test_h10_overfits_up_to_order_2_and_wins_from_3(rows):
+    found = rows("overfit_map", "runs=1000 n=120 order=2,3 noise_variance=0")
+    assert found[120, 2, 0.1]["overfit"] > 0 > found[120, 3, 0.1]["overfit"]

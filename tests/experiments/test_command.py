@@ -22,6 +22,7 @@ SMALL = {
     "overfit_map": ("runs=3", "n order noise_variance overfit overfit_se"),
     "bias_variance": ("runs=3", "model lam bias variance"),
     "lambda_path": ("lam=0,1e-9,1e5,1e12", "lam C effective_parameters"),
+    "constraint": ("runs=3", "share C lam w_0 w_1 expected_E_out"),
     "regularizers": ("runs=3 network.runs=2 network.iterations=5", "E_out eliminated_share"),
     "optimal_lambda": ("runs=3", "order noise_variance lam E_out"),
     "proxies": ("runs=3", "proxy rank_correlation cost"),
