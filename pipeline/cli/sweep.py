@@ -56,11 +56,8 @@ def run(argv: Sequence[str]) -> int:
 
     from pipeline import api
     from pipeline.cli.progress import Printer
-    from pipeline.reports.text import answer_text
-    from pipeline.study.report import report_path
+    from pipeline.study.report import summary
 
     study = api.sweep(settings=args.words, **where, observer=Printer(), started=started)
-    report = report_path(study.store, study.name)
-    text = answer_text(study.result, study.store.folder, report if report.exists() else None)
-    arguments.emit(study.answer, text, args.json)
+    arguments.emit(study.answer, summary(study.result, study.record, study.store), args.json)
     return 0

@@ -12,8 +12,8 @@ from typing import Any
 
 from pipeline.errors import InputError
 from pipeline.experiments.result import Result, Table
-from pipeline.reports import style
-from pipeline.reports.text import command, number
+from pipeline.reports import commands, style
+from pipeline.reports.text import number
 from pipeline.settings.check import flatten, plain
 from pipeline.settings.experiments import Experiment
 from pipeline.tracking.experiment import ExperimentWriter
@@ -55,11 +55,7 @@ def run_experiment(
     }
     parts = [table.text() for table in result.tables.values()] + list(result.notes)
     parts.append("\n  ".join(["Figures:", *map(str, figures)]))
-    elsewhere = settings.tracking.uri or store.remote
-    way = (
-        f"{writer.name} at {store.place}" if elsewhere else command("ui", writer.name, store.folder)
-    )
-    parts.append(f"In MLflow: {way}")
+    parts.append(f"In MLflow: {commands.command(store, 'ui', writer.name)}")
     return values, "\n\n".join(parts)
 
 
