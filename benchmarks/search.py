@@ -9,10 +9,10 @@ import time
 import numpy as np
 
 from benchmarks.harness import each_core, header, row
-from benchmarks.untracked import InProcess
 from pipeline.config.compose import compose
 from pipeline.selection.rules import winner
 from pipeline.study.plan import make_plan
+from pipeline.study.untracked import InProcess
 from pipeline.study.waves import waves
 
 VARIANTS = {

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,8 +16,8 @@ from pipeline.settings.code import CODE_KEYS, Code, Custom
 from pipeline.settings.space import Space
 
 T = TypeVar("T")
-# How many arguments Occam gives by position: (inputs, outputs), (w) and (x).
-POSITIONAL = {"model": 2, "regularizer": 1, "data": 1}
+# The arguments that Occam gives by position.
+POSITIONAL = {"model.build": ("inputs", "outputs"), "regularizer.penalty": ("w",)}
 TRAINING_KEYS = ("lam", "iterations", "lr")
 
 _unpickled = lru_cache(maxsize=8)(pickle.loads)
@@ -46,17 +46,19 @@ def blamed(what: str) -> Iterator[None]:
 def function(custom: Custom) -> Callable[..., Any]:
     code = custom.code()
     with blamed(f"{custom.key}={custom.named} cannot be loaded in a worker"):
-        return code.function or _unpickled(code.pickled)
+        found = code.function or _unpickled(code.pickled)
+    return partial(found, **custom.arguments) if custom.arguments else found
 
 
 def keywords(custom: Custom, offered: Iterable[str] = ()) -> dict[str, bool]:
     """The keys that the function takes by name, and if it needs each. `**` takes all `offered`."""
     with blamed(f"{custom.key}={custom.named} has no readable signature"):
         every = list(inspect.signature(function(custom)).parameters.values())
-    first = [p for p in every if p.kind <= p.POSITIONAL_OR_KEYWORD][: POSITIONAL[custom.group]]
-    if len(first) < POSITIONAL[custom.group] and all(p.kind != p.VAR_POSITIONAL for p in every):
-        form = {"model": "inputs, outputs, ...", "regularizer": "w, ...", "data": "x"}[custom.group]
-        raise InputError(f"{custom.key}={custom.named} must take the arguments ({form}).")
+    given = POSITIONAL.get(custom.key, ())
+    first = [p for p in every if p.kind <= p.POSITIONAL_OR_KEYWORD][: len(given)]
+    if len(first) < len(given) and all(p.kind != p.VAR_POSITIONAL for p in every):
+        form = ", ".join(given)
+        raise InputError(f"{custom.key}={custom.named} must take the arguments ({form}, ...).")
     rest = every[len(first) :]
     keys = dict.fromkeys(offered if any(p.kind == p.VAR_KEYWORD for p in rest) else (), False)
     named = [p for p in rest if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]

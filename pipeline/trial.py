@@ -10,6 +10,7 @@ from pipeline.split import Array
 Status = Literal["complete", "pruned", "diverged", "timed_out", "failed"]
 Weights = dict[str, Array]  # each with a leading axis of folds
 FINAL = "final/"
+ERRORS = ("E_in", "E_val", "E_out")
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,9 @@ class Fit:
     metrics: dict[str, float] = field(default_factory=dict)
     final: HeldOut | None = None
     curves: dict[str, tuple[float, ...]] = field(default_factory=dict)  # over score.steps
+    remarks: dict[str, str] = field(
+        default_factory=dict
+    )  # a function's results that are no numbers
     environment: str = ""  # a digest of all outside the study that its bits depend on
     seconds: float = field(default=0.0, compare=False)  # that training it took
     # [steps it might have stopped at, blocks]: summed validation losses

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.untracked import InProcess
 from pipeline.config.compose import compose
 from pipeline.reports.text import lam_verdict
 from pipeline.selection.answer import Lam
 from pipeline.study.baselines import baselines
 from pipeline.study.plan import make_plan
+from pipeline.study.untracked import InProcess
 from pipeline.tracking.read import record
 from pipeline.tracking.store import Store
 

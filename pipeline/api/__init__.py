@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,6 +14,7 @@ from pipeline.api.study import Observer, Study
 from pipeline.config.code import Named, load_all
 from pipeline.config.compose import compose
 from pipeline.errors import InputError
+from pipeline.reports.commands import typed
 from pipeline.selection.rules import Rule
 from pipeline.settings.check import flatten
 from pipeline.settings.code import CODE_KEYS
@@ -51,7 +53,8 @@ def sweep(
     described, frames = inputs.read(data, target, val, test)
     values = dict([*flatten(values), *flatten(described), *flatten(keywords)])
     composed = compose(overrides, values, config_dir, config_name)
-    plan = make_plan(composed, frames)
+    words = None if frames else typed(overrides, values, config_dir, config_name)
+    plan = replace(make_plan(composed, frames), typed=words)
     plan.recipe.learner.prepare()  # before the clock of the progress line starts
     observer.planned(plan)
     answer = sweeping.sweep(plan, observer.progressed, started)
@@ -83,6 +86,6 @@ def load(
         raise InputError(f"rule must be path, min or one_se; got {rule!r}.")
     found = Store.at(store, uri)
     record = read.record(found, name)
-    named = {"model": model or objective, "regularizer": regularizer, "data": data}
+    named = {"model": model, "regularizer": regularizer, "data": data, "objective": objective}
     codes = load_all(named | {"loss": loss, "metric": metric})
     return Study(record, found, codes, rule)

@@ -6,6 +6,7 @@ needs a main guard, and leaves its workers running when the driver is killed.
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from collections.abc import Generator, Sequence
@@ -18,6 +19,7 @@ from weakref import ReferenceType, ref
 
 from pipeline.errors import OccamError
 from pipeline.models.base import Stack
+from pipeline.models.stacks import lost
 from pipeline.split import Split
 from pipeline.trial import Fit
 
@@ -70,12 +72,19 @@ class _Worker:
         process.stdin.flush()
         return pickle.load(process.stdout)
 
-    def stop(self) -> None:
+    def stop(self, grace: float = 0) -> int:
+        """Its exit code. Any processes that the user's code has started end with it."""
         process, self._process, self._sent_split = self._process, None, None
-        if process is not None:
-            process.kill()
-            with suppress(OSError), process:  # closes the pipes, which may be broken, and waits
-                pass
+        if process is None:
+            return 0
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(grace)
+        with suppress(OSError, AttributeError):  # Windows has no groups
+            os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
+        with suppress(OSError), process:  # closes the pipes, which may be broken, and waits
+            pass
+        return process.returncode
 
 
 class LocalExecutor:
@@ -102,22 +111,19 @@ class LocalExecutor:
             for _ in range(ATTEMPTS):
                 with self._lock:
                     if not self._open:
-                        break
+                        raise OccamError("The workers have been stopped.")
                     worker.start()
                 try:
                     result = worker.fit(stack, split)
                 except (OSError, EOFError, ValueError, pickle.UnpicklingError):
-                    worker.stop()  # it was killed; a stack is pure, so another can redo it
+                    code = worker.stop(grace=1)  # a stack is pure, so another can redo it
                     continue
                 if isinstance(result, Exception):
                     raise result
                 return result
         finally:
             self._idle.put(worker)
-        raise OccamError(
-            f"A worker died {ATTEMPTS} times on trial {stack.trials[0].number}, most likely for "
-            "lack of memory. Lower workers, space.width or model.batch_size."
-        )
+        return lost(stack, f"exit code {code}" if code >= 0 else signal.Signals(-code).name)
 
     def close(self) -> None:
         with self._lock:

@@ -23,6 +23,7 @@ from pipeline import __version__
 from pipeline.errors import InputError, OccamError, root_cause
 from pipeline.executors.worker import answer
 from pipeline.models.base import Stack
+from pipeline.models.stacks import lost
 from pipeline.split import Split
 from pipeline.trial import Fit
 
@@ -144,7 +145,7 @@ class RayExecutor:
         return [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
 
     def run(self, stacks: Sequence[Stack], split: Split) -> Generator[list[Fit], None, None]:
-        ray, pending = self._ray, []
+        ray, pending = self._ray, {}
         try:
             sent = self._sent  # which the baselines' thread may replace
             if sent is None or sent[0]() is not split:
@@ -152,10 +153,15 @@ class RayExecutor:
             nodes = self._nodes()
             for stack in stacks:
                 task = self._task.options(**_needs(stack, split, nodes))
-                pending.append(task.remote(stack, sent[1], __version__))
+                pending[task.remote(stack, sent[1], __version__)] = stack
             while pending:
-                (ready,), pending = ray.wait(pending)
-                if isinstance(result := ray.get(ready), Exception):
+                (ready,), _ = ray.wait(list(pending))
+                stack = pending.pop(ready)
+                try:
+                    result = ray.get(ready)
+                except ray.exceptions.WorkerCrashedError:
+                    result = lost(stack, "under Ray")
+                if isinstance(result, Exception):
                     raise result
                 yield result
         except ray.exceptions.RayError as failure:

@@ -42,6 +42,8 @@ def main() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    if hasattr(os, "register_at_fork"):  # or the driver would wait on a dead worker's child
+        os.register_at_fork(after_in_child=lambda: os.dup2(2, replies.fileno()) and None)
     inbox: SimpleQueue[Split | Stack] = SimpleQueue()
     Thread(target=_listen, args=(requests, inbox), daemon=True).start()
     if "preload" in sys.argv and cache.is_compiled():

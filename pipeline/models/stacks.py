@@ -1,13 +1,16 @@
 """From trials to stacks, and from a stack to its fits."""
 
+import time
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from pipeline.errors import OccamError
 from pipeline.models.base import Learner, Recipe, Stack
+from pipeline.models.function import Function
 from pipeline.split import Split
-from pipeline.trial import Fit, Trial
+from pipeline.trial import Fit, Score, Trial
 
 
 def _by_shape(learner: Learner, trials: Iterable[Trial]) -> list[list[Trial]]:
@@ -32,7 +35,20 @@ def fit_stack(stack: Stack, split: Split) -> list[Fit]:
     fits: dict[int, Fit] = {}
     with np.errstate(all="ignore"):  # a member that overflows is reported as diverged
         for alike in _by_shape(learner, stack.trials):
+            began = time.perf_counter()
             trained = learner.fit(replace(stack, trials=tuple(alike)), split)
-            fits |= dict(zip(map(id, alike), trained, strict=True))
+            each = (time.perf_counter() - began) / len(alike)
+            fits |= {id(t): replace(f, seconds=each) for t, f in zip(alike, trained, strict=True)}
     ordered = [fits[id(trial)] for trial in stack.trials]
     return [f if f.score.error < stack.keep_below else replace(f, weights=None) for f in ordered]
+
+
+def lost(stack: Stack, how: str) -> list[Fit]:
+    """What comes of a stack whose worker died each time. Only a user's function can be to blame."""
+    if not isinstance(stack.recipe.model, Function):
+        raise OccamError(
+            f"A worker died again and again on trial {stack.trials[0].number} ({how}), most likely "
+            "for lack of memory. Lower workers, space.width or model.batch_size."
+        )
+    cause = f"{stack.recipe.model.named} ended its process ({how})."
+    return [Fit(Score(trial, "failed", cause=cause)) for trial in stack.trials]

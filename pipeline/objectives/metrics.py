@@ -26,11 +26,11 @@ def validation_error(losses: Sequence[Array]) -> tuple[float, float]:
     return float(means.mean()), float(spread)
 
 
-def interval(losses: Array, blocks: Array) -> tuple[float, float]:
+def interval(losses: Array, blocks: Array, positive: bool = True) -> tuple[float, float]:
     """A 95% interval for the expected loss, from rows that are independent between blocks.
 
-    Losses are positive and skewed to the right, which makes mean ± 1.96 s.e. fall short above.
-    So the interval is taken on the log scale, with Student's quantile at the degrees of freedom
+    `positive` losses are skewed to the right, which makes mean ± 1.96 s.e. fall short above.
+    So their interval is taken on the log scale, with Student's quantile at the degrees of freedom
     that the losses' kurtosis leaves to their variance.
     """
     mean = float(losses.mean())
@@ -42,5 +42,8 @@ def interval(losses: Array, blocks: Array) -> tuple[float, float]:
     excess = float(((residuals**2 / squares) ** 2).sum()) - 1 / n
     freedom = min(n - 1.0, 2 / max(excess, 1e-12))
     quantile = portable.polynomial(1 / freedom, STUDENT_95)
-    factor = float(portable.exp(quantile * np.sqrt(squares * n / (n - 1)) / len(losses) / mean))
+    margin = float(quantile * np.sqrt(squares * n / (n - 1)) / len(losses))
+    if not (positive and mean > 0):
+        return mean - margin, mean + margin
+    factor = float(portable.exp(margin / mean))
     return mean / factor, mean * factor

@@ -1,14 +1,15 @@
 """The space as a grid, as a unit cube, and as Optuna's distributions."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from threading import RLock
 
 import optuna
 from optuna import distributions
 
-from pipeline.settings.space import Choice, Dimension, Params, Space, Value
+from pipeline.search.conditions import applying
+from pipeline.settings.space import Choice, Conditions, Dimension, Params, Space, Value
 
 _LEVEL = RLock()  # the search and the mirror run on different threads
 
@@ -51,6 +52,16 @@ def grid_point(space: Space, number: int) -> Params:
         number, index = divmod(number, len(values))
         point[key] = values[index]
     return {key: point[key] for key in space}
+
+
+def grid_numbers(space: Space, when: Conditions) -> Sequence[int]:
+    """The grid's points, without those that differ only in keys that do not apply."""
+    if not when:
+        return range(grid_size(space))
+    first: dict[Hashable, int] = {}
+    for number in range(grid_size(space)):
+        first.setdefault(tuple(applying(grid_point(space, number), when).items()), number)
+    return list(first.values())
 
 
 def at_share(dimension: Dimension, share: float) -> Value:

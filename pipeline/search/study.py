@@ -3,15 +3,17 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import optuna
-from optuna.distributions import IntDistribution
+from optuna.distributions import CategoricalDistribution, IntDistribution
 
-from pipeline.search.space import at_share, distribution, grid_point, quiet
+from pipeline.search.conditions import applies, applying, in_order
+from pipeline.search.space import at_share, distribution, grid_numbers, grid_point, quiet
 from pipeline.search.tpe import PortableTPE
 from pipeline.settings.search import Sampler
-from pipeline.settings.space import Choice, Params, Space, is_swept
+from pipeline.settings.space import Choice, Conditions, Params, Space, is_swept
 from pipeline.trial import Score
 
 
@@ -22,7 +24,16 @@ class Search:
     gives the start of the same wave.
     """
 
-    def __init__(self, space: Space, sampler: Sampler, seed: int) -> None:
+    def __init__(
+        self,
+        space: Space,
+        sampler: Sampler,
+        seed: int,
+        when: Conditions | None = None,
+        queue: Sequence[Params] = (),
+    ) -> None:
+        self._when, self._queue = when or {}, dict(enumerate(queue))
+        self._grid = grid_numbers(space, self._when) if sampler.kind == "grid" else ()
         self._space, self._sampler, self._seed = space, sampler, seed
         # TPE takes numbers that are listed by their rank, so that it learns from their order.
         self._ranked = {
@@ -45,25 +56,40 @@ class Search:
     def ask(self, numbers: range) -> list[Params]:
         """The trials of the wave that begins at `numbers.start`."""
         if self._sampler.kind == "grid":
-            return [grid_point(self._space, number) for number in numbers]
-        if self._sampler.kind == "qmc":
-            return self._sobol(numbers)
-        self._study.sampler = self._for_wave(numbers.start)
-        for number in numbers if self._sampler.kind == "tpe" else ():
-            if number < min(self._sampler.startup, self._sampler.wave):
-                self._study.enqueue_trial(self._encoded(self._latin(number)))
-        self._asked = [self._study.ask(self._swept) for _ in numbers]
-        fixed = {key: at_share(dimension, 0) for key, dimension in self._space.items()}
-        return [
-            fixed
-            | trial.params
-            | {k: values[trial.params[k]] for k, values in self._ranked.items()}
-            for trial in self._asked
-        ]
+            points = [grid_point(self._space, self._grid[number]) for number in numbers]
+        elif self._sampler.kind == "qmc":
+            sobol = zip(numbers, self._sobol(numbers), strict=True)
+            points = [point | self._queue.get(number, {}) for number, point in sobol]
+        else:
+            self._study.sampler = self._for_wave(numbers.start)
+            self._asked = [self._ask(number) for number in numbers]
+            points = [self._decoded(trial) for trial in self._asked]
+        return [applying(point, self._when) for point in points]
+
+    def _ask(self, number: int) -> optuna.Trial:
+        sampler, given = self._sampler, self._queue.get(number, {})
+        if sampler.kind == "tpe" and number < min(sampler.startup, sampler.wave):
+            given = self._latin(number) | given
+        if given:
+            self._study.enqueue_trial(self._encoded(given))
+        trial = self._study.ask({k: d for k, d in self._swept.items() if k not in self._when})
+        for key in in_order(self._when):
+            if key in self._swept and applies(key, self._decoded(trial), self._when):
+                _suggest(trial, key, self._swept[key])
+        return trial
+
+    def _decoded(self, trial: optuna.Trial) -> Params:
+        params = {key: at_share(dimension, 0) for key, dimension in self._space.items()}
+        for key, value in trial.params.items():
+            params[key] = self._ranked[key][value] if key in self._ranked else value
+        return params
 
     def _encoded(self, params: Params) -> Params:
-        ranks = {key: values.index(params[key]) for key, values in self._ranked.items()}
-        return {key: params[key] for key in self._swept} | ranks
+        return {
+            key: self._ranked[key].index(params[key]) if key in self._ranked else params[key]
+            for key in self._swept
+            if key in params
+        }
 
     def _latin(self, number: int) -> Params:
         """A point of the Latin hypercube that the first trials form, so that they miss no size."""
@@ -88,8 +114,9 @@ class Search:
                 self._study.tell(trial, score.error)
             for score in () if asked else scores:
                 params = self._encoded(score.trial.params)
+                used = {key: self._swept[key] for key in params}
                 self._study.add_trial(
-                    optuna.create_trial(params=params, distributions=self._swept, value=score.error)
+                    optuna.create_trial(params=params, distributions=used, value=score.error)
                 )
 
     def _for_wave(self, first: int) -> optuna.samplers.BaseSampler:
@@ -112,3 +139,11 @@ class Search:
             {key: at_share(d, u) for (key, d), u in zip(self._space.items(), point, strict=True)}
             for point in points
         ]
+
+
+def _suggest(trial: optuna.Trial, key: str, values: Any) -> None:
+    if isinstance(values, CategoricalDistribution):
+        trial.suggest_categorical(key, values.choices)
+    else:
+        suggest = trial.suggest_int if isinstance(values, IntDistribution) else trial.suggest_float
+        suggest(key, values.low, values.high, log=values.log)

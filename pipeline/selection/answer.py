@@ -1,16 +1,21 @@
 """A study's answer, worked out the same way from a sweep's results or from its record."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, get_args
 
+from pipeline.objectives.losses import objective_for
+from pipeline.objectives.measures import measure_for
 from pipeline.selection import lam_path
 from pipeline.selection.evidence import Comparison, Copies, Evidence
 from pipeline.selection.lam_path import Bought, choose, widened
 from pipeline.selection.rules import Rule
-from pipeline.settings.space import Params, Space, ends
-from pipeline.trial import Fit
+from pipeline.settings.loss import CustomLoss, Loss
+from pipeline.settings.metric import Metrics
+from pipeline.settings.space import Dimension, Params, ends
+from pipeline.trial import Fit, HeldOut
 
 Span = tuple[float, float]
 
@@ -62,7 +67,7 @@ class ByMetric:
     maximize: bool
     corrected: float  # from the validation rows, without the optimism of having been chosen
     corrected_interval: Span | None
-    out: float  # on the test rows
+    out: float | None  # on the test rows, if they give it a value
     out_interval: Span | None
     threshold: float | None  # the probability above which the second of two classes is given
 
@@ -101,12 +106,14 @@ class About:
     """What an answer takes from the study's settings."""
 
     study: str
-    space: Space
+    lam: Dimension | None
     known_target: bool  # which makes E_out exact
     refit: bool
     code: Mapping[str, str | None]  # the user's functions, under the keys that name them
     target: Target | None
     maximize: bool
+    loss: Loss
+    metric: Metrics
 
 
 @dataclass(frozen=True)
@@ -146,65 +153,104 @@ class Reproduction:
 
 
 def answer(
-    about: About, fits: Sequence[Fit], path: Sequence[Fit], evidence: Evidence, rule: Rule
+    about: About, fits: Sequence[Fit], path: Sequence[Fit], evidence: Evidence | None, rule: Rule
 ) -> Answer:
-    best, ensemble = choose(fits, path, rule), evidence.ensemble
+    best = choose(fits, path, rule)
     trial = best.score.trial
-    # The optimism is that of the lowest E_val. A rule that chooses less greedily has no more.
-    above_lowest = 0.0 if ensemble else best.score.E_val - evidence.raw
-    recorded = trial.number == evidence.best_trial
-    span = lam_path.lam_range(path) or (evidence.lam_range if recorded else None)
+    recorded = evidence is None or trial.number == evidence.best_trial
+    span = lam_path.lam_range(path) or (evidence.lam_range if evidence and recorded else None)
     lam = wider = None
-    if "lam" in trial.params:
-        dimension, value = about.space["lam"], float(trial.params["lam"])
-        bounds = ends(dimension)
+    if about.lam:
+        value, bounds = float(trial.params["lam"]), ends(about.lam)
         low, high = (
             None if end == bound else end for end, bound in zip(span or bounds, bounds, strict=True)
         )
-        lam, wider = Lam(value, low, high), widened(value, dimension)
-    return Answer(
+        lam, wider = Lam(value, low, high), widened(value, about.lam)
+    result = Answer(
         study=about.study,
         trials=len(fits),
         statuses=dict(sorted(Counter(fit.score.status for fit in fits).items())),
-        loss="log loss" if "error_rate_out" in best.metrics else "mean squared error",
+        loss="the objective's own",
         rule=rule,
         best=Summary.of(best),
         lam=lam,
         regularisation=lam_path.bought(path),
-        deliver="ensemble" if ensemble else "winner",
-        final=_final(best, evidence, above_lowest, about.known_target),
+        deliver="winner",
+        final=None,
         metric=None,
         maximize=about.maximize,
         target=about.target,
-        delivered_trial=evidence.best_trial,
+        delivered_trial=trial.number,
         refit=about.refit,
-        test_copies=evidence.test_copies if ensemble or recorded else None,
+        test_copies=None,
         rules={name: Summary.of(choose(fits, path, name)) for name in get_args(Rule)},
-        baselines={name: _baseline(c, above_lowest) for name, c in evidence.baselines.items()},
+        baselines={},
         lam_range=span,
         widen=None if wider is None else f"space.lam={wider}",
         code=dict(about.code),
     )
+    return _weighed(result, about, best, evidence) if evidence else result
 
 
-def _final(best: Fit, evidence: Evidence, above_lowest: float, known_target: bool) -> Final:
-    ensemble, shift = evidence.ensemble, above_lowest - evidence.ensemble_gain
-    weights = ensemble.members if ensemble else {best.score.trial.number: 1.0}
-    held_out = ensemble.final if ensemble else best.final
-    assert held_out is not None
-    mean, low, high = (max(0.0, value + shift) for value in vars(evidence.corrected).values())
-    interval = held_out.E_out_low, held_out.E_out_high
-    return Final(
-        held_out.E_out,
-        interval if interval[0] < interval[1] or known_target else None,
+def _weighed(result: Answer, about: About, best: Fit, evidence: Evidence) -> Answer:
+    """With all that takes data. By another rule than the sweep's, `best` is not what it tested."""
+    ensemble, number = evidence.ensemble, best.score.trial.number
+    delivered = bool(ensemble) or number == evidence.best_trial
+    tested = evidence.tested if delivered else best.final
+    assert tested is not None
+    # The optimism is that of the lowest error. A rule that chooses less greedily has no more.
+    above_lowest = 0.0 if ensemble else best.score.error - evidence.raw
+    shift = (0.0 if evidence.metric else above_lowest) - evidence.ensemble_gain
+    least = -math.inf if isinstance(about.loss, CustomLoss) else 0.0
+    mean, low, high = (max(least, value + shift) for value in vars(evidence.corrected).values())
+    weights, found = ensemble.members if ensemble else {number: 1.0}, tested.metrics
+    interval, labels = (tested.E_out_low, tested.E_out_high), about.target and about.target.classes
+    final = Final(
+        tested.E_out,
+        interval if interval[0] < interval[1] or about.known_target else None,
         mean,
         (low, high) if low < high else None,
+        [Member(n, weights[n]) for n in sorted(weights, key=lambda n: (-weights[n], n))],
+        {key.removesuffix("_out"): value for key, value in found.items() if "/" not in key},
         [
-            Member(trial, weights[trial])
-            for trial in sorted(weights, key=lambda n: (-weights[n], n))
+            OfClass(
+                label, found[f"share/{c}"], found.get(f"precision/{c}"), found.get(f"recall/{c}")
+            )
+            for c, label in enumerate(labels or ())
+            if f"share/{c}" in found
         ],
-        {key.removesuffix("_out"): value for key, value in held_out.metrics.items()},
-        [],
+    )
+    classes = len(labels or ()) if about.target else 2 * ("error_rate_out" in best.metrics)
+    return replace(
+        result,
+        loss=objective_for(classes, about.loss).name,
+        deliver="ensemble" if ensemble else "winner",
+        final=final,
+        metric=_by_metric(about, evidence, tested, above_lowest) if delivered else None,
+        delivered_trial=evidence.best_trial,
+        test_copies=evidence.test_copies if delivered else None,
+        baselines={name: _baseline(c, above_lowest) for name, c in evidence.baselines.items()},
+    )
+
+
+def _by_metric(about: About, evidence: Evidence, tested: HeldOut, shift: float) -> ByMetric | None:
+    measure, name, found = (
+        measure_for(about.metric, about.maximize),
+        about.metric.kind,
+        tested.metrics,
+    )
+    if not (measure and evidence.metric):
+        return None
+    mean, *others = (measure.show(value + shift) for value in vars(evidence.metric).values())
+    low, high = (found.get(f"metric/{end}", 0.0) for end in ("low", "high"))
+    return ByMetric(
+        name,
+        measure.maximize,
+        mean,
+        (min(others), max(others)) if others[0] != others[1] else None,
+        found.get(f"{name}_out"),
+        (low, high) if low < high else None,
+        evidence.threshold,
     )
 
 

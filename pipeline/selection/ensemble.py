@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.objectives.losses import objective_for
-from pipeline.objectives.scoring import predicted_rows
+from pipeline.objectives.losses import LogLoss, SquaredError
+from pipeline.objectives.scoring import Scorer, predicted_rows
 from pipeline.portable import weighted_sums
 from pipeline.selection.bootstrap import Bootstrap
-from pipeline.split import Array, Split
+from pipeline.selection.by_metric import OutOfFold
+from pipeline.split import Array
 from pipeline.trial import Fit, Score
 
 CONTENDERS = 32  # the best trials, which an ensemble chooses among
@@ -39,19 +40,23 @@ def greedy(grams: Array) -> Array:
 @dataclass(frozen=True)
 class Selected:
     weights: Array  # of each fit in the pool
-    E_val: float
+    error: float
     held_out: Array  # each resample's error, for the ensemble that it picks, on the rows left out
 
 
-def select(pool: Sequence[Fit], split: Split, bootstrap: Bootstrap) -> Selected:
-    objective, rows = objective_for(split.classes), predicted_rows(split)
-    y = np.concatenate([fold.val.y for fold in split.scored])[rows]
-    blocks = np.concatenate([fold.val_block for fold in split.scored])[rows]
+def select(pool: Sequence[Fit], scorer: Scorer, bootstrap: Bootstrap) -> Selected:
+    split = scorer.split
+    usual = LogLoss(split.classes) if split.classes else SquaredError()
+    objective = scorer.objective if isinstance(scorer.objective, SquaredError | LogLoss) else usual
+    rows = predicted_rows(split)
+    y, blocks, weight = scorer.val.y[rows], scorer.blocks[rows], scorer.val.weight
     order, sizes = np.argsort(blocks, kind="stable"), np.bincount(blocks, minlength=split.blocks)
     parts = [objective.additive(fit.predictions, y) for fit in pool if fit.predictions is not None]
     values = np.array(parts)[:, order]
 
-    residuals = objective.residuals(values)
+    residuals = objective.residuals(values) * (
+        1 if weight is None else np.sqrt(weight[rows][order])
+    )
     # A model that is far worse than the best on some row must not set the scale for the rest.
     limit = 4 * np.abs(residuals).max(axis=1).min()
     whole = np.rint(np.ldexp(residuals.clip(-limit, limit), BITS - np.frexp(limit)[1]))
@@ -62,6 +67,9 @@ def select(pool: Sequence[Fit], split: Split, bootstrap: Bootstrap) -> Selected:
     # An ensemble's error is its members' mean error, less what averaging them gains. Each resample
     # chooses the members' stopping steps anew, as those were chosen on the same rows.
     apart = np.array([bootstrap.winners_errors([fit.block_losses]) for fit in pool]).T
+    if scorer.measure or weight is not None or objective is not scorer.objective:
+        weights, error, gain = OutOfFold(pool, scorer, bootstrap).choose(picks / ROUNDS)
+        return Selected(weights, error, (apart * weights).sum(axis=1) - gain)
     losses, gains = objective.additive_losses(values), []
     for first in range(0, len(bootstrap.drawn), 100):
         own, left = (

@@ -49,31 +49,30 @@ def weighed(path: Sequence[Fit], dimension: Dimension, bootstrap: Bootstrap) -> 
         for fit, lowest, as_good in zip(rivals, *bootstrap.shares(losses), strict=True):
             extra[id(fit)] |= {LOWEST: float(lowest), AS_GOOD: float(as_good)}
     for fit in (fit for fit in path if len(fit.score.curve) > 1):
-        extra[id(fit)][EARLY] = min(fit.score.curve)
+        extra[id(fit)][EARLY] = fit.curves["E_val"][int(np.argmin(fit.score.curve))]
     return [replace(fit, metrics=fit.metrics | extra[id(fit)]) for fit in path]
 
 
-def _rivals(path: Sequence[Fit]) -> list[Fit]:
+def rivals(path: Sequence[Fit]) -> list[Fit]:
+    """The runs that have a share in the choice."""
     return sorted((fit for fit in path if LOWEST in fit.metrics), key=lam_of)
 
 
 def choose(fits: Sequence[Fit], path: Sequence[Fit], rule: Rule) -> Fit:
     """The run that a rule makes `best`. Without a path, every rule goes by the search's trials."""
-    rivals = _rivals(path)
-    if rule == "min" or not rivals:
+    runs = rivals(path)
+    if rule == "min" or not runs:
         return winner(fits, rule)
-    if (
-        rule == "one_se" or not rivals[0].score.step
-    ):  # a closed form's curve has no noise of its own
-        return winner(rivals, rule)
+    if rule == "one_se" or not runs[0].score.step:  # a closed form's curve has no noise of its own
+        return winner(runs, rule)
     # The upper quartile of the resamples' minima. Too small a λ costs little, so the minimum
     # itself wanders along the flat side with the noise of training.
-    return rivals[int(np.searchsorted(np.cumsum([fit.metrics[LOWEST] for fit in rivals]), 0.75))]
+    return runs[int(np.searchsorted(np.cumsum([fit.metrics[LOWEST] for fit in runs]), 0.75))]
 
 
 def lam_range(path: Sequence[Fit]) -> tuple[float, float] | None:
     """The least and greatest λ that do as well as the best in at least 2.5% of the resamples."""
-    lams = [lam_of(fit) for fit in _rivals(path) if fit.metrics[AS_GOOD] >= 0.025]
+    lams = [lam_of(fit) for fit in rivals(path) if fit.metrics[AS_GOOD] >= 0.025]
     lams += [lam_of(choose(path, path, "path"))] if lams else []
     return (min(lams), max(lams)) if lams else None
 
@@ -88,7 +87,7 @@ class Bought:
 
 
 def bought(path: Sequence[Fit]) -> Bought | None:
-    if not _rivals(path):
+    if not rivals(path):
         return None
     free = next((fit.metrics for fit in path if lam_of(fit) == 0), {})
     return Bought(free.get("E_val"), free.get(EARLY), choose(path, path, "path").score.E_val)

@@ -29,12 +29,15 @@ def choose(scores: Iterable[Score], rule: Rule) -> Score:
 
 
 def _complexity(params: Params) -> tuple[float, ...]:
-    keys = ("C", "order", "depth", "width")
-    return -float(params.get("lam", 0)), *(float(params.get(key, 0)) for key in keys)
+    values = (params.get(key, 0) for key in ("lam", "C", "order", "depth", "width"))
+    lam, *sizes = (0.0 if isinstance(value, str) else float(value) for value in values)
+    return -lam, *sizes
 
 
 def winner(fits: Sequence[Fit], rule: Rule) -> Fit:
     if not any(fit.metrics for fit in fits):
+        for score in (fit.score for fit in fits if fit.score.cause):
+            raise OccamError(f"Every trial failed. In trial {score.trial.number}, {score.cause}")
         raise OccamError(
             f"All {len(fits)} trials diverged: their errors overflowed. Lower space.lr or, with "
             "model.optimizer=sgd, space.lam; or scale the inputs with model.scaling=robust."

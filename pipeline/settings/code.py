@@ -42,10 +42,13 @@ class Custom(Checked):
 
     group: ClassVar[str]
     source: Code | None = None
+    arguments: dict[str, Any] = field(default_factory=dict, hash=False)  # fixed, given by name
 
     @property
     def key(self) -> str:
-        return f"{self.group}.{CODE_KEYS[self.group]}"
+        """What users type to name the function."""
+        alone = self.group in ("loss", "metric")
+        return self.group if alone else f"{self.group}.{CODE_KEYS[self.group]}"
 
     @property
     def named(self) -> str | None:
@@ -57,6 +60,6 @@ class Custom(Checked):
             raise InputError(
                 "This needs the study's own code, and Occam imports nothing that a store names. "
                 f"If you trust it, add {self.key}={self.named} (from Python, hand "
-                f"{self.group}=FUNCTION to pipeline.load)."
+                f"{self.key.partition('.')[0]}=FUNCTION to pipeline.load)."
             )
         return self.source

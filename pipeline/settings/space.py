@@ -69,13 +69,16 @@ def ends(dimension: Dimension) -> tuple[float, float]:
     return min(values), max(values)
 
 
+def within(dimension: Dimension, value: Value) -> bool:
+    if isinstance(dimension, Choice):
+        return value in dimension.values
+    if isinstance(value, str) or (dimension.integer and value % 1):
+        return False
+    return dimension.low <= value <= dimension.high
+
+
 def holds(space: Space, params: Params, but: str | None = None) -> bool:
     """Whether `params` is a point of the space, `but` for one key."""
-
-    def within(dimension: Dimension, value: Value) -> bool:
-        if isinstance(dimension, Choice):
-            return value in dimension.values
-        return isinstance(value, int | float) and dimension.low <= value <= dimension.high
 
     return params.keys() == space.keys() and all(
         within(space[k], params[k]) for k in space if k != but

@@ -1,7 +1,7 @@
 """From a study's trials to its answer and its delivered model."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -12,6 +12,8 @@ from pipeline.objectives.scoring import Scorer
 from pipeline.selection import ensemble, lam_path
 from pipeline.selection.answer import Answer, Target, answer
 from pipeline.selection.bootstrap import Bootstrap, Estimate
+from pipeline.selection.by_metric import OutOfFold
+from pipeline.selection.ensemble import Selected
 from pipeline.selection.evidence import Copies, Ensemble, Evidence, compare, ensemble_gain
 from pipeline.selection.rules import candidates, winner
 from pipeline.study.deliver import deliver
@@ -19,10 +21,12 @@ from pipeline.study.delivered import Delivered
 from pipeline.study.path import train_path
 from pipeline.study.plan import Plan
 from pipeline.study.refit import refit
-from pipeline.study.waves import Kept, light
-from pipeline.trial import Fit
+from pipeline.study.waves import Kept, light, train
+from pipeline.trial import Fit, HeldOut
 
 GAIN_ROWS = 2000
+
+Recorded = Callable[[], Iterable[Fit]]  # streams the study's fits with their arrays, each time
 
 
 @dataclass(frozen=True)
@@ -39,72 +43,137 @@ class Conclusion:
 def conclude(
     plan: Plan,
     executor: Executor,
-    recorded: Callable[[], Iterable[Fit]],
+    recorded: Recorded,
     baselines: Callable[[], Mapping[str, Sequence[Fit]]],
     deadline: float | None = None,
     kept: Kept | None = None,
 ) -> Conclusion:
-    """`recorded` streams the study's fits with their arrays, and is called more than once."""
-    settings, bootstrap = plan.settings, Bootstrap(plan.split.block_rows(), plan.settings.seed)
+    settings, schema = plan.settings, plan.dataset.schema
     fits = sorted(map(light, recorded()), key=lambda fit: fit.score.trial.number)
-    lowest = winner(fits, "min")
+    if not plan.dataset.rows:
+        result = answer(settings.about(None), fits, [], None, settings.rule)
+        return Conclusion(result, None, winner(fits, settings.rule), None, None, fits, [])
+
+    scorer, bootstrap = Scorer(plan.split), Bootstrap(plan.split.block_rows(), settings.seed)
     path = train_path(plan, executor, fits, recorded(), bootstrap, deadline)
     best = lam_path.choose(fits, path, settings.rule)
-    rivals = [fit for fit in path if lam_path.LOWEST in fit.metrics]
-    numbers = {score.trial.number for score in ensemble.contenders(fit.score for fit in fits)}
-    numbers.add(best.score.trial.number)
-    whole = {fit.score.trial.number: fit for fit in recorded() if fit.score.trial.number in numbers}
-    whole = dict(sorted(whole.items())) | {fit.score.trial.number: fit for fit in rivals}
-    pool = [fit for fit in whole.values() if fit.predictions is not None]  # format 1 kept none
-
-    if together := settings.deliver == "ensemble" and bool(pool):
-        selected = ensemble.select(pool, plan.split, bootstrap)
-        # The pool was itself chosen on all rows. What that is worth shows in how much worse a
-        # resample's single winner does when it must come from all the trials.
-        among_all, among_pool = (
-            bootstrap.winners_errors(fit.block_losses for fit in these)
-            for these in (chain(recorded(), rivals), pool)
-        )
-        raw, held_out = selected.E_val, selected.held_out + (among_all - among_pool)
-        chosen = [(fit, w) for fit, w in zip(pool, selected.weights.tolist(), strict=True) if w]
+    pool = _pool(fits, best, lam_path.rivals(path), recorded)
+    predicting = [fit for fit in pool if fit.predictions is not None]  # format 1 kept none
+    if together := settings.deliver == "ensemble" and bool(predicting):
+        pool = predicting
+        selected = _ensemble(pool, lam_path.rivals(path), recorded, scorer, bootstrap)
     else:
-        finished = {score.trial.number for score in candidates(fit.score for fit in fits)}
-        searched = (fit for fit in recorded() if fit.score.trial.number in finished)
-        rivals = [] if settings.rule == "min" else rivals
-        held_out = bootstrap.winners_errors(fit.block_losses for fit in chain(searched, rivals))
-        raw = min(fit.score.E_val for fit in (lowest, *rivals))
-        chosen = [(whole[best.score.trial.number], 1.0)]
-    model = deliver(plan, executor, chosen, kept or {})
-    test = plan.dataset.test_x[plan.dataset.scored_test]
-    members = {fit.score.trial.number: weight for fit, weight in chosen}
+        rivals = [] if settings.rule == "min" else lam_path.rivals(path)
+        selected = _winner(pool, best, fits, rivals, recorded, bootstrap)
+    chosen = [(fit, w) for fit, w in zip(pool, selected.weights.tolist(), strict=True) if w]
+
+    if scorer.measure and len(predicting) < len(pool):  # one_se may choose beyond the contenders
+        (again,) = train(executor, plan.recipe, [best.score.trial], plan.split)
+        pool = [again if fit.predictions is None else fit for fit in pool]
+    errors = losses = selected.held_out
+    threshold, slope = scorer.threshold, 0.0
+    if scorer.measure:
+        predicted = OutOfFold(pool, scorer, bootstrap)
+        losses, slope = predicted.loss(selected.weights, float(errors.mean()) - selected.error)
+        if threshold and settings.delivers:
+            threshold, gain = predicted.threshold(selected.weights)
+            errors = errors - gain
+
+    model = deliver(plan, executor, chosen, kept or {}, threshold) if settings.delivers else None
+    tested = _tested(plan.dataset, scorer, model, None if together else best.final, threshold)
+    averaging = _averaging(plan, model, float(losses.mean()) if scorer.measure else selected.error)
     evidence = Evidence(
         best.score.trial.number,
-        Ensemble(members, Scorer(plan.split).held_out(model.outputs(test))) if together else None,
-        raw,
-        Estimate.of(held_out),
-        _ensemble_gain(plan, model, raw),
-        compare(held_out, baselines(), bootstrap),
+        Ensemble({f.score.trial.number: w for f, w in chosen}, tested) if together else None,
+        selected.error,
+        Estimate.of(losses),
+        averaging,
+        compare(errors, baselines(), bootstrap),
         None,
         _copies(plan.dataset, model),
+        tested,
+        Estimate.of(errors - slope * averaging) if scorer.measure else None,
+        threshold,
     )
-    target = Target(plan.dataset.schema.target, [*map(str, plan.dataset.schema.classes)])
+    about = settings.about(Target(schema.target, [*map(str, schema.classes)]))
     path, scores = [light(fit) for fit in path], [(fit.score, weight) for fit, weight in chosen]
-    result = answer(settings.about(target), fits, path, evidence, settings.rule)
-    delivered = refit(plan, executor, scores) if settings.refit else model
+    result = answer(about, fits, path, evidence, settings.rule)
+    delivered = refit(plan, executor, scores) if model and settings.refit else model
     return Conclusion(result, evidence, light(best), delivered, model, fits, path)
 
 
-def _ensemble_gain(plan: Plan, model: Delivered, E_val: float) -> float:
-    """Time-ordered members differ in what they have seen, not by chance, and get no credit."""
+def _pool(fits: Sequence[Fit], best: Fit, rivals: Sequence[Fit], recorded: Recorded) -> list[Fit]:
+    """With their arrays: the contenders that kept their predictions, the path's runs and `best`."""
+    wanted = [*ensemble.contenders(fit.score for fit in fits), best.score]
+    numbers = {score.trial.number for score in wanted}
+    found = [fit for fit in recorded() if fit.score.trial.number in numbers]
+    found = [*sorted(found, key=lambda fit: fit.score.trial.number), *rivals]
+    chosen = best.score.trial.number
+    return [fit for fit in found if fit.predictions is not None or fit.score.trial.number == chosen]
+
+
+def _ensemble(
+    pool: Sequence[Fit],
+    rivals: Sequence[Fit],
+    recorded: Recorded,
+    scorer: Scorer,
+    bootstrap: Bootstrap,
+) -> Selected:
+    """The pool was itself chosen on all rows. What that is worth shows in how much worse a
+    resample's single winner does when it must come from all the trials."""
+    selected = ensemble.select(pool, scorer, bootstrap)
+    among_all, among_pool = (
+        bootstrap.winners_errors(fit.block_losses for fit in these)
+        for these in (chain(recorded(), rivals), pool)
+    )
+    return replace(selected, held_out=selected.held_out + (among_all - among_pool))
+
+
+def _winner(
+    pool: Sequence[Fit],
+    best: Fit,
+    fits: Sequence[Fit],
+    rivals: Sequence[Fit],
+    recorded: Recorded,
+    bootstrap: Bootstrap,
+) -> Selected:
+    finished = {score.trial.number for score in candidates(fit.score for fit in fits)}
+    searched = (fit for fit in recorded() if fit.score.trial.number in finished)
+    return Selected(
+        np.array([float(fit.score.trial.number == best.score.trial.number) for fit in pool]),
+        min(fit.score.error for fit in (winner(fits, "min"), *rivals)),
+        bootstrap.winners_errors(fit.block_losses for fit in chain(searched, rivals)),
+    )
+
+
+def _tested(
+    data: Dataset,
+    scorer: Scorer,
+    model: Delivered | None,
+    own: HeldOut | None,
+    threshold: float | None,
+) -> HeldOut:
+    """The delivered model on the test rows. One trial's model keeps the E_out that is its `own`."""
+    if model is None:
+        assert own is not None
+        return own
+    found = scorer.held_out(model.outputs(data.test_x[data.scored_test]), threshold, by_class=True)
+    return replace(own or found, metrics=found.metrics)
+
+
+def _averaging(plan: Plan, model: Delivered | None, E_val: float) -> float:
+    """What averaging the folds' members gains. Time-ordered ones differ in what they have seen,
+    not by chance, and get no credit."""
     data = plan.dataset
-    if len(model.encoders) == 1 or data.units.ordered:
+    if model is None or len(model.encoders) == 1 or data.units.ordered:
         return 0.0
     rows = slice(None, None, -(-data.rows // GAIN_ROWS))
-    return ensemble_gain(model.objective, model.members(data.x[rows]), data.y[rows], E_val)
+    return ensemble_gain(model.objective, model.members(data.x[rows]), data.y[rows], abs(E_val))
 
 
-def _copies(data: Dataset, model: Delivered) -> Copies | None:
-    if data.test_is_new is None:
+def _copies(data: Dataset, model: Delivered | None) -> Copies | None:
+    if model is None or data.test_is_new is None:
         return None
-    E_out = model.objective.losses(model.outputs(data.test_x), data.test_y).mean()
+    losses = model.objective.losses(model.outputs(data.test_x), data.test_y)
+    E_out = np.average(losses, weights=data.test_row_weight)
     return Copies(float(np.mean(~data.test_is_new)), float(E_out))

@@ -11,11 +11,16 @@ from pipeline.selection.lam_path import lam_of, points, weighed
 from pipeline.selection.rules import winner
 from pipeline.settings.space import is_swept
 from pipeline.study.plan import Plan
+from pipeline.study.settings import Settings
 from pipeline.study.waves import train
 from pipeline.trial import Fit, Trial
 
 SECONDS = 2.0  # of one core, that more than the fewest points may take
 FEWEST_POINTS, MOST_POINTS = 7, 25
+
+
+def wants_path(settings: Settings) -> bool:
+    return settings.lam_path and "lam" in settings.space and is_swept(settings.space["lam"])
 
 
 def train_path(
@@ -28,9 +33,9 @@ def train_path(
 ) -> list[Fit]:
     """Its runs in the order of λ from 0, numbered on from the trials. A timeout leaves none."""
     settings, learner, best = plan.settings, plan.recipe.learner, winner(fits, "min").score.trial
-    dimension = settings.space.get("lam")
-    if not (dimension and is_swept(dimension) and settings.lam_path) or len(fits) < plan.trials:
+    if not wants_path(settings) or len(fits) < plan.trials:
         return []
+    dimension = settings.space["lam"]
     affordable = int(SECONDS / learner.cost(best.params, plan.split))
     lams = points(dimension, min(max(affordable, FEWEST_POINTS), MOST_POINTS))
     # A grid without early stopping has trained its path already, each run from its own start.

@@ -17,11 +17,13 @@ from pipeline.executors import Executor
 from pipeline.executors.local import LocalExecutor
 from pipeline.executors.resources import available_cores, free_memory
 from pipeline.models.base import Recipe
+from pipeline.objectives.scoring import Scorer
 from pipeline.search.space import at_share
 from pipeline.settings.check import check, plain
 from pipeline.settings.data import TableData
+from pipeline.settings.metric import CustomMetric
 from pipeline.settings.space import DOMAINS, Choice, Params, Space, is_swept
-from pipeline.split import Scaling, Split
+from pipeline.split import Array, Fold, Scaling, Split
 from pipeline.study.identity import PATHS, UNRECORDED, identity, with_recorded_defaults
 from pipeline.study.resolve import point_out_idle_keys, resolve
 from pipeline.study.settings import Settings
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
 LONGEST_NAME = 200
 WORKER_BYTES = 2**28  # an interpreter, and a full stack of small trials
 REHEARSALS = 8
+METRIC_BLOCKS = 20
 log = logging.getLogger(__name__)
 
 
@@ -47,6 +50,7 @@ class Plan:
     dataset: Dataset
     split: Split
     encoders: list[Encoder]  # of the delivered model's members
+    typed: tuple[str, ...] | None = None  # the words after `occam sweep`, unless given objects
 
     @property
     def name(self) -> str:
@@ -91,7 +95,7 @@ def make_plan(given: Settings, frames: Frames | None = None, resume: bool = True
     dataset = _load(given, frames)
     settings = resolve(given, dataset)
     digest = identity(settings, dataset.fingerprint)
-    prefix = f"{dataset.label}-{settings.model.kind}-"
+    prefix = f"{dataset.label}-{settings.model.kind}-" if dataset.rows else "objective-"
     settings = replace(settings, name=name or prefix + digest[:8])
     if resume:
         store = Store.at(given.store, given.tracking.uri)
@@ -105,16 +109,24 @@ def make_plan(given: Settings, frames: Frames | None = None, resume: bool = True
     split, encoders = dataset.split(
         cast(Scaling, model.scaling),
         model.dtype,
-        folds=not (learner.exact and dataset.validation == "loo"),
-        whole=learner.exact,
+        folds=not (model.delivers_whole and dataset.validation == "loo"),
+        whole=model.delivers_whole,
         free=free_memory(),
     )
     maximize = settings.direction == "maximize"
     split = replace(split, loss=settings.loss, metric=settings.metric, maximize=maximize)
+    if isinstance(settings.metric, CustomMetric):
+        split = _in_fewer_blocks(split)
+    if dataset.rows:
+        Scorer(split).check()
     for params in _rehearsals(settings.space):
         learner.check(params, split)
+        if settings.when:
+            learner.check({k: v for k, v in params.items() if k not in settings.when}, split)
     settings = replace(settings, workers=_workers(settings, split))
-    return Plan(settings, digest, dataset, split, encoders[-1:] if learner.exact else encoders)
+    return Plan(
+        settings, digest, dataset, split, encoders[-1:] if model.delivers_whole else encoders
+    )
 
 
 def _load(settings: Settings, frames: Frames | None) -> Dataset:
@@ -157,7 +169,7 @@ def largest(space: Space) -> Params:
     """The trial that needs the most."""
     return {
         key: max(d.values, key=float)
-        if isinstance(d, Choice) and key in DOMAINS
+        if isinstance(d, Choice) and key in DOMAINS and str not in map(type, d.values)
         else at_share(d, 1 - 1e-9)
         for key, d in space.items()
     }
@@ -171,6 +183,24 @@ def _rehearsals(space: Space) -> list[Params]:
         *({key: at_share(d, share) for key, d in space.items()} for share in shares),
         largest(space),
     ]
+
+
+def _in_fewer_blocks(split: Split) -> Split:
+    """A custom metric is called once for each block, at every checkpoint."""
+
+    def merged(block: Array, count: int) -> Array:
+        return block * min(count, METRIC_BLOCKS) // count
+
+    def of(fold: Fold) -> Fold:
+        return replace(fold, val_block=merged(fold.val_block, split.blocks))
+
+    return replace(
+        split,
+        folds=tuple(map(of, split.folds)),
+        whole=split.whole and of(split.whole),
+        blocks=min(split.blocks, METRIC_BLOCKS),
+        test_block=merged(split.test_block, split.test_block.max() + 1),
+    )
 
 
 def _workers(settings: Settings, split: Split) -> int:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.custom import named_again
 from pipeline.errors import InputError, OccamError
 from pipeline.models.constant import constant
+from pipeline.search.conditions import applies
 from pipeline.selection.answer import Answer, Reproduction, Summary, answer
 from pipeline.selection.ensemble import contenders
 from pipeline.selection.lam_path import PATH_METRICS
@@ -19,7 +20,7 @@ from pipeline.selection.rules import winner
 from pipeline.settings.check import check, differences
 from pipeline.settings.code import Code
 from pipeline.settings.space import holds
-from pipeline.study.baselines import baselines
+from pipeline.study.baselines import Baselines, baselines
 from pipeline.study.conclude import Conclusion, conclude
 from pipeline.study.delivered import Delivered, Part
 from pipeline.study.identity import PATHS, recorded_identity
@@ -30,12 +31,11 @@ from pipeline.study.waves import Listener, Progress, train
 from pipeline.tracking.provenance import provenance
 from pipeline.tracking.read import Record, Selection
 from pipeline.tracking.selection import evidence_from, selection_metrics
-from pipeline.trial import Fit
+from pipeline.trial import ERRORS, Fit
 
 if TYPE_CHECKING:
     from pipeline.study.plan import Frames
 
-ERRORS = ("E_in", "E_val", "E_out")
 # For fits whose bits depend on something that has changed. A closed form then agrees to rounding.
 # Training amplifies rounding, so its errors agree only about as well as those of two seeds.
 ROUNDING, SEED_NOISE = 1e-6, 0.1
@@ -62,7 +62,8 @@ def reproduce(
         last = len(recorded + path) - 1
         raise InputError(f"Study {record.name} has trials 0 to {last}; got {number}.")
     for trial in (fit.score.trial for fit in wanted):
-        if not holds(settings.space, trial.params, but=None if trial.early else "lam"):
+        space = {k: d for k, d in settings.space.items() if applies(k, trial.params, settings.when)}
+        if not holds(space, trial.params, but=None if trial.early else "lam"):
             raise OccamError(
                 f"The record of study {record.name} has been altered: the params of trial "
                 f"{trial.number}, {trial.params}, lie outside its space."
@@ -80,17 +81,22 @@ def reproduce(
             )
             listen(Progress(len(fits), len(wanted), None))
         fits.sort(key=lambda fit: fit.score.trial.number)
+        if not plan.dataset.rows:  # what else a function returns, such as its time, may vary
+            fits = [
+                replace(f, metrics=_errors(f) | _others(w))
+                for f, w in zip(fits, wanted, strict=True)
+            ]
         mismatches, again = _trial_mismatches(wanted, fits), None
         if number is None:
             # Neither what a timeout left out nor boosting's bits elsewhere can be had again.
-            simpler = (
-                {"constant": [constant(plan.split)]}
-                if settings.timeout or changed
-                else baselines(plan, executor)
-            )
+            def simpler() -> Baselines:
+                if settings.timeout or changed:
+                    return {"constant": [constant(plan.split)]}
+                return baselines(plan, executor)
+
             same = replace(plan, settings=replace(settings, lam_path=bool(path), trials=len(fits)))
             again, before = (
-                conclude(same, executor, lambda: fits, lambda: simpler),
+                conclude(same, executor, lambda: fits, simpler),
                 winner(recorded, "min"),
             )
             mismatches = mismatches or _conclusion_mismatches(selection, path, again)
@@ -107,7 +113,7 @@ def reproduce(
     if moved:
         tolerance = ROUNDING if plan.recipe.learner.exact else SEED_NOISE
         mismatches = mismatches and _beyond_tolerance(before, wanted, fits, plan, tolerance)
-    mismatches += _damage(record, again.model if again and identical else None)
+    mismatches += _damage(record, settings, again.model if again and identical else None)
     mismatches += _tampering(record, selection, recorded, path, stated)
     agrees, was = not mismatches, stated.best if again else Summary.of(before)
     return Reproduction(result, was, agrees, identical and agrees, tolerance, changed, mismatches)
@@ -148,6 +154,14 @@ def _finite(metrics: Mapping[str, float]) -> dict[str, float]:
     return {key: value for key, value in metrics.items() if abs(value) < 1e308}
 
 
+def _errors(fit: Fit) -> dict[str, float]:
+    return {key: value for key, value in fit.metrics.items() if key in ERRORS}
+
+
+def _others(fit: Fit) -> dict[str, float]:
+    return {key: value for key, value in fit.metrics.items() if key not in ERRORS}
+
+
 def _trial_mismatches(recorded: Sequence[Fit], fits: Sequence[Fit]) -> list[str]:
     def facts(fit: Fit) -> dict[str, object]:
         return {"status": fit.score.status, "step": fit.score.step, **_finite(fit.flat_metrics())}
@@ -158,7 +172,7 @@ def _trial_mismatches(recorded: Sequence[Fit], fits: Sequence[Fit]) -> list[str]
         if (
             changes := differences(
                 {k: v for k, v in facts(old).items() if k in new.metrics or k not in PATH_METRICS},
-                facts(new),
+                {k: v for k, v in facts(new).items() if k in facts(old) or k in ERRORS},
             )
         )
     ]
@@ -175,7 +189,7 @@ def _conclusion_mismatches(
         for key, now in metrics.items()
         # The driver's BLAS, which predicts for a closed form, may have other threads than it had.
         if not math.isclose(selection.metrics.get(key, math.nan), now, rel_tol=1e-9, abs_tol=1e-12)
-        and (key in selection.metrics or not key.startswith("boosting/"))
+        and (key in selection.metrics or not key.startswith(("boosting/", "final/")))
     ]
 
 
@@ -186,22 +200,22 @@ def _beyond_tolerance(
     now = fits[list(recorded).index(before)]
     if not (before.metrics and now.metrics):
         return _trial_mismatches([before], [now])
-    scale = max(before.metrics[key] for key in ERRORS)
+    scale = max(map(abs, _errors(before).values()))
     found = [
-        f"trial {before.score.trial.number}: {key}: was {was}, now {now.metrics[key]}"
-        for key in ERRORS
-        if abs(now.metrics[key] - (was := before.metrics[key])) > tolerance * scale
+        f"trial {before.score.trial.number}: {key}: was {was}, now {now.metrics.get(key)}"
+        for key, was in _errors(before).items()
+        if abs(now.metrics.get(key, math.inf) - was) > tolerance * scale
     ]
     best = winner(fits, "min").score
-    if best.E_val < (1 - tolerance) * before.score.E_val:
+    if best.error < before.score.error - tolerance * abs(before.score.error):
         found.append(f"trial {best.trial.number} is now clearly better, at E_val {best.E_val}")
     return found
 
 
-def _damage(record: Record, retrained: Delivered | None) -> list[str]:
+def _damage(record: Record, settings: Settings, retrained: Delivered | None) -> list[str]:
     try:
         stored_answer(record)
-        parts = delivered(record).parts
+        parts = delivered(record).parts if settings.delivers else []
     except OccamError as failure:
         return [str(failure)]
 

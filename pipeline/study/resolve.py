@@ -8,9 +8,10 @@ from typing import Any
 from pipeline.data.dataset import Dataset
 from pipeline.errors import InputError, suggestion
 from pipeline.models.base import Problem
-from pipeline.search.space import grid_size
+from pipeline.search.conditions import check_conditions, queued
+from pipeline.search.space import grid_numbers, grid_size
 from pipeline.settings.check import SYNONYMS
-from pipeline.settings.space import DOMAINS, Choice, Interval, Space, ends, is_swept
+from pipeline.settings.space import DOMAINS, Choice, Conditions, Interval, Space, ends, is_swept
 from pipeline.study.settings import MAX_TRIALS, Settings
 
 # Keys that only one kind of their group reads.
@@ -24,21 +25,27 @@ log = logging.getLogger(__name__)
 
 
 def resolve(settings: Settings, dataset: Dataset) -> Settings:
+    _check_pairings(settings, dataset)
     schema = dataset.schema
     tier = settings.model.tier(dataset.rows, len(schema.classes))
     numeric = sum(len(c.slots) for c in schema.columns if c.kind not in ("categorical", "boolean"))
     pixel = dataset.largest_pixel if dataset.table_order else 0
-    problem = Problem(dataset.rows, numeric, len(schema.classes), dataset.synthetic, pixel)
+    loss = settings.loss.resolved(len(schema.classes), settings.metric.kind, dataset.y)
+    problem = Problem(dataset.rows, numeric, len(schema.classes), dataset.synthetic, pixel, loss)
     penalty = settings.regularizer.resolved(dataset.synthetic, tier.space | settings.space)
     settings = replace(
-        settings, model=settings.model.resolved(problem, penalty), regularizer=penalty
+        settings, model=settings.model.resolved(problem, penalty), regularizer=penalty, loss=loss
     )
-    loss = settings.loss.resolved(len(schema.classes), settings.metric.kind)
-    settings = replace(settings, loss=loss)
     space = _space(settings, tier.space)
+    check_conditions(space, settings.when)
+    if settings.delivers and (own := settings.when.keys() & DOMAINS):
+        raise InputError(f"Every trial needs {min(own)}, so it cannot depend on another key.")
+    queue = tuple(queued(space, params) for params in settings.queue)
     trials = (tier.trials or 128) if settings.trials == "auto" else settings.trials
     if settings.sampler.kind == "grid":
-        trials = _grid(space)
+        trials = _grid(space, settings.when)
+        if queue:
+            raise InputError("sampler=grid runs every point anyway. Drop queue.")
         if settings.trials not in ("auto", trials):
             log.warning("trials has no effect: sampler=grid runs all its %d points.", trials)
     elif not any(map(is_swept, space.values())):
@@ -47,13 +54,37 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
             log.warning("trials has no effect: every key of the space is fixed, so there is one.")
     kind: Any = dataset.validation
     settings = replace(
-        settings, space=space, trials=trials, validation=replace(dataset.settings, kind=kind)
+        settings,
+        space=space,
+        queue=queue,
+        trials=trials,
+        validation=replace(dataset.settings, kind=kind),
     )
+    if not settings.delivers:
+        settings = replace(settings, lam_path=False, deliver="winner", refit=False)
     refit = dataset.units.ordered if settings.refit == "auto" else settings.refit
     if settings.deliver == "auto":  # one λ's model, where that is what was asked for
         single = settings.rule == "one_se" or settings.recipe.learner.exact
         settings = replace(settings, deliver="winner" if single else "ensemble")
     return replace(settings, refit=refit, device="cuda" if _use_gpu(settings) else "cpu")
+
+
+def _check_pairings(settings: Settings, dataset: Dataset) -> None:
+    if settings.delivers and not dataset.rows:
+        raise InputError(
+            f"data=none is for objective=FILE.py:NAME, not model={settings.model.kind}."
+        )
+    if not dataset.rows and (settings.loss.kind, settings.metric.kind) != ("auto", "loss"):
+        raise InputError(
+            "loss and metric need data. Without any, the objective returns E_val itself."
+        )
+    if not settings.delivers and (settings.deliver == "ensemble" or settings.refit is True):
+        raise InputError("An objective leaves no model to deliver or refit. Drop that setting.")
+    if settings.direction == "maximize" and dataset.rows and settings.metric.kind != "custom":
+        raise InputError(
+            "direction is for what your own metric returns, or your own objective without data. "
+            "Occam knows the direction of its losses and metrics, so leave it out."
+        )
 
 
 def point_out_idle_keys(settings: Settings) -> None:
@@ -88,7 +119,7 @@ def _space(settings: Settings, defaults: Space) -> Space:
     return {key: space[key] for key in keys}
 
 
-def _grid(space: Space) -> int:
+def _grid(space: Space, when: Conditions) -> int:
     endless = [
         key for key, d in space.items() if isinstance(d, Interval) and (d.log or not d.integer)
     ]
@@ -100,7 +131,7 @@ def _grid(space: Space) -> int:
         )
     if (size := grid_size(space)) > MAX_TRIALS:
         raise InputError(f"The grid has {size:,} points, over {MAX_TRIALS:,}. List fewer values.")
-    return size
+    return len(grid_numbers(space, when))
 
 
 def _use_gpu(settings: Settings) -> bool:

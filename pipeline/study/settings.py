@@ -65,16 +65,23 @@ class Settings(Checked):
     def recipe(self) -> Recipe:
         return Recipe(self.model, self.regularizer, self.stopping, self.seed, self.device)
 
+    @property
+    def delivers(self) -> bool:
+        """Whether Occam does the training, and so has a λ of its own and a model to deliver."""
+        return not isinstance(self.model, Function)
+
     def about(self, target: Target | None) -> About:
         code = {
             group.key: group.named for group in vars(self).values() if isinstance(group, Custom)
         }
         return About(
             str(self.name),
-            self.space,
+            self.space.get("lam") if self.delivers else None,
             isinstance(self.data, SyntheticData),
             self.refit is True,
             code,
             target,
             self.direction == "maximize",
+            self.loss,
+            self.metric,
         )

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from pipeline.settings.check import check
 from pipeline.study import baselines
 from pipeline.study.conclude import conclude
 from pipeline.study.identity import AFTERWARDS, decisive
+from pipeline.study.path import wants_path
 from pipeline.study.plan import Plan, largest
 from pipeline.study.predict import delivered, stored_answer
 from pipeline.study.publish import publish
@@ -34,6 +36,9 @@ def sweep(plan: Plan, listen: Listener, started: float) -> Answer:
     with journal.lock(plan.name):
         record = name.claim()
         known = [light(fit) for fit in journal.recover()]
+        if all(fit.score.status == "failed" for fit in known):  # the cause may have been fixed
+            known = []
+            journal.erase("wave-*")
         selection = record.find_selection() if record else None
         had = max(len(known), selection.trials if selection else 0)
         if had > plan.trials:
@@ -43,7 +48,7 @@ def sweep(plan: Plan, listen: Listener, started: float) -> Answer:
         if record and enough:
             plan = _as_recorded(plan, record)
         if record and enough and (answer := _stored_answer(plan, record)):
-            write.mark_latest(record)
+            write.mark_latest(record, plan.settings.tags, plan.settings.note)
             name.store.expect_writes(False)
             if len(known) == had:
                 Recorder(plan, name, known).repair_optuna()
@@ -80,9 +85,13 @@ def _stored_answer(plan: Plan, record: Record) -> Answer | None:
     was = check(Settings, selection.config)
     if any(getattr(was, key) != getattr(plan.settings, key) for key in AFTERWARDS):
         return None
+    wanted = wants_path(plan.settings) and was.timeout and not plan.settings.timeout
+    if wanted and not record.path(selection):
+        return None
     try:
         stored_answer(record)
-        answer = select(record) if plan.dataset.schema.agrees(delivered(record).schema) else None
+        current = not plan.settings.delivers or plan.dataset.schema.agrees(delivered(record).schema)
+        answer = select(record) if current else None
     except StoreError:
         raise
     except OccamError:
@@ -107,7 +116,9 @@ def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: fl
         recorder.start()
         clock.seconds["startup"] = time.time() - started
         soon = deadline and started + (deadline - started) / 3
-        simpler = opened.enter_context(baselines.in_background(plan, executor, soon))
+        simpler: Callable[[], baselines.Baselines] = dict
+        if plan.dataset.rows:
+            simpler = opened.enter_context(baselines.in_background(plan, executor, soon))
         kept: Kept = {}
         scores = [fit.score for fit in known]
         for fits in waves(
@@ -121,7 +132,7 @@ def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: fl
             with clock.on("selection"):
                 conclusion = conclude(plan, executor, journal.fits, simpler, deadline, kept)
         except OccamError:
-            recorder.finish(None)  # trials that all diverged are still worth seeing
+            recorder.finish(None)  # trials that all broke down are still worth seeing
             raise
         executor.close()  # workers need not wait for the record
         recorder.finish(

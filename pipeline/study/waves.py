@@ -11,7 +11,8 @@ from pipeline.models.base import Recipe, Stack
 from pipeline.models.stacks import group
 from pipeline.search.study import Search
 from pipeline.selection.ensemble import CONTENDERS, contenders
-from pipeline.selection.rules import candidates
+from pipeline.selection.rules import candidates, choose
+from pipeline.settings.code import Custom
 from pipeline.split import Split
 from pipeline.study.plan import Plan
 from pipeline.tracking.provenance import environment
@@ -56,7 +57,9 @@ def train(
 ) -> Generator[Fit, None, None]:
     """The trials' fits, in the order that they finish."""
     recipe.learner.prepare()
-    made_in = environment(recipe.learner.portable, recipe.device)
+    made_in = environment(
+        recipe.learner.portable and not isinstance(split.loss, Custom), recipe.device
+    )
     stacks = [
         Stack(recipe, part, keep_below, deadline, needs_result)
         for part in group(recipe, trials, split)
@@ -84,15 +87,16 @@ def waves(
 ) -> Iterator[list[Fit]]:
     """Each wave's new fits, in order. Trials in `known` are not trained again."""
     settings, clock = plan.settings, clock or Clock()
-    search = Search(settings.space, settings.sampler, settings.seed)
+    search = Search(settings.space, settings.sampler, settings.seed, settings.when, settings.queue)
     scores = {score.trial.number: score for score in known}
-    best = min(candidates(known), key=lambda score: score.error, default=None)
+    best = _best(known)
     for first in range(0, plan.trials, settings.sampler.wave):
         numbers = range(first, min(first + settings.sampler.wave, plan.trials))
         if any(number not in scores for number in numbers):
             with clock.on("sampling"):
                 earlier = [scores[number] for number in range(first)]
-                thresholds = pruning_thresholds(earlier, settings.pruner, settings.stopping)
+                stopping = settings.stopping if settings.delivers else None
+                thresholds = pruning_thresholds(earlier, settings.pruner, stopping)
                 proposed = zip(numbers, search.ask(numbers), strict=True)
                 trials = [Trial(n, params, thresholds) for n, params in proposed if n not in scores]
             leading = contenders(scores.values())
@@ -103,21 +107,13 @@ def waves(
             with clock.on("training"), closing(results):
                 for fit in results:
                     fits.append(fit)
-                    rivals = candidates([*filter(None, [best]), fit.score])
-                    best = min(rivals, key=lambda s: (s.error, s.trial.number), default=None)
+                    best = _best([*filter(None, [best]), fit.score])
                     listen(Progress(len(scores) + len(fits), plan.trials, best))
                     if fit.score.status == "timed_out" and best:
                         break
-            leading = contenders(
-                [
-                    *leading,
-                    *(
-                        fit.score
-                        for fit in fits
-                        if fit.score.status != "timed_out" or fit.score is best
-                    ),
-                ]
-            )
+            # Any trial but the best that was cut short is left to a later run.
+            fits = [fit for fit in fits if fit.score.status != "timed_out" or fit.score is best]
+            leading = contenders([*leading, *(fit.score for fit in fits)])
             _keep(kept if kept is not None else {}, fits, leading)
             if fits := _worth_keeping(fits, best, leading):
                 scores |= {fit.score.trial.number: fit.score for fit in fits}
@@ -127,6 +123,10 @@ def waves(
                 return
         with clock.on("sampling"):
             search.tell([scores[number] for number in numbers])
+
+
+def _best(scores: Sequence[Score]) -> Score | None:
+    return choose(scores, "min") if candidates(scores) else None
 
 
 def _keep(kept: Kept, fits: Sequence[Fit], leading: Sequence[Score]) -> None:
@@ -139,8 +139,7 @@ def _keep(kept: Kept, fits: Sequence[Fit], leading: Sequence[Score]) -> None:
 
 
 def _worth_keeping(fits: list[Fit], best: Score | None, leading: Sequence[Score]) -> list[Fit]:
-    """For the journal: the best's weights and the contenders' predictions. Any other trial that
-    was cut short is left to a later run."""
+    """For the journal: the best's weights and the contenders' predictions."""
     numbers = {score.trial.number for score in leading}
     return [
         replace(
@@ -149,5 +148,4 @@ def _worth_keeping(fits: list[Fit], best: Score | None, leading: Sequence[Score]
             predictions=fit.predictions if fit.score.trial.number in numbers else None,
         )
         for fit in sorted(fits, key=lambda fit: fit.score.trial.number)
-        if fit.score.status != "timed_out" or fit.score is best
     ]

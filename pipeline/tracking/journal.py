@@ -116,8 +116,8 @@ class Journal:
                 for path in self.folder.glob(pattern):
                     path.replace(aside / path.name)
 
-    def erase(self) -> None:
-        for path in filter(Path.is_file, sorted(self.folder.glob("[!.]*"), reverse=True)):
+    def erase(self, pattern: str = "[!.]*") -> None:
+        for path in filter(Path.is_file, sorted(self.folder.glob(pattern), reverse=True)):
             path.unlink()
 
     def append(self, fits: Sequence[Fit]) -> None:
@@ -127,7 +127,7 @@ class Journal:
             arrays |= {f"{i}.weights.{key}": value for key, value in (fit.weights or {}).items()}
         rest = [
             {"score": asdict(f.score), "metrics": f.flat_metrics(), "curves": f.curves}
-            | {"environment": f.environment, "seconds": f.seconds}
+            | {"environment": f.environment, "seconds": f.seconds, "remarks": f.remarks}
             for f in fits
         ]
         for key, value in ("fits", rest), (HEADER, self.header()):
@@ -178,7 +178,7 @@ def _fits(arrays: dict[str, Any]) -> list[Fit]:
         weights = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
         rest = {key: arrays.get(f"{i}.{key}") for key in ARRAYS} | {"weights": weights or None}
         rest |= {"curves": _tuples(entry["curves"]), "environment": entry.get("environment", "")}
-        rest["seconds"] = entry.get("seconds", 0.0)
+        rest |= {key: entry[key] for key in ("seconds", "remarks") if key in entry}
         fits.append(Fit.from_flat(Score(**score), entry["metrics"], **rest))
     return fits
 

@@ -10,7 +10,7 @@ from pipeline.objectives.scoring import Scorer
 from pipeline.split import Array, Rows
 from pipeline.training.job import Forward, Job
 from pipeline.training.stopping import Stopper
-from pipeline.trial import Fit
+from pipeline.trial import Fit, Score
 
 CURVE_ROWS = 512  # the curves of E_in and E_out use an even sample of at most this many rows
 DIVERGED = 1e9  # times the loss of predicting zero
@@ -24,9 +24,10 @@ class History:
     # At the checkpoint to restore:
     weights: Array = field(default_factory=lambda: np.zeros(0))
     val: Sequence[Array] = ()
-    E_val_se: float = 0.0
+    score: Score | None = None
     # At every checkpoint:
     E_in: list[float] = field(default_factory=list)
+    E_val: list[float] = field(default_factory=list)
     E_out: list[float] = field(default_factory=list)
     block_losses: list[Array] = field(default_factory=list)
 
@@ -49,8 +50,8 @@ class Evaluator:
         return [ensemble(copies) * scale + shift for copies, shift, scale in folds]
 
     def _mean_loss(self, outputs: Sequence[Array], rows: Sequence[Rows]) -> float:
-        losses, folds = self._scorer.objective.losses, zip(outputs, rows, strict=True)
-        return float(np.mean([losses(own[:, : len(r)], r.y).sum() / len(r) for own, r in folds]))
+        mean_loss, folds = self._scorer.mean_loss, zip(outputs, rows, strict=True)
+        return float(np.mean([mean_loss(own[:, : len(r)], r) for own, r in folds]))
 
     def checkpoint(self, history: History, weights: Array) -> None:
         """Measure a trial whose weights have reached its next checkpoint."""
@@ -58,15 +59,17 @@ class Evaluator:
         outputs, tested = self._outputs(weights, self._watched), len(self._test[0])
         rest = [own[:, len(train) :] for own, train in zip(outputs, self._train, strict=True)]
         val = [own[:, tested:] for own in rest]
-        E_in, (E_val, se, blocks) = self._mean_loss(outputs, self._train), scorer.validate(val)
-        if not (E_in < self._limit and np.isfinite(E_val + se)):
+        E_in = self._mean_loss(outputs, self._train)
+        score, blocks = scorer.validate(history.stopper.trial, val)
+        if not E_in < self._limit or score.status == "diverged":
             history.stopper.status = "diverged"
             return
-        if history.stopper.observe(E_val):
-            history.weights, history.val, history.E_val_se = weights, val, se
-        test = scorer.objective.losses(np.array([own[:, :tested] for own in rest]), self._test[0].y)
+        if history.stopper.observe(score.error):
+            history.weights, history.val, history.score = weights, val, score
+        test = np.array([own[:, :tested] for own in rest])
         history.E_in.append(E_in)
-        history.E_out.append(scorer.out_of_sample(test))
+        history.E_val.append(score.E_val)
+        history.E_out.append(scorer.out_of_sample(test, self._test[0]))
         history.block_losses.append(blocks)
         first = self._job.split.folds[0]
         share = (len(first.train) + len(first.test)) / len(self._watched[0])
@@ -74,7 +77,8 @@ class Evaluator:
 
     def fit(self, history: History) -> Fit:
         """The errors on all rows, with the weights at the stopping point."""
-        job, weights, score = self._job, history.weights, history.stopper.score(history.E_val_se)
+        assert history.score is not None
+        job, weights, score = self._job, history.weights, history.stopper.score(history.score)
         test = np.array(self._outputs(weights, [fold.test.x for fold in job.split.folds]))
         fit = self._scorer.fit(score, history.val, test, self._scorer.objective.ensemble(test))
         train = [fold.train for fold in job.split.folds]
@@ -85,13 +89,13 @@ class Evaluator:
         swept = {key: float(params[key]) for key in job.penalty.space_keys}
         values = job.penalty.value(weights.astype(float).reshape(-1, len(gamma)), **swept)
         omega = (gamma * values).sum(axis=1).reshape(len(weights), -1).mean(axis=1)
-        E_aug = E_in + float(params["lam"]) * float(np.mean(omega * scale**2 / job.counts))
+        E_aug = E_in + float(params["lam"]) * float(np.mean(omega * job.loss_unit / job.counts))
         return replace(
             fit,
             metrics=fit.metrics | {"E_in": E_in, "E_aug": E_aug},
             curves={
                 "E_in": tuple(history.E_in),
-                "E_val": score.curve,
+                "E_val": tuple(history.E_val),
                 "E_out": tuple(history.E_out),
             },
             block_losses=np.array(history.block_losses[0 if history.stopper.early else -1 :]),
@@ -102,5 +106,4 @@ class Evaluator:
 def _sample(rows: Rows) -> Rows:
     if len(rows) <= CURVE_ROWS:
         return rows
-    picked = np.arange(CURVE_ROWS) * (len(rows) - 1) // (CURVE_ROWS - 1)
-    return Rows(rows.x[picked], rows.y[picked])
+    return rows.take(np.arange(CURVE_ROWS) * (len(rows) - 1) // (CURVE_ROWS - 1))

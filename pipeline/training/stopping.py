@@ -1,6 +1,7 @@
 """When a trial stops: at its budget, by early stopping, or by pruning. Only D_v has a say."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,24 +15,31 @@ def checkpoints(budget: int, count: int) -> list[int]:
 
 
 def pruning_thresholds(
-    earlier: Sequence[Score], pruner: Pruner, stopping: Stopping
+    earlier: Sequence[Score], pruner: Pruner, stopping: Stopping | None
 ) -> tuple[float, ...]:
-    """For each checkpoint, the best E_val so far that only `keep` of finished trials got under.
+    """For each checkpoint, the best error so far that only `keep` of finished trials got under.
 
     Trials are compared at equal shares of their budgets, which is where their schedules agree.
+    Without `stopping` they set their own checkpoints, and the longest stands for the budget.
     """
-    curves = [s.curve for s in earlier if s.status == "complete"]
-    count = stopping.checkpoints
-    if pruner.kind == "none" or len(curves) < 4 or count == 1:
+    finished = [s for s in earlier if s.status == "complete" and s.curve]
+    if pruner.kind == "none" or len(finished) < 4:
         return ()
+    longest = max((s.steps for s in finished), key=len)
+    steps = np.arange(1, stopping.checkpoints + 1) if stopping else np.array(longest)
+    if (count := len(steps)) == 1:
+        return ()
+    curves, shares = [s.curve for s in finished], (steps / steps[-1]) ** (2 if stopping else 1)
     padded = np.array([(*curve, *[np.inf] * count)[:count] for curve in curves])
     thresholds = np.quantile(np.minimum.accumulate(padded, axis=1), pruner.keep, axis=0)
-    thresholds[(np.arange(1, count + 1) / count) ** 2 < pruner.warmup] = np.inf
+    thresholds[shares < pruner.warmup] = np.inf
+    if not stopping:
+        thresholds[-1] = np.inf  # nothing is left to save
     return tuple(thresholds.tolist())
 
 
 class Stopper:
-    """Follows one trial's mean E_val over its members."""
+    """Follows one trial's error on D_v."""
 
     def __init__(self, trial: Trial, stopping: Stopping) -> None:
         self.trial, self._stopping = trial, stopping
@@ -45,11 +53,11 @@ class Stopper:
     def due(self) -> int:
         return self.steps[len(self.curve)]
 
-    def observe(self, E_val: float) -> bool:
+    def observe(self, error: float) -> bool:
         """Take the next checkpoint's error, and say whether its weights are the ones to keep."""
         now = len(self.curve)
-        self.curve.append(E_val)
-        if not self.early or E_val < self.curve[self.best]:
+        self.curve.append(error)
+        if not self.early or error < self.curve[self.best]:
             self.best = now
         if now + 1 == len(self.steps) or now - self.best >= self._stopping.patience:
             self.status = "complete"
@@ -59,8 +67,10 @@ class Stopper:
             self.status = "timed_out"
         return self.best == now
 
-    def score(self, E_val_se: float) -> Score:
+    def score(self, kept: Score) -> Score:
+        """From that of the checkpoint to restore."""
         assert self.status is not None
-        reached = tuple(self.steps[: len(self.curve)])
-        best = self.curve[self.best], E_val_se, reached[self.best]
-        return Score(self.trial, self.status, *best, reached, tuple(self.curve))
+        reached, curve = tuple(self.steps[: len(self.curve)]), tuple(self.curve)
+        return replace(
+            kept, status=self.status, step=reached[self.best], steps=reached, curve=curve
+        )

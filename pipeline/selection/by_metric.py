@@ -1,0 +1,100 @@
+"""Choosing an ensemble and a threshold by any metric, from out-of-fold predictions."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from pipeline import portable
+from pipeline.errors import InputError
+from pipeline.objectives.scoring import Scorer, predicted_rows
+from pipeline.selection.bootstrap import Bootstrap
+from pipeline.split import Array
+from pipeline.trial import Fit
+
+SIZES = (1, 3, 8, 20)  # of the plain means of the best trials, which rival the greedy ensemble
+REPEATED = 48  # resamples that choose their own ensemble: each takes several passes over the rows
+THRESHOLDS = 99
+
+
+class OutOfFold:
+    """A pool of fits' predictions, on the validation rows that fits keep them for."""
+
+    def __init__(self, pool: Sequence[Fit], scorer: Scorer, bootstrap: Bootstrap) -> None:
+        self._scorer, self._bootstrap, kept = scorer, bootstrap, predicted_rows(scorer.split)
+        self._rows, self._block = scorer.val.take(kept), scorer.blocks[kept]
+        self._sizes = np.bincount(self._block, minlength=scorer.split.blocks)
+        outputs = np.array([fit.predictions for fit in pool])
+        self._values = portable.exp(outputs) if scorer.split.classes else outputs
+        self.totals = np.array([self._errors(own) for own in outputs])  # [fits, blocks]
+
+    def together(self, weights: Array) -> Array:
+        mean = sum(weights[i] * self._values[i] for i in np.flatnonzero(weights))
+        return portable.log(mean) if self._scorer.split.classes else np.asarray(mean)
+
+    def _by_block(self, losses: Array) -> Array:
+        return np.bincount(self._block, losses, len(self._sizes))
+
+    def _errors(self, outputs: Array, threshold: float | None = None) -> Array:
+        return self._by_block(self._scorer.errors(outputs, self._rows, self._block, threshold))
+
+    def left_out(self, totals: Array) -> Array:
+        """[resamples, models] of means over the rows that each resample leaves out."""
+        left = self._bootstrap.left.astype(float)
+        return portable.weighted_sums(left, totals) / np.maximum(left @ self._sizes, 1)[:, None]
+
+    def _error(self, weights: Array, counts: Array) -> float:
+        """Of an ensemble, with each block counted so many times. Some rows give a metric none."""
+        rows = np.repeat(np.arange(len(self._block)), counts.astype(int)[self._block])
+        with suppress(InputError), np.errstate(all="ignore"):
+            return self._scorer.error(self.together(weights)[:, rows], self._rows.take(rows))
+        return math.nan
+
+    def _best(self, counts: Array, greedy: Array) -> Array:
+        rank = portable.weighted_sums(counts[None], self.totals)[0].argsort(kind="stable").argsort()
+        options = [greedy, *((rank < size) / size for size in SIZES if size <= len(rank))]
+        return min(options, key=lambda weights: self._error(weights, counts))
+
+    def choose(self, greedy: Array) -> tuple[Array, float, Array]:
+        """The ensemble's weights, its error, and what it gains on its members in each resample.
+
+        `greedy` has the weights that the squared error or log loss would choose, on all rows and
+        then in each resample. The gain is net of the luck in having been chosen.
+        """
+        every, bootstrap = np.ones(len(self._sizes)), self._bootstrap
+        weights = self._best(every, greedy[0])
+        resamples = zip(bootstrap.drawn[:REPEATED], bootstrap.left, greedy[1:], strict=False)
+        gaps = [
+            self._error(self._best(drawn, own), left) - self._error(weights, left)
+            for drawn, left, own in resamples
+        ]
+        luck = np.mean([gap for gap in gaps if math.isfinite(gap)] or [0.0])
+        gain = (self.totals.T * weights).sum(axis=1) - self._errors(self.together(weights))
+        return weights, self._error(weights, every), self.left_out(gain[None])[:, 0] - luck
+
+    def threshold(self, weights: Array) -> tuple[float, Array]:
+        """The median of the resamples' best thresholds, and what choosing gains in each of them."""
+        outputs, usual = self.together(weights), self._scorer.threshold
+        chances = np.unique(portable.exp(outputs[1]))
+        between = np.sort(portable.exp(outputs[1]))[1:]
+        places = np.searchsorted(chances, between[:: -(-len(between) // THRESHOLDS)])
+        middles = (chances[places] + chances[np.maximum(places - 1, 0)]) / 2
+        options = np.array([usual, *np.unique(middles)])
+        totals = np.array([self._errors(outputs, option) for option in options])
+        best = portable.weighted_sums(self._bootstrap.drawn, totals).argmin(axis=1)
+        left = self.left_out(totals)
+        gain = left[:, 0] - left[np.arange(len(best)), best]
+        return float(np.sort(options[best])[len(best) // 2]), gain
+
+    def loss(self, weights: Array, luck: float) -> tuple[Array, float]:
+        """The ensemble's loss in each resample, given the `luck` in its metric; and how much the
+        metric moves with the loss. Both follow from how the two vary together between the fits."""
+        each = [self._losses(own) for own in np.eye(len(weights))]
+        losses, errors = (t - t.mean(axis=0) for t in (np.array(each), self.totals))
+        shared = max(float((losses * errors).sum()), 0.0)
+        by_error, by_loss = (shared and shared / float((t * t).sum()) for t in (errors, losses))
+        return self.left_out(self._losses(weights)[None])[:, 0] + by_error * luck, by_loss
+
+    def _losses(self, weights: Array) -> Array:
+        return self._by_block(self._scorer.losses(self.together(weights), self._rows))
