@@ -3,11 +3,14 @@
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from pipeline.cli import arguments
 from pipeline.errors import InputError
 
 PORT = "5000"
+KEEP = """MLflow forgets a view on reload until you click "Override saved view". If it shows its
+GenAI pages, click "Model training" once."""
 
 
 def run(argv: Sequence[str]) -> None:
@@ -22,33 +25,44 @@ def run(argv: Sequence[str]) -> None:
         raise InputError(f"port must be a number up to 65535, or 0 for any; got {port!r}.")
 
     from pipeline.reports.text import table
-    from pipeline.study.browse import pages
-    from pipeline.tracking import ui
+    from pipeline.study.browse import pages, refresh
+    from pipeline.tracking import ui, view
     from pipeline.tracking.experiment import experiment_pages
     from pipeline.tracking.read import record, records
-    from pipeline.tracking.store import Store
 
-    store = Store.at(values["store"])
-    name = names[0] if names else None
+    store, name = values["store"], names[0] if names else None
     store.client(create=not (name or store.shared))  # it may be started before the first sweep
-    if not (found := experiment_pages(store, name)) and (name or records(store)):
-        study = record(store, name)
-        found = study.name, pages(study)
-    title, paths = found or (None, {"table": "#/experiments?workflowType=machine_learning"})
 
-    def announce(server: str, ending: str = "", **more: int) -> None:
+    def find(name: str | None) -> tuple[str | None, dict[str, str]]:
+        if found := experiment_pages(store, name):
+            return found
+        if not (name or records(store)):
+            return None, {}
+        study = record(store, name)
+        return study.name, pages(study)
+
+    def announce(server: str, paths: dict[str, str], ending: str = "", **more: int) -> None:
         links = {name: f"{server}/{page}" for name, page in paths.items()}
         rows = table([[name.title(), link] for name, link in links.items()], "  ")
         result = {"study": title, "url": links["table"], **links, **more}
-        arguments.emit(result, f"{title or 'No study yet'}\n{rows}{ending}", args.json)
+        arguments.emit(result, f"{title or 'No study yet'}\n{rows}\n{KEEP}{ending}", args.json)
         sys.stdout.flush()
 
+    title, paths = find(name)
     if store.is_server:  # the server has a UI already
-        announce(store.place)
+        announce(store.place, paths or {"table": f"#/experiments?{view.MODE}"})
         return
+    refresh(store)
+    if "figures" not in paths:  # a sweep replaces the report, and may have yet to start
+        paths = {
+            page: paths.get(page) or ui.current(page, title)
+            for page in ("table", "charts", "winner")
+        }
+        paths["report"] = ui.current("report", title)
     with ui.listen(int(port)) as listener, suppress(KeyboardInterrupt):
         taken = listener.getsockname()[1]
         if int(port) not in (0, taken):
             print(f"Port {port} is not free, so this is on {taken}.", file=sys.stderr)
         address = f"http://{ui.HOST}:{taken}"
-        ui.serve(store, listener, lambda: announce(address, "\nCtrl-C stops it.", port=taken))
+        ready = partial(announce, address, paths, "\nCtrl-C stops it.", port=taken)
+        ui.serve(store, listener, lambda name: find(name)[1], ready)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pipeline.errors import OccamError, StoreError
 from pipeline.reports.text import description, number
 from pipeline.selection.answer import Answer
 from pipeline.settings.check import check, flatten
@@ -15,10 +17,11 @@ from pipeline.settings.space import Choice, Interval
 from pipeline.study.identity import AFTERWARDS, decisive
 from pipeline.study.output import check_destination, writing
 from pipeline.study.predict import as_text, stored_answer
+from pipeline.study.select import select
 from pipeline.tracking import fields, view
 from pipeline.tracking.description import describe
 from pipeline.tracking.read import Record, records
-from pipeline.tracking.store import FORMAT, Store
+from pipeline.tracking.store import FORMAT, Store, check_format, slug
 from pipeline.trial import Fit
 
 if TYPE_CHECKING:
@@ -29,9 +32,10 @@ FORMATS = (".csv", ".parquet")
 
 def pages(record: Record) -> dict[str, str]:
     """The links to a study in MLflow's UI, relative to its server."""
-    if view.VIEW + view.TRIALS not in record.experiment.tags:  # an earlier release left it so
+    if view.VIEW + view.WINNER not in record.experiment.tags:  # an earlier release left it so
         fits = record.fits()
-        view.save_views(record, sorted({key for f in fits for key in f.score.trial.params}), fits)
+        with suppress(StoreError):  # which may be read-only
+            view.save_views(record, sorted({k for f in fits for k in f.score.trial.params}), fits)
     selection = record.find_selection()
     return view.links(record, selection.run_id if selection else None)
 
@@ -47,6 +51,17 @@ def show_progress(record: Record, swept: Sequence[str], fits: Sequence[Fit], tri
 
 def show_result(record: Record, answer: Answer, store: Store) -> None:
     describe(record, description(answer, store.folder), pages(record))
+    record.tag({fields.FOLDER: slug(str(store.folder))})
+
+
+def refresh(store: Store) -> None:
+    """The commands in a description name the store's folder, which may have moved since."""
+    for record in () if store.shared else records(store):
+        tags = record.experiment.tags
+        if tags.get(fields.FOLDER) != slug(str(store.folder)) and not tags.get(fields.WRITER):
+            with suppress(OccamError):
+                check_format(int(tags[fields.FORMAT]), record.name)
+                show_result(record, select(record), store)
 
 
 def studies(store: Store) -> list[dict[str, Any]]:

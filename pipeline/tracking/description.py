@@ -18,10 +18,10 @@ def describe(record: Record, text: str | None = None, links: Mapping[str, str] =
     if text is None:
         text = tags.get(RESULT, tags.get(WRITTEN, ""))
     else:
-        # The list of experiments shows the start as it is typed, and a study's page one line.
-        lead, _, rest = text.partition("\n\n")
-        more = " · ".join(f"[{name.title()}]({link})" for name, link in links.items())
-        text = _paragraphs(f"{more} · {lead}", rest)
+        # The list of experiments shows the start as it is typed, so the addresses come last.
+        names = " ".join(f"[{name.title()}]" for name in links)
+        addresses = "\n".join(f"[{name.title()}]: {link}" for name, link in links.items())
+        text = _paragraphs(f"{names} {text}", addresses)
     ours = _paragraphs(text, indent(fields.tagged(tags, fields.USER_NOTE) or "", "    "))
     theirs = _added(tags.get(fields.NOTE, ""), tags.get(WRITTEN, ""))
     if len(whole := _paragraphs(ours, theirs)) <= fields.LONGEST_OF_EXPERIMENT:

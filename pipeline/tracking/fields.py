@@ -11,6 +11,7 @@ IDENTITY = "occam.identity"
 SETTINGS = "occam.settings"
 WRITER = "occam.writer"  # the id of the journal whose sweep has yet to finish
 NUMBERS = "occam.numbers"  # says that every run has its numeric params as metrics too
+FOLDER = "occam.folder"  # where the store was when the description was written
 SWEPT = "occam.swept"
 TRIAL = "occam.trial"
 TRIALS = "occam.trials"

@@ -4,9 +4,11 @@ import logging
 import os
 import socket
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
+from urllib.parse import urlencode
 
 from pipeline.errors import OccamError
 from pipeline.tracking.store import Store, load_mlflow
@@ -16,6 +18,12 @@ PORTS_TRIED = 20
 ASSISTANT_CLOSED = (
     b'<script>localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = true</script>'
 )
+WAITING = """<!doctype html><title>Occam</title><meta http-equiv="refresh" content="1">
+<meta name="viewport" content="width=device-width"><body style="font: 1rem system-ui; margin: 3rem">
+<p>Waiting for <code>occam sweep</code>. This page opens by itself when there is something to show.
+<p><a href="/#/experiments?workflowType=machine_learning">All studies</a>"""
+
+Pages = Callable[[str | None], Mapping[str, str]]  # a study's links, by its name
 
 
 def listen(port: int) -> socket.socket:
@@ -36,7 +44,20 @@ def _without_assistant(response: Any) -> Any:
     return response
 
 
-def serve(store: Store, listener: socket.socket, ready: Callable[[], None]) -> None:
+def current(page: str, study: str | None) -> str:
+    """A link that leads to this page of the study, or of the latest, as it is when followed."""
+    return f"occam/{page}" + (f"?{urlencode({'study': study})}" if study else "")
+
+
+def _lead_to(pages: Pages, page: str) -> Any:
+    from flask import redirect, request
+
+    with suppress(OccamError, KeyError):
+        return redirect("/" + pages(request.args.get("study"))[page])
+    return WAITING
+
+
+def serve(store: Store, listener: socket.socket, pages: Pages, ready: Callable[[], None]) -> None:
     """Serve the store until the process is interrupted."""
     # What `mlflow server` hands to its workers. The app reads them on import, and only then adds
     # its checks of Host and Origin.
@@ -55,6 +76,7 @@ def serve(store: Store, listener: socket.socket, ready: Callable[[], None]) -> N
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", module="mlflow")  # deprecations within MLflow itself
     app.after_request(_without_assistant)
+    app.add_url_rule("/occam/<page>", "occam", partial(_lead_to, pages))
     server = make_server(HOST, listener.getsockname()[1], app, threaded=True, fd=listener.fileno())
     ready()  # the socket holds any request until the loop starts
     server.serve_forever()

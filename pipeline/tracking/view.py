@@ -32,7 +32,7 @@ def save_views(record: Record, swept: Sequence[str], fits: Sequence[Fit]) -> Non
     scored = [fit for fit in fits if fit.metrics]
     by = "score" if any(fit.score.metric is not None for fit in scored) else "E_val"
     errors = [key for key in ERRORS if not scored or any(key in fit.metrics for fit in scored)]
-    curves = [key for key in ERRORS if any(key in fit.curves for fit in scored)]
+    curves = errors if any(fit.score.step or fit.curves for fit in scored) else []
     # MLflow sorts params as text, so numbers are shown from their copies among the metrics.
     copied = fields.NUMBERS in record.experiment.tags
     axes, widths = {}, {}
