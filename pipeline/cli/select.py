@@ -14,7 +14,7 @@ def run(argv: Sequence[str]) -> None:
     names, values = arguments.split_words(args.words, 1, ["rule"])
 
     from pipeline import api
-    from pipeline.reports.text import answer_text
+    from pipeline.study.report import summary
 
     study = api.load(names[0] if names else None, values["store"], values.get("rule"))
-    arguments.emit(study.answer, answer_text(study.result, study.store.folder), args.json)
+    arguments.emit(study.answer, summary(study.result, study.record, study.store), args.json)

@@ -42,15 +42,16 @@ def pages(record: Record) -> dict[str, str]:
 
 def show_progress(record: Record, swept: Sequence[str], fits: Sequence[Fit], trials: int) -> None:
     view.save_views(record, swept, fits)
-    text = f"{len(fits):,} of {trials:,} trials are done."
+    text = "No trial has a result yet."
     if scores := [fit.score for fit in fits if fit.metrics]:
         best = min(scores, key=lambda score: score.error)
-        text += f" The best so far is #{best.trial.number}, with E_val {number(best.E_val)}."
-    describe(record, text, view.links(record))
+        text = f"The best so far is #{best.trial.number}, with E_val {number(best.E_val)}."
+    describe(record, f"{len(fits):,} of {trials:,} trials done", view.links(record), text)
 
 
 def show_result(record: Record, answer: Answer, store: Store) -> None:
-    describe(record, description(answer, store.folder), pages(record))
+    status = f"Finished, E_val {number(answer.best.metrics['E_val'])}"
+    describe(record, status, pages(record), description(answer, store))
     record.tag({fields.FOLDER: slug(str(store.folder))})
 
 
@@ -80,11 +81,15 @@ def _summary(record: Record) -> dict[str, Any]:
     trials = int(last.data.tags[fields.TRIAL]) + 1 if last else 0
     if selection is None:
         return summary | {"status": "unfinished", "trials": trials}
-    metrics = selection.metrics
+    metrics, metric = selection.metrics, None
+    if selection.config.get("metric", {}).get("kind", "loss") != "loss":
+        with suppress(OccamError):  # one damaged study must not hide the others
+            metric = stored_answer(record).get("metric")
     return summary | {
         "status": "unfinished" if trials > selection.trials else "finished",
         "trials": max(trials, selection.trials),
         "model": selection.config["model"]["kind"],
+        "metric": metric,
         "lam": metrics.get("best/lam"),
         **{key: metrics.get(f"best/{key}") for key in view.ERRORS},
     }

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pipeline.selection.answer import to_json
+from pipeline.settings.as_yaml import config_yaml
 from pipeline.study.browse import show_result
 from pipeline.study.conclude import Conclusion
 from pipeline.study.deliver import write_model
@@ -26,8 +27,8 @@ def publish(
         files = Path(scratch)
         if conclusion.model:
             write_model(conclusion.model, files / "model")
-        for name, value in ("config", plan.config), ("answer", to_json(conclusion.answer)):
-            (files / f"{name}.json").write_text(json.dumps(value, indent=1))
+        (files / "config.yaml").write_text(config_yaml(plan.config), "utf-8")
+        (files / "answer.json").write_text(json.dumps(to_json(conclusion.answer), indent=1))
         write_report(plan, conclusion, made_by, files)
         writer.selection(
             winner=conclusion.answer.best.trial,

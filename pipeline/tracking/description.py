@@ -7,21 +7,22 @@ from textwrap import indent
 from pipeline.tracking import fields
 from pipeline.tracking.read import Record
 
-RESULT = "occam.result"  # the text that `describe` was last given
+RESULT = "mlflow.occam.result"  # what `describe` was last given
 WRITTEN = "occam.description"  # all that Occam last put into the description
 OUTDATED = "Out of date: "
 
 
-def describe(record: Record, text: str | None = None, links: Mapping[str, str] = {}) -> None:
-    """Without `text`, only the note is brought up to date."""
+def describe(record: Record, status: str, links: Mapping[str, str], text: str) -> None:
+    """The list of experiments shows the start as it is typed, so `status` is plain and short."""
+    lead = " · ".join([status, *(f"[{name.title()}]" for name in links), text])
+    addresses = "\n".join(f"[{name.title()}]: {link}" for name, link in links.items())
+    record.tag({RESULT: _paragraphs(lead, addresses)})
+    update(record)
+
+
+def update(record: Record) -> None:
     tags = record.client.get_experiment(record.experiment.experiment_id).tags
-    if text is None:
-        text = tags.get(RESULT, tags.get(WRITTEN, ""))
-    else:
-        # The list of experiments shows the start as it is typed, so the addresses come last.
-        names = " ".join(f"[{name.title()}]" for name in links)
-        addresses = "\n".join(f"[{name.title()}]: {link}" for name, link in links.items())
-        text = _paragraphs(f"{names} {text}", addresses)
+    text = tags.get(RESULT, tags.get(WRITTEN, ""))
     ours = _paragraphs(text, indent(fields.tagged(tags, fields.USER_NOTE) or "", "    "))
     theirs = _added(tags.get(fields.NOTE, ""), tags.get(WRITTEN, ""))
     if len(whole := _paragraphs(ours, theirs)) <= fields.LONGEST_OF_EXPERIMENT:

@@ -139,7 +139,7 @@ class Record:
     def models(self) -> list[Any]:
         """The delivered model as MLflow lists it; during an extension, the earlier one too."""
         found = pages(self.client.search_logged_models, [self.experiment.experiment_id])
-        return [model for model in found if fields.KIND in model.tags]
+        return [model for model in found if fields.SELECTION in model.tags]
 
     def find_selection(self) -> Selection | None:
         runs = self.runs("selection", " and attributes.status = 'FINISHED'")

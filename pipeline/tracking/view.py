@@ -35,12 +35,11 @@ def save_views(record: Record, swept: Sequence[str], fits: Sequence[Fit]) -> Non
     curves = errors if any(fit.score.step or fit.curves for fit in scored) else []
     # MLflow sorts params as text, so numbers are shown from their copies among the metrics.
     copied = fields.NUMBERS in record.experiment.tags
-    axes, widths = {}, {}
+    axes, widths = {}, {"attributes.`Models`": 100}
     if by == "score":
         widths["metrics.`score`"] = _width(fit.score.error for fit in scored)
     for key in errors:
         widths[f"metrics.`{key}`"] = _width(fit.metrics.get(key, "") for fit in scored)
-    widths["attributes.`Models`"] = 100
     for key in swept:
         values = [fit.score.trial.params[key] for fit in fits if key in fit.score.trial.params]
         numeric = copied and all(map(fields.is_number, values))

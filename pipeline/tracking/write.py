@@ -10,8 +10,7 @@ from typing import Any
 from pipeline.errors import InputError
 from pipeline.selection.answer import Target
 from pipeline.settings.check import flatten
-from pipeline.tracking import fields
-from pipeline.tracking.description import describe
+from pipeline.tracking import description, fields
 from pipeline.tracking.names import Name
 from pipeline.tracking.read import ACTIVE, DELETED, Record, pages
 from pipeline.tracking.store import FORMAT, load_mlflow
@@ -19,8 +18,8 @@ from pipeline.trial import FINAL, Fit
 
 SHORT = {"lam": "λ", "iterations": "steps"}
 STAR = "★ "  # before the name of the winner
-COLOUR, RED, SKY, GREY = "mlflow.runColor", "#D55E00", "#9CD2F2", "#CCCCCC"  # so that it stands out
-ORANGE = "#E69F00"  # the λ path
+COLOUR, RED, ORANGE = "mlflow.runColor", "#C1121F", "#E69F00"  # the winner, and the λ path
+SKY, GREY = "#56B4E940", "#99999940"  # translucent, since MLflow draws the best runs underneath
 
 
 def mark_latest(record: Record, tags: Mapping[str, Any] = {}, note: str | None = None) -> None:
@@ -30,7 +29,7 @@ def mark_latest(record: Record, tags: Mapping[str, Any] = {}, note: str | None =
     parts = {key: "" for key in record.experiment.tags if key.partition(fields.MORE)[0] in given}
     record.tag(parts | given | {fields.SWEPT: str(time.time())})
     if note is not None:
-        describe(record)
+        description.update(record)
 
 
 class Writer:
@@ -139,7 +138,7 @@ class Writer:
             self._log_model(files / "model", run, runs.get(winner), metrics)
         client.set_terminated(run_id)
         for model in self.record.models():
-            if model.source_run_id != run_id:
+            if model.tags[fields.SELECTION] != run_id:
                 client.delete_logged_model(model.model_id)
         self._discard(self._search(fields.KIND, "selection"), but=run_id)
         earlier = self._search(fields.KIND, "path")
@@ -158,13 +157,13 @@ class Writer:
     ) -> None:
         """As an output of the selection run and of the winner's, with its final errors."""
         client, entities, run_id = self._client, load_mlflow().entities, run.info.run_id
-        number = client.create_logged_model(
-            self._id, "model", run_id, {fields.KIND: "model"}
-        ).model_id
+        tags = {fields.SELECTION: run_id}
+        number = client.create_logged_model(self._id, "model", winner or run_id, tags).model_id
         client.log_model_artifacts(number, str(folder))
         client.finalize_logged_model(number, "READY")
-        final = [(key, value, 0) for key, value in metrics.items() if key.startswith(FINAL)]
-        self._log(run, final, {}, number)
+        # Under their own keys, or the UI would take the winner's final errors for the model's.
+        final = {k.removeprefix(FINAL): v for k, v in metrics.items() if k.startswith(FINAL)}
+        self._log(run, [(f"delivered/{key}", value, 0) for key, value in final.items()], {}, number)
         for source in filter(None, (run_id, winner)):
             client.log_outputs(source, [entities.LoggedModelOutput(number, 0)])
 
