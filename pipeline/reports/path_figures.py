@@ -82,8 +82,8 @@ def lam_and_steps(found: Findings) -> Figure | None:
         for i, fit in enumerate(path)
     ]
     caption = (
-        f"{found.by} on the way to the last step; stronger is better. Stopping early and a "
-        "larger λ both hold a model back, so either can stand in for the other."
+        f"{found.by} on the way to the last step; a deeper colour is better. Stopping early and "
+        "a larger λ both hold a model back, so either can stand in for the other."
     )
     grid = Grid("λ", "step", [f"{steps[j]:,}" for j in columns], rows)
     return Figure("lam-steps", "λ against iterations", caption, grid=grid)

@@ -124,8 +124,8 @@ def _map(found: Findings, keys: Sequence[str]) -> Figure:
     cells = [(row, [cell((i, j)) for j in range(len(columns))]) for i, row in enumerate(rows)]
     names = [symbol(key) for key in keys]
     caption = (
-        f"The best {found.by} in each cell; stronger is better, and the best is framed. A cell "
-        "that the search visited often has had more chances."
+        f"The best {found.by} in each cell; a deeper colour is better, and the best is framed. "
+        "A cell that the search visited often has had more chances."
     )
     grid = Grid(names[0], "".join(names[1:]), columns, cells)
     return Figure("map", f"{found.by} by {' × '.join(names)}", caption, grid=grid)

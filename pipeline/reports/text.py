@@ -22,16 +22,16 @@ def number(value: Any) -> str:
     if not isinstance(value, float):
         return "-" if value is None else str(value)
     if 1e7 <= abs(value) < 1e15:
-        return f"{float(f'{value:.4g}'):,.0f}"
+        return short(value, 4)
     return f"{value:,.0f}" if 9999.5 <= abs(value) < 1e7 else f"{value:.4g}"
 
 
-def short(value: float) -> str:
-    """Three digits, for a narrow cell."""
-    value = float(f"{value:.3g}")
-    units = (1e9, "bn"), (1e6, "M"), (1e3, "k")
-    size, unit = next((u for u in units if u[0] <= abs(value) < 1e12), (1, ""))
-    return f"{value / size:.3g}{unit}"
+def short(value: float, digits: int = 3) -> str:
+    """As 2.67bn, for where a number has little room."""
+    value = float(f"{value:.{digits}g}")
+    units = (1e12, "tn"), (1e9, "bn"), (1e6, "M"), (1e3, "k")
+    size, unit = next((u for u in units if u[0] <= abs(value) < 1e15), (1, ""))
+    return f"{value / size:.{digits}g}{unit}"
 
 
 def percent(share: float | None) -> str:

@@ -93,9 +93,16 @@ def findings(plan: Plan, conclusion: Conclusion) -> Findings:
     return replace(
         found,
         fit=_curve(data, model) or _predictions(data, tested),
-        pattern=_pattern(data, tested),
+        pattern=_pattern(data, tested) if _residuals_tell(plan) else 0.0,
         columns=model.importance,
     )
+
+
+def _residuals_tell(plan: Plan) -> bool:
+    """Where a good model aims at the plain mean, and rows do not share their noise."""
+    data = plan.dataset
+    independent = data.settings.group is None and not data.units.ordered
+    return plan.settings.loss.kind == "auto" and data.weight is None and independent
 
 
 def _pattern(data: Dataset, model: Delivered) -> float:
