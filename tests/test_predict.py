@@ -112,7 +112,7 @@ def test_outputs_spare_the_inputs_and_are_written_whole(occam, tmp_path, monkeyp
         assert (code, "would overwrite" in err) == (2, True)
 
     def full_disk(frame, path, **_):
-        path.write_text("half")
+        path.write_text("half") if isinstance(path, Path) else path.write("half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(pd.DataFrame, "to_csv", full_disk)

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import urlsplit
 
 from pipeline.api import inputs
 from pipeline.api.isolation import isolated
-from pipeline.errors import InputError
-from pipeline.reports.text import answer_text
+from pipeline.errors import PUBLIC, InputError
 from pipeline.selection.answer import Answer, Reproduction, to_json
 from pipeline.selection.rules import Rule
-from pipeline.settings.code import Code
+from pipeline.settings.code import Code, Custom
 from pipeline.settings.space import Params
-from pipeline.study import predict, reproduce, select
+from pipeline.study import predict, select
 from pipeline.study.delivered import Delivered
-from pipeline.study.plan import Plan
-from pipeline.study.waves import Progress
 from pipeline.tracking import read
 from pipeline.tracking.read import Record
 from pipeline.tracking.store import Store
@@ -25,6 +27,9 @@ from pipeline.tracking.store import Store
 if TYPE_CHECKING:
     import pandas as pd
     import torch
+
+    from pipeline.study.plan import Plan
+    from pipeline.study.waves import Progress
 
 
 class Observer:
@@ -52,11 +57,14 @@ class Study:
         self._codes, self._rule, self._answer = codes, rule, answer
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle refers to the store, and opens the study there again."""
-        return _reopen, (self.store, self.name, self._codes, self._rule)
+        """A pickle refers to the store, and opens the study there again. It holds no secret."""
+        return _reopen, (_without_secrets(self.store), self.name, self._codes, self._rule)
 
+    @isolated()
     def __repr__(self) -> str:
-        return answer_text(self.result, self.store.folder)
+        from pipeline.study.report import summary
+
+        return summary(self.result, self.record, self.store)
 
     @property
     @isolated()
@@ -81,8 +89,8 @@ class Study:
         return self.best["params"]
 
     @property
-    def final(self) -> dict[str, Any]:
-        """The delivered model's E_out and E_val_corrected, with their intervals."""
+    def final(self) -> dict[str, Any] | None:
+        """The delivered model's E_out and E_val_corrected, with intervals; None without data."""
         return self.answer["final"]
 
     @cached_property
@@ -96,16 +104,39 @@ class Study:
     @cached_property
     @isolated()
     def _model(self) -> Delivered:
+        model = predict.delivered(self.record, self._codes)
         if self.result.deliver == "winner" and self.result.delivered_trial != self.best["trial"]:
             raise InputError(
                 f"Study {self.name} keeps the model of another trial than {self.best['trial']}. "
                 "Load it again without a rule, or sweep with the rule that you want delivered."
             )
-        return predict.delivered(self.record, self._codes)
+        return model
 
-    def predict(self, rows: Any) -> pd.DataFrame:
-        """`prediction` for each raw row and, for classes, `probability_<label>`."""
-        return self._model.predict(inputs.frame(rows))
+    def predict(self, rows: Any, keep: Any = (), interval: float | None = None) -> pd.DataFrame:
+        """`prediction` for each raw row and, for classes, `probability_<label>`.
+
+        `keep` names a column, or several, to copy. `interval=0.9` adds `low` and `high`.
+        """
+        frame, names = inputs.frame(rows), [keep] if isinstance(keep, str | int) else keep
+        return predict.with_kept(
+            self._model.predict(frame, interval), frame, [] if names is None else [*names]
+        )
+
+    @property
+    def importance(self) -> dict[str, float]:
+        """How much shuffling each column raises the validation loss, as a share of that loss."""
+        return dict(self._model.importance)
+
+    @isolated()
+    def save_model(self, folder: str | Path) -> None:
+        """Write the delivered model to a new folder, as an MLflow model that needs no Occam."""
+        from pipeline.study.standalone import write_model
+
+        if Path(folder).exists():
+            raise InputError(f"{folder} exists. Name a new folder for the model.")
+        if isinstance(self._model.recipe.model, Custom):
+            raise InputError("A custom model needs your code. Save study.module() by torch.export.")
+        write_model(self._model, Path(folder))
 
     def module(self) -> torch.nn.Module:
         """The delivered model in eval mode, from `encode(rows)` to values or log probabilities."""
@@ -151,6 +182,8 @@ class Study:
 
         A store keeps no rows, so hand in frames and arrays again, and files that have moved.
         """
+        from pipeline.study.reproduce import reproduce
+
         recorded = self.record.selection().config["data"]
         if data is None and recorded["kind"] == "table" and not recorded["path"]:
             raise InputError(
@@ -159,9 +192,23 @@ class Study:
             )
         values, frames = inputs.read(data, target, val, test, recorded.get("target"))
         listen, overrides = (observer or Observer()).progressed, values | {"workers": workers}
-        return reproduce.reproduce(self.record, trial, listen, overrides, frames, self._codes)
+        return reproduce(self.record, trial, listen, overrides, frames, self._codes)
+
+
+def _without_secrets(store: Store) -> Store:
+    if not store.remote:
+        return store
+    parts = urlsplit(store.remote)
+    user = f"{parts.username}@" if parts.username and not store.is_server else ""  # or a token
+    query = "&".join(re.findall(rf"(?:^|&)((?:{PUBLIC})=[^&]*)", parts.query))
+    address = f"{parts.scheme}://{user}{parts.netloc.rpartition('@')[2]}{parts.path}?{query}"
+    return replace(store, remote=address.removesuffix("?"))
 
 
 @isolated()
 def _reopen(store: Store, name: str, codes: Mapping[str, Code], rule: Rule | None) -> Study:
+    """Credentials come from the environment: MLFLOW_TRACKING_URI, PGPASSWORD and the like."""
+    with suppress(InputError):
+        if _without_secrets(given := Store.at(store.folder)) == store:
+            store = given
     return Study(read.record(store, name), store, codes, rule)

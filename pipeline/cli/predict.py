@@ -5,17 +5,28 @@ from pathlib import Path
 
 from pipeline.cli import arguments
 from pipeline.errors import InputError
+from pipeline.settings.code import CODE_ARGUMENTS
 
 
 def run(argv: Sequence[str]) -> None:
     parser = arguments.parser(
         "predict",
-        "[STUDY] FILE -o OUT.csv [model.build=CODE] [store=DIR]",
+        "[STUDY] FILE -o OUT.csv [--keep COLUMN] [--interval LEVEL] [model.build=CODE] [store=DIR]",
         "Write a `prediction` for each row of FILE, with class probabilities where there are any.",
     )
     parser.add_argument("-o", "--output", type=Path, metavar="OUT.csv", help="default: stdout")
+    parser.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="copy it to the output; may be repeated",
+    )
+    parser.add_argument(
+        "--interval", type=float, metavar="LEVEL", help="add `low` and `high`, as in --interval 0.9"
+    )
     args = parser.parse_intermixed_args(argv)
-    names, values = arguments.split_words(args.words, 2, ["model.build"])
+    names, values = arguments.split_words(args.words, 2, CODE_ARGUMENTS)
     if not names:
         raise InputError("Name the file to predict for: occam predict STUDY FILE -o OUT.csv")
     if args.json and not args.output:
@@ -27,10 +38,11 @@ def run(argv: Sequence[str]) -> None:
     from pipeline.tracking.store import Store
 
     study = record(Store.at(values["store"]), names[0] if len(names) == 2 else None)
-    codes = load_all({"model": values.get("model.build")})
-    code_file = Path(values.get("model.build", "").rpartition(":")[0])
-    protected = [values["store"].database, code_file]
-    summary, csv = predict_file(study, Path(names[-1]), args.output, codes, protected)
-    wrote = f"Wrote {summary['rows']:,} predictions to {args.output}"
-    result = {"study": study.name, **summary, "output": str(args.output)}
-    arguments.emit(result, wrote if csv is None else csv.rstrip("\n"), args.json)
+    named = {key: values[key] for key in CODE_ARGUMENTS if key in values}
+    codes = load_all({key: code for key, code in named.items() if CODE_ARGUMENTS[key] == "model"})
+    protected = [values["store"].database, *(Path(c.rpartition(":")[0]) for c in named.values())]
+    files = Path(names[-1]), args.output
+    summary = predict_file(study, *files, codes, protected, args.keep, args.interval)
+    if args.output:
+        result = {"study": study.name, **summary, "output": str(args.output)}
+        arguments.emit(result, f"Wrote {summary['rows']:,} predictions to {args.output}", args.json)

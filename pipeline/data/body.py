@@ -50,14 +50,14 @@ def tidied(
         width = found.width if found.width <= len(hints.names) else max(kept, default=0) + 1
         kept, labels = list(range(width)), pd.RangeIndex(width, name=UNNAMED)
     filled = present.any(axis=1) | hints.every_row
-    body = (body if filled.all() else body[filled]).iloc[:, kept].reset_index(drop=True)
+    body = (body if filled.all() else body[filled].reset_index(drop=True)).iloc[:, kept]
     while len(body) > 1 and not hints.every_row and _is_footer(body):
         notes.append(f"Skipped the last row, {body.iloc[-1].dropna().iloc[0]!r}, as a footer.")
         body = body.iloc[:-1]
     alike = body[body.iloc[:, 0] == labels[0]]
     if found.names and len(kept) > 1 and (again := (alike == labels).all(axis=1)).any():
         raise InputError(f"data row {alike.index[again][0] + 1} repeats the header. Remove it.")
-    return body.infer_objects().set_axis(labels, axis=1)
+    return (body if hints.as_typed else body.infer_objects()).set_axis(labels, axis=1)
 
 
 def _is_footer(body: pd.DataFrame) -> bool:

@@ -12,6 +12,7 @@ from pipeline.split import Array
 
 PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
 SERIALS = (30_000, 55_000)  # a spreadsheet's numbers for the years 1982 to 2050
+CLASH = "dates that disagree on day or month first, among them or with the sweep's order"
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _YEAR_LAST = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})((?:,? .*)?)")
@@ -55,9 +56,8 @@ def day_order(texts: Sequence[str], name: object, known: bool | None) -> bool | 
         proven.add(known)  # or one mistyped date would change how the others are read
     if len(proven) == 1 or (dotted and not proven):
         return proven.pop() if proven else bool(doubtful) or known
-    clash = "dates that disagree on day or month first, among them or with the sweep's order"
     doubt = f"{doubtful[0][0]!r}, where the day or the month may be first (set data.day_first)"
-    raise InputError(f"Column {name!r} holds {clash if proven else doubt}. Write them YYYY-MM-DD.")
+    raise InputError(f"Column {name!r} holds {CLASH if proven else doubt}. Write them YYYY-MM-DD.")
 
 
 def days(series: pd.Series, day_first: bool | None, missing: Sequence[str] = ()) -> Array:

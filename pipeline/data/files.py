@@ -7,7 +7,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import IO, Any
@@ -20,7 +20,7 @@ from charset_normalizer.utils import iana_name
 from pipeline.data import cells, layout
 from pipeline.data.body import FOOTER, find_decimal, tidied
 from pipeline.data.layout import Hints
-from pipeline.data.schema import Schema, name_key, position_of
+from pipeline.data.schema import UNNAMED, Schema, name_key, position_of
 from pipeline.errors import InputError, suggestion
 from pipeline.settings.data import MAX_ROWS, TableData
 
@@ -28,6 +28,7 @@ MAX_COLUMNS = 10_000
 MAX_CELLS = 200_000_000
 HEAD_BYTES = 2**22  # also the longest line that is sure to be read
 HEAD_LINES = 300
+PIECE_CELLS = 2**21  # of rows to predict for, at once
 
 Cells = tuple[pd.DataFrame, str | None]  # with their decimal mark, if it is known
 _DAMAGED = (LookupError, csv.Error, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
@@ -35,47 +36,66 @@ _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": layout.SPACES}
 _QUANTITY = re.compile(r"[+-]?(0|[1-9]\d{0,14}|\d*[.,]\d*|\d[\d.,]*[eE][+-]?\d+)")  # not a code
 
 
-def read_rows(path: Path, schema: Schema) -> pd.DataFrame:
-    """Every row of a file to predict for."""
+def read_rows(path: Path, schema: Schema, as_typed: bool = False) -> Iterator[pd.DataFrame]:
+    """Every row of a file to predict for, in pieces whose index counts the file's rows."""
     labels = [column.name for column in schema.columns if column.kind == "categorical"]
-    hints = Hints(schema.names, schema.decimal, labels, schema.encoding, schema.separator, True)
-    return read_table(path, TableData(), hints, [])
+    written = schema.decimal, labels, schema.encoding, schema.separator
+    widths = set()
+    for piece in _pieces(path, TableData(), Hints(schema.names, *written, True, as_typed), []):
+        widths.add(piece.shape[1] if piece.columns.name == UNNAMED else 0)
+        if len(widths) > 1:
+            raise InputError(f"The last column of {path} is empty in many rows. Add a header.")
+        yield piece
 
 
 def read_table(path: Path, options: TableData, hints: Hints, notes: list[str]) -> pd.DataFrame:
+    (whole,) = _pieces(path, options, hints, notes)
+    return whole
+
+
+def _pieces(
+    path: Path, options: TableData, hints: Hints, notes: list[str]
+) -> Iterator[pd.DataFrame]:
     """The cells of a Parquet, spreadsheet or text file, which is told by its content.
 
-    The frame's `attrs`, which its columns inherit, give the `decimal` mark and if it was `text`.
+    A frame's `attrs`, which its columns inherit, give the `decimal` mark and if it was `text`.
     """
     path = path.expanduser()
     if not path.is_file():
         nearby = sorted(f.name for f in (path if path.is_dir() else path.parent).glob("*.*"))
         problem = "is a folder, not a file" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {problem}. {suggestion(path.name, nearby) if nearby else ''}")
-    encoding = None
+    encoding, rows = None, 0
     try:
         with _open(path) as stream:
             head = stream.read(HEAD_BYTES)
             stream.seek(0)
             if head.startswith(b"PAR1"):
-                frame, decimal = _parquet(stream), options.decimal or hints.decimal
+                pieces = _parquet(stream, options.decimal or hints.decimal, hints)
             elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-                frame, decimal = _workbook(stream, options, hints, notes)
+                pieces = iter([_workbook(stream, options, hints, notes)])
             else:
                 encoding = options.encoding or _encoding(head, hints.encoding or "cp1252")
-                with io.TextIOWrapper(stream, encoding) as text:
-                    frame, decimal = _text(text, options, hints, notes)
-                if encoding == "cp1252" and not options.encoding:
-                    notes.append("Read the text as Windows-1252 (data.encoding).")
+                pieces = _text(path, encoding, options, hints, notes)
+            for frame, decimal in (piece for piece in pieces if not piece[0].empty):
+                frame.attrs, rows = {"decimal": decimal, "text": bool(encoding)}, rows + len(frame)
+                yield frame.set_axis(pd.RangeIndex(rows - len(frame), rows))
     except UnicodeError as error:
         fix = "Save it as UTF-8, or sweep with data.encoding=shift_jis, gb18030, cp1250 or another."
         raise InputError(f"Cannot read {path}: {error}. {fix}") from error
     except (ValueError, OSError, EOFError, *_DAMAGED) as error:
         raise InputError(f"Cannot read {path}: {str(error).strip()}") from error
-    if frame.empty:
+    if not rows:
         raise InputError(f"{path} has no rows of data.")
-    frame.attrs = {"decimal": decimal, "text": encoding is not None}
-    return frame
+    if encoding == "cp1252" and not options.encoding:
+        notes.append("Read the text as Windows-1252 (data.encoding).")
+
+
+def _piece_rows(columns: int, hints: Hints) -> int:
+    """A table to train on is one piece, with a row more than is allowed."""
+    if hints.every_row:
+        return max(PIECE_CELLS // (columns + 8), 1)
+    return min(MAX_ROWS, MAX_CELLS // columns) + 1
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -104,14 +124,18 @@ def _encoding(head: bytes, legacy: str) -> str:
     return min(fitting, key=allowed.index)
 
 
-def _parquet(stream: IO[bytes]) -> pd.DataFrame:
+def _parquet(stream: IO[bytes], decimal: str | None, hints: Hints) -> Iterator[Cells]:
     from pyarrow import int64, parquet
 
-    file = parquet.ParquetFile(stream)
-    check_size(file.metadata.num_rows, file.metadata.num_columns)
+    file = parquet.ParquetFile(stream, buffer_size=HEAD_BYTES, pre_buffer=False)
+    rows, columns = file.metadata.num_rows, file.metadata.num_columns
+    check_size(0 if hints.every_row else rows, columns)
+    step = _piece_rows(columns or 1, hints)
     exact = {int64(): pd.Int64Dtype()}.get  # a null would turn long ids into floats
-    frame = file.read().to_pandas(split_blocks=True, types_mapper=exact)
-    return frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+    options = {"split_blocks": True, "types_mapper": exact, "integer_object_nulls": hints.as_typed}
+    for piece in file.iter_batches(step) if rows > step else [file.read()]:
+        frame = piece.to_pandas(**options)
+        yield frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True), decimal
 
 
 def _workbook(stream: IO[bytes], options: TableData, hints: Hints, notes: list[str]) -> Cells:
@@ -134,7 +158,7 @@ def _workbook(stream: IO[bytes], options: TableData, hints: Hints, notes: list[s
         # A sheet that describes the columns also names them, but is smaller than the table.
         name = max(sheets, key=lambda name: (shown[name], hits[name], min(sheets[name].size, 200)))
     found = layout.find_layout(heads[name], hints, options.header, options.skip_rows)
-    body = sheets[name].iloc[found.start :]
+    body = sheets[name].iloc[found.start :].reset_index(drop=True)
     check_size(*body.shape)
     typed = [[c if isinstance(c, str) else "" for c in r] for r in body.to_numpy()[:HEAD_LINES]]
     decimal = options.decimal or find_decimal(typed, hints.decimal)
@@ -143,7 +167,50 @@ def _workbook(stream: IO[bytes], options: TableData, hints: Hints, notes: list[s
     return tidied(body.mask(body == ""), found, hints, notes), decimal
 
 
-def _text(text: IO[str], options: TableData, hints: Hints, notes: list[str]) -> Cells:
+def _text(
+    path: Path, encoding: str, options: TableData, hints: Hints, notes: list[str]
+) -> Iterator[Cells]:
+    with io.TextIOWrapper(_open(path), encoding) as text:
+        separator, found, decimal, first = _text_layout(text, options, hints)
+        missing, texts = _text_columns(first, found, hints)
+        text.seek(0)
+        reader = pd.read_csv(
+            text,
+            sep=r"\s+" if separator == layout.SPACES else separator,
+            engine="python" if separator == layout.GAPS else "c",
+            names=range(found.width),
+            skiprows=found.start,
+            chunksize=_piece_rows(found.width, hints),
+            skipinitialspace=True,
+            skip_blank_lines=found.width > 1,  # in one column, a blank line is a missing value
+            decimal="," if decimal == "," and separator != "," else ".",
+            dtype="str" if decimal == separator or hints.as_typed else dict.fromkeys(texts, "str"),
+            keep_default_na=False,
+            na_values=[""] if hints.as_typed else missing,
+        )
+        read, rows = 0, None
+        while (body := _next_piece(reader)) is not None:
+            check_size(*body.shape)
+            if rows is None and body.iloc[:, found.fields - 1].isna().any():
+                with io.TextIOWrapper(_open(path), encoding) as again:
+                    rows = _count_rows(again, separator, found, hints)
+            body, read = (
+                body.iloc[: None if rows is None else max(rows - read, 0)],
+                read + len(body),
+            )
+            if len(body):
+                yield tidied(body, found, hints, notes), decimal
+
+
+def _next_piece(reader: Iterator[pd.DataFrame]) -> pd.DataFrame | None:
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        return next(reader, None)
+
+
+def _text_layout(
+    text: IO[str], options: TableData, hints: Hints
+) -> tuple[str, layout.Layout, str | None, list[layout.Record]]:
+    """The separator, the layout, the decimal mark and the first records below the header."""
     while block := text.read(HEAD_BYTES):
         if len(block) == HEAD_BYTES and "\n" not in block:
             raise InputError(f"it has a line of over {HEAD_BYTES:,} characters, so it is no table.")
@@ -162,28 +229,7 @@ def _text(text: IO[str], options: TableData, hints: Hints, notes: list[str]) -> 
     first, decimal = records[found.start :], "." if separator == "," else hints.decimal
     if separator == ";" and any(re.search(r"\d,\d", "|".join(record)) for record in first):
         decimal = ","  # the reason why spreadsheets write semicolons
-    decimal = options.decimal or find_decimal(first, decimal)
-    missing, texts = _text_columns(first, found, hints)
-    text.seek(0)
-    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        body = pd.read_csv(
-            text,
-            sep=r"\s+" if separator == layout.SPACES else separator,
-            engine="python" if separator == layout.GAPS else "c",
-            names=range(found.width),
-            skiprows=found.start,
-            nrows=min(MAX_ROWS, MAX_CELLS // found.width) + 1,
-            skipinitialspace=True,
-            skip_blank_lines=found.width > 1,  # in one column, a blank line is a missing value
-            decimal="," if decimal == "," and separator != "," else ".",
-            dtype="str" if decimal == separator else dict.fromkeys(texts, "str"),
-            keep_default_na=False,
-            na_values=missing,
-        )
-    check_size(*body.shape)
-    if body.iloc[:, found.fields - 1].isna().any():
-        body = body.iloc[: _count_rows(text, separator, found, hints)]
-    return tidied(body, found, hints, notes), decimal
+    return separator, found, options.decimal or find_decimal(first, decimal), first
 
 
 def _text_columns(
@@ -206,7 +252,6 @@ def _text_columns(
 
 def _count_rows(text: IO[str], separator: str, found: layout.Layout, hints: Hints) -> int:
     """The records up to the last that is not blank. Refuses one that lacks fields."""
-    text.seek(0)
     rows, short = 0, []
     for number, record in enumerate(islice(layout.split(text, separator), found.start, None), 1):
         rows = number if record else rows

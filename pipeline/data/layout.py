@@ -33,6 +33,7 @@ class Hints(NamedTuple):
     encoding: str | None = None
     separator: str | None = None
     every_row: bool = False  # for predicting: each record below the header is a row
+    as_typed: bool = False  # for copying: no text is read as a number or as missing
 
 
 def split(lines: Iterable[str], separator: str) -> Iterator[Record]:

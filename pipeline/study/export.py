@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from pipeline.data.encoder import CLIP, Encoder
 from pipeline.data.schema import UNSEEN
-from pipeline.study.delivered import Delivered
+from pipeline.study.delivered import Delivered, floored
 
 
 class Features(nn.Module):
@@ -59,11 +59,13 @@ class Ensemble(nn.Module):
         super().__init__()
         self.encoders = nn.ModuleList(map(Features, model.encoders))
         self.members, self.classes = nn.ModuleList(), len(model.schema.classes)
+        self.objective, self.never_negative = model.objective, model.never_negative
         self.folds: list[int] = []  # of each member
         count, numbers = len(model.encoders), []
         for part in model.parts:
             modules = model.recipe.learner.modules(part.params, part.weights, model.sizes)
-            scale, shift = part.weights.get("scale", [1]), part.weights.get("shift", [0])
+            scale = part.weights.get("scale", np.ones(count))
+            shift = part.weights.get("shift", np.zeros(count))
             folds = [i * count // len(modules) for i in range(len(modules))]
             numbers += [(scale[fold], shift[fold], part.share / len(modules)) for fold in folds]
             self.members.extend(modules)
@@ -78,7 +80,8 @@ class Ensemble(nn.Module):
             each.append(member(x).reshape(x.shape[0], self.classes or 1))
         outputs = torch.stack(each) * self.scale + self.shift
         if not self.classes:
-            return (outputs * self.share).sum(dim=0)[:, 0]
+            values = floored((outputs * self.share).sum(dim=0)[:, 0], self.never_negative)
+            return self.objective.torch_link(values)
         return (outputs.log_softmax(dim=2) + self.share.log()).logsumexp(dim=0)
 
 

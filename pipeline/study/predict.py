@@ -1,20 +1,30 @@
 """Predicting with a stored study's delivered model."""
 
+from __future__ import annotations
+
 import json
 import re
+import shutil
+import sys
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, TYPE_CHECKING, Any
 
 from pipeline.custom import named_again
+from pipeline.data.schema import column_names, position_of
+from pipeline.errors import InputError
 from pipeline.settings.code import Code
 from pipeline.study.delivered import Delivered
 from pipeline.study.output import check_destination, writing
 from pipeline.tracking.read import Record
 
-FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*$)")
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.,]*(\d[eE][+-]?\d+)?$)")
 
 
 def as_text(cell: Any) -> Any:
@@ -24,6 +34,11 @@ def as_text(cell: Any) -> Any:
 
 def delivered(record: Record, codes: Mapping[str, Code] | None = None) -> Delivered:
     """Reads the model's data alone: nothing that the store names is imported or run."""
+    if record.selection().config["model"]["kind"] == "function":
+        raise InputError(
+            f"Study {record.name} tuned your own training function, so it has no model. Train one "
+            "with its best settings, which `occam select` and study.params give."
+        )
     model = record.read("model/data/occam", Delivered.load)
     return replace(model, recipe=named_again(model.recipe, codes or {}))
 
@@ -32,22 +47,55 @@ def stored_answer(record: Record) -> dict[str, Any]:
     return record.read("answer.json", lambda path: json.loads(path.read_bytes()))
 
 
+def with_kept(predictions: pd.DataFrame, rows: pd.DataFrame, keep: Sequence[Any]) -> pd.DataFrame:
+    """`predictions` after the columns of `rows` that `keep` names, by name or position."""
+    index = [name for name in rows.index.names if name in keep and name not in rows.columns]
+    rows = rows.reset_index(index) if index else rows
+    names = column_names(rows)
+    places = dict.fromkeys(position_of(str(typed), names, "keep", "column") for typed in keep)
+    for start, place in enumerate(places):
+        if (name := rows.columns[place]) in predictions:
+            raise InputError(f"keep: the output has its own column {name!r}. Rename yours.")
+        predictions.insert(start, name, rows.iloc[:, place].array)
+    return predictions
+
+
 def predict_file(
     record: Record,
     source: Path,
     destination: Path | None,
     codes: Mapping[str, Code] | None = None,
     protected: Sequence[Path] = (),
-) -> tuple[dict[str, Any], str | None]:
-    """The number of `rows` with any `notes`, and the CSV itself if there is no `destination`."""
-    from pipeline.data.files import read_rows  # pandas takes half a second to import
-
+    keep: Sequence[str] = (),
+    interval: float | None = None,
+) -> dict[str, Any]:
+    """Writes the CSV, by default to stdout. Returns the number of `rows` with any `notes`."""
     if destination:
         check_destination(destination)
-    with writing(destination, record, source, *protected) if destination else nullcontext() as out:
-        model = delivered(record, codes)
-        predictions = model.predict(read_rows(source, model.schema))
-        if risky := {c: marked for c in model.schema.classes if (marked := as_text(c)) != c}:
-            predictions["prediction"] = predictions["prediction"].replace(risky)
-        summary = {"rows": len(predictions), "notes": predictions.attrs["notes"]}
-        return summary, predictions.to_csv(out, index=False)
+        with (
+            writing(destination, record, source, *protected) as draft,
+            draft.open("w", encoding="utf-8", newline="") as out,
+        ):
+            return write_predictions(delivered(record, codes), source, out, keep, interval)
+    with TemporaryFile("w+", encoding="utf-8") as out:  # a refused file prints no row
+        summary = write_predictions(delivered(record, codes), source, out, keep, interval)
+        out.seek(0)
+        shutil.copyfileobj(out, sys.stdout)
+    return summary
+
+
+def write_predictions(
+    model: Delivered, source: Path, out: IO[str], keep: Sequence[str], interval: float | None
+) -> dict[str, Any]:
+    from pipeline.data.files import read_rows  # pandas is slow to import
+    from pipeline.data.notes import Review
+
+    review = Review(model.schema)
+    typed: Any = read_rows(source, model.schema, as_typed=True) if keep else repeat(None)
+    for rows, cells in zip(read_rows(source, model.schema), typed, strict=bool(keep)):
+        first, table = not review.rows, model.predict(rows, interval, review)
+        table = with_kept(table, cells, keep) if keep else table
+        for name in table.select_dtypes(["object", "str", "category"]):
+            table[name] = table[name].astype(object).map(as_text, na_action="ignore")
+        table.to_csv(out, index=False, header=first and [*map(as_text, table)], lineterminator="\n")
+    return {"rows": review.rows, "notes": review.warn()}

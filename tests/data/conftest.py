@@ -2,8 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline.data import files
 from pipeline.data.dataset import load
 from pipeline.settings.data import TableData, Validation
+
+
+def read_rows(path, schema):
+    return pd.concat(files.read_rows(path, schema))
 
 
 @pytest.fixture

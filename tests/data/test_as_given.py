@@ -14,9 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pipeline.api import inputs
 from pipeline.data.columns import raw_matrix
 from pipeline.data.dataset import load
-from pipeline.data.files import read_rows
 from pipeline.errors import InputError
 from pipeline.settings.data import BundledData, Validation
+from tests.data.conftest import read_rows
 
 N = 120
 Z, Y = np.random.default_rng(0).normal(size=(2, N)).round(3)

@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 
 from pipeline.data import files
 from pipeline.data.columns import raw_matrix
-from pipeline.data.files import read_rows
 from pipeline.errors import InputError
+from tests.data.conftest import read_rows
 
 
 def csv(**options):

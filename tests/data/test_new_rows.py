@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pipeline.api import inputs
+from pipeline.data import files
 from pipeline.data.columns import raw_matrix
-from pipeline.data.files import read_rows
-from pipeline.data.notes import review
+from pipeline.data.notes import Review
 from pipeline.errors import InputError
 
 N, NAN = 200, np.nan
@@ -25,13 +25,17 @@ HEADER = "quality,weight,garage\n"
 pytestmark = pytest.mark.filterwarnings("ignore:The default load_merged_cells")
 
 
-@pytest.fixture
-def read(from_frame, tmp_path):
+@pytest.fixture(params=[2, 1000], ids=["in pieces", "whole"])
+def read(request, from_frame, tmp_path, monkeypatch):
     def build(text, frame=SHOP):
         schema, path = from_frame(frame).schema, tmp_path / "new.csv"
         path.write_text(text)
-        rows = read_rows(path, schema)
-        return raw_matrix(schema, rows), " ".join(review(schema, rows, raw_matrix(schema, rows)))
+        monkeypatch.setattr(files, "_piece_rows", lambda *_: request.param)
+        review, matrices = Review(schema), []
+        for rows in files.read_rows(path, schema):
+            matrices.append(raw_matrix(schema, rows))
+            review.add(rows, matrices[-1])
+        return np.vstack(matrices), " ".join(review.warn())
 
     return build
 
