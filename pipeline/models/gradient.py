@@ -1,8 +1,9 @@
 """Fitting by gradient descent: in the compiled kernel where it can, and otherwise in torch."""
 
-from collections.abc import Hashable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,21 +11,22 @@ import numpy as np
 from pipeline.errors import InputError
 from pipeline.models.base import Learner, Model, Recipe, Stack
 from pipeline.objectives.losses import objective_for
+from pipeline.settings.code import Custom
 from pipeline.settings.loss import CustomLoss
 from pipeline.settings.space import Choice, Params, Space
 from pipeline.split import Array, Sizes, Split
 from pipeline.training.compiled import cache
 from pipeline.training.compiled.layout import PENALTIES
 from pipeline.training.compiled.trainer import CompiledForward, CompiledTrainer
-from pipeline.training.job import Architecture, Forward, Job
-from pipeline.training.loop import train
+from pipeline.training.job import Architecture, Forward, Job, Trainer
+from pipeline.training.loop import Context, Run, finish, train
 from pipeline.training.network import Network
 from pipeline.training.penalties import Penalty
-from pipeline.trial import Fit, Weights
+from pipeline.trial import Fit, Trial, Weights
 
 STACK_SECONDS = 0.02  # shorter trials share a stack, to save trips to a worker
 TORCH_SECONDS = 6e-5  # what torch's own calls add to one member's step
-GPU_MEMORY = 2**31  # what one stack may take on a card
+GPU_MEMORY, GPU_TRIALS = 2**33, 128  # what one stack may take on a card
 # The settings that all of a study's trials share. Any other can be a key of the space.
 SHARED = ("kind", "by_size", "scaling", "precision", "solver", "refit", "build", "source")
 
@@ -109,6 +111,9 @@ class GradientLearner:
             cache.kernel()
 
     def shape(self, params: Params) -> Hashable:
+        return None if self.recipe.device == "cuda" else self._shape(params)
+
+    def _shape(self, params: Params) -> Hashable:
         rates = "lam", "iterations", "lr", "frequency", *self.recipe.regularizer.space_keys
         return tuple(item for item in params.items() if not (self.built_in and item[0] in rates))
 
@@ -128,8 +133,8 @@ class GradientLearner:
         return step * int(params["iterations"]) * members
 
     def stack_size(self, params: Params, split: Split) -> int:
-        if self.recipe.device == "cuda" and self.built_in:
-            return max(1, GPU_MEMORY // self.memory(params, split))
+        if self.recipe.device == "cuda":
+            return max(1, min(GPU_TRIALS, GPU_MEMORY // self.memory(params, split)))
         return max(1, int(STACK_SECONDS / self.cost(params, split)))
 
     def memory(self, params: Params, split: Split) -> int:
@@ -143,36 +148,65 @@ class GradientLearner:
 
     def fit(self, stack: Stack, split: Split) -> list[Fit]:
         """On a CPU each trial trains alone, as torch's rounding depends on an entry's place."""
-        recipe, params = self.recipe, stack.trials[0].params
-        together = recipe.device == "cuda" and self.built_in
-        with self.model.blamed(params, split.sizes):
-            net = self.model.architecture(params, split.sizes)
-            split = split.transformed(lambda x: self.model.features(x, params))
-            how = self.model.at(params), recipe.regularizer
-            job = Job(net, *how, split, stack.trials, recipe.seed, recipe.device)
-            jobs = [job] if together else [replace(job, trials=(trial,)) for trial in job.trials]
-            forward = self._forward(net, self._compiled, recipe.device)
-            fits = [fit for job in jobs for fit in self._train(job, forward, stack)]
-        size = {"parameters": float(net.parameters)}
-        return [replace(fit, metrics=fit.metrics | size) if fit.metrics else fit for fit in fits]
+        if self.recipe.device == "cuda":
+            from pipeline.training.stacked.gpu import in_halves
 
-    def _train(self, job: Job, forward: Forward, stack: Stack) -> list[Fit]:
-        limits = self.recipe.stopping, stack.deadline, stack.needs_result
+            return in_halves(partial(self.side_by_side, stack, split), stack.trials)
+        with self.model.blamed(stack.trials[0].params, split.sizes):
+            job = self._job(stack.trials, split)
+            forward = self._forward(job.architecture, self._compiled)
+            jobs = (replace(job, trials=(trial,)) for trial in job.trials)
+            return [fit for job in jobs for fit in self._alone(job, forward, stack)]
+
+    def _job(self, trials: Sequence[Trial], split: Split) -> Job:
+        recipe, params = self.recipe, trials[0].params
+        net, model = self.model.architecture(params, split.sizes), self.model.at(params)
+        split = split.transformed(lambda x: model.features(x, params))
+        return Job(net, model, recipe.regularizer, split, tuple(trials), recipe.seed, recipe.device)
+
+    def _train(self, job: Job, trainer: Trainer, forward: Forward, stack: Stack) -> Run:
+        return train(job, trainer, forward, self.recipe.stopping, stack.deadline, stack.needs_result)
+
+    def _alone(self, job: Job, forward: Forward, stack: Stack) -> list[Fit]:
         if self._in_kernel(job.split) and isinstance(job.architecture, Network):
-            return train(job, CompiledTrainer(job, job.architecture), forward, *limits)
+            return finish([self._train(job, CompiledTrainer(job, job.architecture), forward, stack)])
         from pipeline.training.stacked.modules import seeded
         from pipeline.training.stacked.trainer import StackedTrainer
 
         with seeded(job.trial_seed(0)):
-            static = self.built_in and job.penalty.form in PENALTIES
-            return train(job, StackedTrainer(job, static), forward, *limits)
+            return finish([self._train(job, StackedTrainer(job), forward, stack)])
 
-    def _forward(self, net: Architecture, compiled: bool, device: str = "cpu") -> Forward:
+    def side_by_side(self, stack: Stack, split: Split, trials: Sequence[Trial]) -> list[Fit]:
+        """As on a GPU: the trials of one shape are one job, and each job has its own stream."""
+        from pipeline.training.stacked.gpu import DeviceForward, lane
+        from pipeline.training.stacked.modules import seeded
+        from pipeline.training.stacked.trainer import StackedTrainer
+
+        def run(job: Job) -> Run:
+            own_code = any(isinstance(part, Custom) for part in (self.model, job.penalty, split.loss))
+            forward = DeviceForward(job.architecture, self.model.dtype, job.device)
+            return (yield from self._train(job, StackedTrainer(job, not own_code), forward, stack))
+
+        @contextmanager
+        def context(job: Job, own_lane: Context) -> Iterator[None]:
+            with self.model.blamed(job.trials[0].params, split.sizes), own_lane():
+                yield
+
+        shapes: dict[Hashable, list[Trial]] = {}
+        for trial in trials:
+            shapes.setdefault(self._shape(trial.params), []).append(trial)
+        jobs = [self._job(alike, split) for alike in shapes.values()]
+        contexts = [partial(context, job, lane(job.device, job.trial_seed(0))) for job in jobs]
+        with seeded(jobs[0].trial_seed(0)):
+            fits = {id(fit.score.trial): fit for fit in finish([*map(run, jobs)], contexts)}
+        return [fits[id(trial)] for trial in trials]
+
+    def _forward(self, net: Architecture, compiled: bool) -> Forward:
         if compiled and isinstance(net, Network):
             return CompiledForward(net)
         from pipeline.training.stacked.modules import StackedForward
 
-        return StackedForward(net, self.model.dtype, device)
+        return StackedForward(net, self.model.dtype)
 
     def predict(
         self, params: Params, weights: Weights, sizes: Sizes, inputs: Sequence[Array]

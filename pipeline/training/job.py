@@ -15,6 +15,8 @@ from pipeline.training.optimizers import Descent
 from pipeline.training.penalties import Penalty
 from pipeline.trial import Trial
 
+STAGED = 64  # steps whose sizes and rows go to a device together
+
 
 class Architecture(Protocol):
     """One shape of hypothesis, with each member's weights in one flat vector."""

@@ -340,24 +340,6 @@ def test_a_trial_cut_by_the_deadline_can_be_replayed(make_split, precision):
     assert (again.score.status, again.metrics) == ("timed_out", cut.metrics)
 
 
-@pytest.mark.parametrize("classes", [0, 3])
-@pytest.mark.parametrize("style", [{}, {"activation": "silu", "embedding": 2, "gates": True}])
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_trials_stacked_as_on_a_gpu_agree_with_each_alone(make_split, classes, style, device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("there is no GPU")
-    split, how = make_split(classes=classes), recipe(batch_size=7, **style)
-    both = trials([(2, 6, 0.1, 90, 0.02), (2, 6, 1, 20, 0.01)])
-    net = how.model.architecture(both[0].params, split.sizes)
-    job = Job(net, how.model, how.regularizer, split, both, how.seed, device)
-    together = train(
-        job, StackedTrainer(job, True), StackedForward(net, "float64", device), TO_THE_END
-    )
-    for ours, alone in zip(together, fit_stack(Stack(how, both), split), strict=True):
-        np.testing.assert_allclose(ours.weights["weights"], alone.weights["weights"], atol=1e-9)
-        assert ours.metrics | {"parameters": net.size} == pytest.approx(alone.metrics)
-
-
 @pytest.mark.parametrize("batch_size", ["full", 150])
 def test_the_kernel_follows_the_torch_module_across_blocks_and_tables(make_split, batch_size):
     """More rows than go through the kernel at once, and more steps than one table of rates."""

@@ -75,14 +75,18 @@ class StackedForward:
         self._like = torch.zeros(0, dtype=getattr(torch, dtype), device=device)
         self._module = build(architecture, self._like)
 
+    def _rows(self, x: Array) -> Tensor:
+        return torch.tensor(x).to(self._like)
+
+    def _members(self, weights: Array) -> Tensor:
+        """[folds, copies, weights]."""
+        return torch.tensor(weights).to(self._like).unflatten(1, (-1, self._architecture.size))
+
     @torch.no_grad()
     def __call__(self, weights: Array, inputs: Sequence[Array]) -> list[Array]:
         architecture, folds = self._architecture, []
-        every = torch.tensor(weights).to(self._like).unflatten(1, (-1, architecture.size))
-        for copies, x in zip(every, inputs, strict=True):
-            pieces = (
-                torch.tensor(x).to(self._like).split(max(64, VALUES_AT_ONCE // architecture.units))
-            )
+        for copies, x in zip(self._members(weights), inputs, strict=True):
+            pieces = self._rows(x).split(max(64, VALUES_AT_ONCE // architecture.units))
             each = []
             for flat in copies:
                 module = load(self._module, architecture.views(flat))

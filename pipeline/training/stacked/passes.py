@@ -57,6 +57,8 @@ class Together:
                 for _ in range(2):
                     leaves = [leaf for leaf, _ in self.leaves]
                     torch.autograd.grad(self.forward(x).sum(), leaves, allow_unused=True)
+        except torch.OutOfMemoryError:
+            raise
         except Exception:  # a fault of the module's own shows again when the members take turns
             return False
         return True

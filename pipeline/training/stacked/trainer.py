@@ -1,6 +1,6 @@
 """Gradient steps in torch, on all of a job's members at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,15 @@ import torch
 from torch import Tensor
 
 from pipeline.split import Array
-from pipeline.training.job import Job
+from pipeline.training.job import STAGED, Job
+from pipeline.training.stacked.graphs import Step, captured
 from pipeline.training.stacked.passes import InTurn, Together
-
-STAGED = 64  # steps whose sizes and rows go to the device together
 
 
 class StackedTrainer:
-    """A step reads only tensors that stay in place, so that a GPU can replay it if `static`."""
+    """A step reads only tensors that stay in place, so that a GPU can replay it."""
 
-    def __init__(self, job: Job, static: bool = False) -> None:
+    def __init__(self, job: Job, built_in: bool = False) -> None:
         self._job = job
         initial, self._shuffles = job.start()
         self._weights = weights = torch.tensor(initial, device=job.device)
@@ -55,9 +54,10 @@ class StackedTrainer:
         if not job.full_batches:
             self._rows = self._rows.new_zeros(STAGED, members, job.batch)
         self._passes = self._choose_passes(rows)
-        self._step: Callable[[], None] = self._take_step
-        if static and job.device == "cuda":
-            self._step = self._captured()
+        self._step: Step = self._take_step
+        if job.device == "cuda":
+            with torch.enable_grad():
+                self._step = captured(self._take_step, built_in, job.device)
         for state in self._moments:
             state.zero_()
         weights.copy_(torch.tensor(initial))
@@ -69,16 +69,6 @@ class StackedTrainer:
             if together.works(self._x[self._fold[:, 0], : job.batch]):
                 return together
         return InTurn(job.architecture, *tensors, rows.tolist())
-
-    def _captured(self) -> Callable[[], None]:
-        """The step as a CUDA graph, which costs one launch instead of a hundred."""
-        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            self._take_step()  # the first one allocates, which a graph may not
-        with torch.cuda.graph(graph, stream=stream):
-            self._take_step()
-        return graph.replay
 
     def _take_step(self) -> None:
         job, weights, gradient = self._job, self._weights, self._gradient

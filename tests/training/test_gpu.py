@@ -1,0 +1,116 @@
+"""The way that a GPU trains, run on the CPU, and on a card if there is one."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from pipeline.custom import blamed
+from pipeline.errors import InputError, OccamError
+from pipeline.models.base import Stack
+from pipeline.models.custom import CustomModel
+from pipeline.models.stacks import fit_stack, group
+from pipeline.settings.code import Code
+from pipeline.training.loop import finish
+from pipeline.training.stacked import graphs
+from pipeline.training.stacked.gpu import in_halves
+from pipeline.training.stacked.trainer import StackedTrainer
+from tests.training.test_trainers import RICH, recipe, trials
+
+WAVE = trials([(2, 6, 0.1, 70, 0.02), (1, 4, 0.0, 9, 0.05), (2, 6, 1, 20, 0.01)])
+
+
+class Layer(nn.Module):
+    def __init__(self, change):
+        super().__init__()
+        self.change, self.calls = change, 0
+
+    def forward(self, x):
+        return self.change(self, x)
+
+
+def counting(layer, x):
+    layer.calls += 1
+    return x if layer.calls < 1000 else 2 * x
+
+
+LAYERS = {
+    "batch norm": lambda: nn.BatchNorm1d(4),
+    "dropout": lambda: nn.Dropout(0.5),
+    "branch": lambda: Layer(lambda _, x: x if x.abs().max() < 99 else x.tanh()),
+    "counter": lambda: Layer(counting),
+    "draw": lambda: Layer(lambda _, x: x if random.random() < 2 else -x),
+}
+
+
+def custom(layer):
+    def build(inputs, outputs):
+        return nn.Sequential(nn.Linear(inputs, 4), LAYERS[layer](), nn.Linear(4, outputs))
+
+    how = {"scaling": "none", "precision": "float64", "batch_size": 7}
+    return replace(recipe(), model=CustomModel(source=Code("", build), **how))
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize(
+    ("how", "classes"),
+    [
+        (recipe(batch_size=7, optimizer="adamw"), 3),
+        (recipe(copies=2, **RICH), 0),
+        (custom("batch norm"), 0),
+        (custom("branch"), 3),
+    ],
+    ids=["plain", "mlp", "batch norm", "no vmap"],
+)
+def test_shapes_side_by_side_agree_with_each_trial_alone(make_split, how, classes, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    split, there = make_split(classes=classes), replace(how, device=device)
+    together = there.learner.side_by_side(Stack(there, WAVE), split, WAVE)
+    for ours, alone in zip(together, fit_stack(Stack(how, WAVE), split), strict=True):
+        np.testing.assert_allclose(ours.weights["weights"], alone.weights["weights"], atol=1e-6)
+        assert ours.metrics == pytest.approx(alone.metrics)
+
+
+def test_a_gpu_takes_a_wave_as_one_stack_whose_runs_take_turns(make_split):
+    assert group(replace(recipe(), device="cuda"), WAVE, make_split()) == [WAVE]
+    order = []
+
+    def run(name, turns):
+        for _ in range(turns):
+            yield order.append(name)
+        return [name]
+
+    assert finish([run("a", 3), run("b", 1)], [torch.no_grad] * 2) == ["b", "a"]
+    assert "".join(order) == "abaa"
+
+
+@pytest.mark.parametrize("layer", [None, *LAYERS])
+def test_only_a_step_that_python_has_no_part_in_is_replayed(make_split, layer, monkeypatch):
+    monkeypatch.setattr(graphs, "_record", lambda step: "replay")
+    how = custom(layer) if layer else recipe(dropout=0.1, **RICH)
+    step = StackedTrainer(how.learner._job(WAVE[:1], make_split()))._take_step
+    safe = layer in (None, "batch norm", "dropout")
+    assert graphs.captured(step, False, "cpu") == ("replay" if safe else step)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="capturing would work")
+def test_a_capture_that_fails_leaves_plain_steps():
+    assert graphs.captured(int, True, "cpu") is int
+
+
+def test_running_out_of_memory_halves_the_work():
+    def fit(part, room=2, failure=torch.OutOfMemoryError):
+        with blamed("the module failed"):
+            if len(part) > room:
+                raise failure
+        return [(trial.number, len(part)) for trial in part]
+
+    assert in_halves(fit, WAVE) == [(0, 1), (1, 2), (2, 2)]
+    with pytest.raises(OccamError, match="Trial 0 alone does not fit"):
+        in_halves(lambda part: fit(part, 0), WAVE)
+    with pytest.raises(InputError, match="ValueError"):
+        in_halves(lambda part: fit(part, failure=ValueError), WAVE)
