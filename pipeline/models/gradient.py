@@ -165,11 +165,15 @@ class GradientLearner:
         return Job(net, model, recipe.regularizer, split, tuple(trials), recipe.seed, recipe.device)
 
     def _train(self, job: Job, trainer: Trainer, forward: Forward, stack: Stack) -> Run:
-        return train(job, trainer, forward, self.recipe.stopping, stack.deadline, stack.needs_result)
+        return train(
+            job, trainer, forward, self.recipe.stopping, stack.deadline, stack.needs_result
+        )
 
     def _alone(self, job: Job, forward: Forward, stack: Stack) -> list[Fit]:
         if self._in_kernel(job.split) and isinstance(job.architecture, Network):
-            return finish([self._train(job, CompiledTrainer(job, job.architecture), forward, stack)])
+            return finish(
+                [self._train(job, CompiledTrainer(job, job.architecture), forward, stack)]
+            )
         from pipeline.training.stacked.modules import seeded
         from pipeline.training.stacked.trainer import StackedTrainer
 
@@ -183,7 +187,9 @@ class GradientLearner:
         from pipeline.training.stacked.trainer import StackedTrainer
 
         def run(job: Job) -> Run:
-            own_code = any(isinstance(part, Custom) for part in (self.model, job.penalty, split.loss))
+            own_code = any(
+                isinstance(part, Custom) for part in (self.model, job.penalty, split.loss)
+            )
             forward = DeviceForward(job.architecture, self.model.dtype, job.device)
             return (yield from self._train(job, StackedTrainer(job, not own_code), forward, stack))
 

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pipeline import custom, portable
-from pipeline.objectives.metrics import auc
 from pipeline.settings.loss import CustomLoss, HuberLoss, Loss, QuantileLoss
 from pipeline.split import Array
 
@@ -72,10 +71,6 @@ class Objective:
 
     def check(self, y: Array) -> None:
         """Raise now what training on these targets would."""
-
-    def metrics(self, outputs: Array, y: Array) -> dict[str, float]:
-        """Other measures of one model's [outputs, rows]."""
-        return {}
 
 
 class SquaredError(Objective):
@@ -181,13 +176,6 @@ class Classifier(Objective):
         """The classes' shares, with half a row added to each."""
         counts = np.bincount(y.astype(np.intp), weight, self.classes) + 0.5
         return portable.log(counts / counts.sum())
-
-    def metrics(self, outputs: Array, y: Array) -> dict[str, float]:
-        """The error rate, and the AUC averaged over each present class against the rest."""
-        found = {"error_rate": float(np.mean(outputs.argmax(axis=0) != y))}
-        if len(present := np.unique(y).astype(int)) > 1:
-            found["auc"] = float(np.mean([auc(outputs[c], y == c) for c in present]))
-        return found
 
 
 class LogLoss(Classifier):

@@ -16,7 +16,7 @@ from pipeline.models.stacks import fit_stack, group
 from pipeline.settings.code import Code
 from pipeline.training.loop import finish
 from pipeline.training.stacked import graphs
-from pipeline.training.stacked.gpu import in_halves
+from pipeline.training.stacked.gpu import DeviceForward, in_halves
 from pipeline.training.stacked.trainer import StackedTrainer
 from tests.training.test_trainers import RICH, recipe, trials
 
@@ -73,6 +73,15 @@ def test_shapes_side_by_side_agree_with_each_trial_alone(make_split, how, classe
     for ours, alone in zip(together, fit_stack(Stack(how, WAVE), split), strict=True):
         np.testing.assert_allclose(ours.weights["weights"], alone.weights["weights"], atol=1e-6)
         assert ours.metrics == pytest.approx(alone.metrics)
+
+
+@pytest.mark.parametrize("layer", ["batch norm", "branch"])
+def test_checkpoints_send_rows_once_and_take_one_pass_where_vmap_can(make_split, layer):
+    job = custom(layer).learner._job(WAVE[:1], make_split())
+    forward, inputs = DeviceForward(job.architecture, "float64", "cpu"), [np.ones((2, 3))] * 3
+    for _ in range(2):
+        forward(job.start()[0], inputs)
+    assert (len(forward._kept), forward._stacks) == (1, layer == "batch norm")
 
 
 def test_a_gpu_takes_a_wave_as_one_stack_whose_runs_take_turns(make_split):

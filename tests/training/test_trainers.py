@@ -18,12 +18,9 @@ from pipeline.settings.loss import CustomLoss, HuberLoss, Loss, QuantileLoss
 from pipeline.settings.search import Stopping
 from pipeline.split import Fold, Rows
 from pipeline.training.compiled.trainer import CompiledTrainer
-from pipeline.training.job import Job, Shuffle, member_rng
-from pipeline.training.loop import train
+from pipeline.training.job import Shuffle, member_rng
 from pipeline.training.network import Network
 from pipeline.training.penalties import L2, WeightElimination
-from pipeline.training.stacked.modules import StackedForward
-from pipeline.training.stacked.trainer import StackedTrainer
 from pipeline.trial import Trial
 
 # In float32 a network on the CPU is compiled, and in float64 it is stacked in torch.

@@ -23,7 +23,7 @@ def lane(device: str, seed: int) -> Callable[[], AbstractContextManager[None]]:
         return nullcontext
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # or sums have no fixed order
     torch.set_deterministic_debug_mode("warn")
-    stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    stream = torch.cuda.Stream()
     shared = torch.cuda.default_generators[torch.cuda.current_device()]
     own = torch.Generator("cuda").manual_seed(seed)
 
@@ -76,7 +76,10 @@ class DeviceForward(StackedForward):
 
     @torch.no_grad()
     def _together(self, weights: Array, inputs: Sequence[Array]) -> list[Array]:
-        members, every = self._members(weights), torch.func.vmap(torch.func.vmap(self._one, (0, None)))
+        members, every = (
+            self._members(weights),
+            torch.func.vmap(torch.func.vmap(self._one, (0, None))),
+        )
         views = self._architecture.views(members)
         tensors = {name: view.to(self._dtypes[name]) for name, view in views.items()}
         rows = pad_sequence([self._rows(x) for x in inputs], batch_first=True)
