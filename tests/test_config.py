@@ -13,9 +13,12 @@ from pipeline.cli.arguments import GROUPS
 from pipeline.cli.main import run
 from pipeline.config import PACKAGED
 from pipeline.config.compose import compose, expand
+from pipeline.custom import function
 from pipeline.errors import InputError
 from pipeline.models.base import Stack
 from pipeline.models.stacks import fit_stack
+from pipeline.reports.listing import comparison_text, studies_text
+from pipeline.reports.seeds import over_seeds
 from pipeline.search.study import Search
 from pipeline.settings.as_yaml import config_yaml
 from pipeline.settings.check import flatten
@@ -437,3 +440,79 @@ def test_functions_are_swept_between_studies(mine):
     studies = expand(["objective=mine.py:g,mine.py:f", "metric=rmse,mine.py:f"])
     found = [(s.model.named, getattr(s.metric, "named", "rmse")) for s in map(compose, studies)]
     assert found == [(f"mine.py:{name}", m) for name in "gf" for m in ("rmse", "mine.py:f")]
+
+
+TARGETS = """
+model: {_target_: mine.net, _partial_: true, bias: false, batch_size: 8}
+regularizer: {_target_: "mine.py:p", power: 1}
+data: {_target_: mine.f, slope: 3, n: 20}
+loss: {_target_: mine.squared, scale: 2}
+metric: {_target_: mine.worst}
+"""
+
+
+def test_the_keys_beside_a_target_are_its_arguments(mine, custom, monkeypatch):
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
+    settings = custom({"config.yaml": TARGETS}, "data.slope=5", "data.noise_variance=0")
+    assert (settings.model.batch_size, settings.data.n) == (8, 20)
+    assert function(settings.model)(2, 1).bias is None
+    assert (function(settings.regularizer)(-3), function(settings.loss)(1, 4)) == (3, 18)
+    plan = make_plan(settings)
+    rows = plan.split.folds[0].train
+    assert rows.y == pytest.approx(5 * rows.x[:, 0], rel=1e-5)
+    Path("again.yaml").write_text(config_yaml(plan.config))
+    assert make_plan(compose(config_name="again.yaml")).identity == plan.identity
+    assert make_plan(custom({}, "data.noise_variance=0")).identity != plan.identity
+    assert custom({}, "model=linear").model == compose(["model=linear"]).model
+    with pytest.raises(InputError, match=r"takes no argument bais\. Did you mean 'bias'"):
+        custom({}, "model.bais=true")
+    del sys.modules["mine"]
+
+
+def test_a_target_in_a_groups_file_or_under_objective(mine, custom):
+    files = {
+        "model/mlp.yaml": "_target_: mine.py:net\nbias: false",
+        "objective/deep.yaml": "_target_: mine.py:g\ndepth: 7",
+    }
+    assert custom(files).model.arguments == {"bias": False}
+    assert function(custom(files, "objective=deep").model)() == 7
+    assert function(custom(files, "objective=mine.py:g", "objective.depth=2").model)() == 2
+
+
+def test_a_multirun_over_seeds_ends_with_means_and_deviations(occam):
+    words = "sweep", "-m", "model=legendre", "space.order=6", "space.lam=0.001,0.1,10", "workers=1"
+    words += "sampler=grid", "data.n=20", "seed=0,1", "data.noise_variance=0.1,2"
+    result = occam(*words)
+    for summary, noise in zip(result["over_seeds"], (0.1, 2), strict=True):
+        own = [s for s in result["studies"] if s["settings"]["data.noise_variance"] == noise]
+        assert summary["settings"] == {"data.noise_variance": str(noise)}
+        for key, values in {
+            "E_val": [study["best"]["E_val"] for study in own],
+            "delivered_E_out": [study["final"]["E_out"] for study in own],
+            "log10_lam": np.log10([study["lam"]["best"] for study in own]),
+        }.items():
+            expected = np.mean(values), np.std(values, ddof=1)
+            assert (summary["mean"][key], summary["sd"][key]) == pytest.approx(expected)
+    last = occam.run(*words)[1].splitlines()[-1]
+    assert last.split()[:2] == ["2", "2"]
+    assert f"{summary['mean']['E_val']:.4g} ± " in last
+
+
+def test_listings_take_objectives_metrics_tags_and_notes():
+    best = {"params": {"rate": 0.5}, "E_val": -3.0}
+    study = {"study": "s", "best": best, "settings": {}, "code": {}}
+    study |= dict.fromkeys(("final", "metric", "lam", "lam_range", "widen"))
+    text = comparison_text({"studies": [study], "same_data": True})
+    assert text.split() == ["study", "best", "rate", "E_val", "s", "0.5", "-3"]
+    zero = study | {"lam": {"best": 0.0}}
+    (summary,) = over_seeds(
+        [zero, study | {"lam": {"best": 100.0}}], [{"seed": "0"}, {"seed": "1"}]
+    )
+    assert (summary["lam_zero"], summary["mean"]["log10_lam"], summary["sd"]["log10_lam"]) == (
+        1,
+        2,
+        None,
+    )
+    row = {"study": "s", "swept": "2027-01-02T03:04", "metric": {"name": "auc", "out": 0.9}}
+    row |= {"tags": {"team": "x"}, "note": "two\nlines\x1b"}
+    assert studies_text([row], Path()).endswith("auc 0.9      2027-01-02 03:04  team=x  two lines")

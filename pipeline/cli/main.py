@@ -17,6 +17,7 @@ from pipeline import __version__
 from pipeline.cli.arguments import COMMANDS, Parser, groups_help
 from pipeline.errors import InputError, OccamError, redact, suggestion
 
+NO_TRAINING = {"-h", "--help", "-c", "--cfg", "--print-config", "--resolve"}
 ASCII = {"λ": "lambda", "σ": "sigma", "β": "beta", "γ": "gamma", "Ω": "Omega", "−": "-", "±": "+-"}
 
 
@@ -63,9 +64,7 @@ def main() -> NoReturn:
     # Importing the libraries creates a million long-lived objects. Scanning them for garbage,
     # during the imports and again at exit, would cost most of a second.
     gc.set_threshold(200_000, 20, 100)
-    if sys.argv[1:2] == ["sweep"] and not any(
-        word.startswith("-") and word != "--json" for word in sys.argv
-    ):
+    if sys.argv[1:2] == ["sweep"] and NO_TRAINING.isdisjoint(sys.argv):
         from pipeline.executors.local import start_spare
 
         start_spare()

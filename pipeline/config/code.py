@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import inspect
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -39,7 +40,17 @@ def with_code(settings: Settings, functions: Mapping[str, Named]) -> Settings:
                 )
             source = load(custom.key, functions.get(group, custom.named))
             loaded[group] = replace(custom, source=source)
+            _check_arguments(loaded[group])
     return replace(settings, **loaded)
+
+
+def _check_arguments(custom: Custom) -> None:
+    for name in custom.arguments:
+        said = f"{custom.key}={custom.named}"
+        with blamed(f"{said} has no readable signature"):
+            taken = inspect.signature(custom.code().function).parameters  # type: ignore[arg-type]
+        if name not in taken and all(p.kind != p.VAR_KEYWORD for p in taken.values()):
+            raise InputError(f"{said} takes no argument {name}. {suggestion(name, taken)}")
 
 
 def load_all(named: Mapping[str, Named | None]) -> dict[str, Code]:

@@ -14,7 +14,7 @@ LONGEST_TEXT = 48
 def filled_table(*parts: Sequence[Mapping[str, Any]]) -> str:
     """Lists of rows side by side, with a column for each key that has a value in some row."""
     columns = [
-        [key, *(row.get(key) for row in rows)]
+        [key.replace("delivered_", "delivered "), *(row.get(key) for row in rows)]
         for rows in parts
         for key in dict.fromkeys(key for row in rows for key in row)
         if any(row.get(key) is not None for row in rows)
@@ -51,8 +51,8 @@ def results(answer: Mapping[str, Any]) -> dict[str, float | None]:
     metric = answer["metric"]
     return {
         **{key: answer["best"].get(key) for key in ERRORS},
-        "delivered E_out": answer["final"] and answer["final"]["E_out"],
-        **({f"delivered {metric['name']}": metric["out"]} if metric else {}),
+        "delivered_E_out": answer["final"] and answer["final"]["E_out"],
+        **({f"delivered_{metric['name']}": metric["out"]} if metric else {}),
     }
 
 
