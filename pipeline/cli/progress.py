@@ -4,10 +4,10 @@ import math
 import shutil
 import sys
 import time
+from collections.abc import Callable, Sequence
 
 from pipeline.api import Observer
-from pipeline.reports.text import METRICS, counted, number, settings_line
-from pipeline.settings.data import NoData
+from pipeline.reports.text import FIRST, counted, criterion, display, number, settings_line
 from pipeline.study.plan import Plan
 from pipeline.study.waves import Progress
 
@@ -18,18 +18,19 @@ class Printer(Observer):
     def __init__(self) -> None:
         self._began = self._printed = time.monotonic()
         self._resumed: int | None = None
-        self._deadline, self._by, self._sign = math.inf, "E_val", 1
+        self._deadline, self._by = math.inf, "E_val"
+        self._shown: Callable[[float], float] = float
+        self._swept: Sequence[str] = FIRST
 
     def planned(self, plan: Plan) -> None:
-        line, metric = f"Study {plan.name}: {counted(plan.trials, 'trial')}", plan.settings.metric
-        if not isinstance(plan.settings.data, NoData):
-            data, folds = plan.dataset, len(plan.split.folds)
-            how = f"{folds} folds" if data.validation == "kfold" else data.validation
-            line = "\n  ".join([f"{line}, {how}, {data.rows:,} rows", *data.notes])
-        print(line, file=sys.stderr)
-        self._by = {"loss": "E_val", "custom": "metric"}.get(metric.kind) or METRICS[metric.kind]
-        more = plan.settings.direction == "maximize" or metric.kind in ("r2", "auc", "f1")
-        self._sign = -1 if more else 1
+        settings, data, folds = plan.settings, plan.dataset, len(plan.split.folds)
+        how = f"{folds} folds" if data.validation == "kfold" else data.validation
+        rows = f", {how}, {data.rows:,} rows" if data.rows else ""
+        print(f"Study {plan.name}: {counted(plan.trials, 'trial')}{rows}", file=sys.stderr)
+        for note in data.notes:
+            print(f"  {note}", file=sys.stderr)
+        self._by, self._swept = criterion(settings.metric.kind), plan.swept
+        self._shown = display(settings.metric, settings.direction == "maximize")
         self._deadline = self._began + (plan.settings.timeout or math.inf)
         self._began, self._resumed = time.monotonic(), None
 
@@ -46,8 +47,11 @@ class Printer(Observer):
         wait = f"{left:.0f} s" if left < 120 else f"{left / 60:.0f} min"
         line = f"{progress.done}/{progress.total} trials, {wait} left"
         if best := progress.best:
-            where = settings_line(best.trial.params, brief=True)
-            line += f"; best {self._by} {number(self._sign * best.error)} at {where}"
+            swept = {k: value for k, value in best.trial.params.items() if k in self._swept}
+            where = settings_line(swept, brief=True)
+            line += f"; best {self._by} {number(self._shown(best.error))}" + (
+                where and f" at {where}"
+            )
         if live:  # a line that wraps cannot be redrawn
             line = f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K"
         print(line, end="" if live and not last else "\n", file=sys.stderr)

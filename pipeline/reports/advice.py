@@ -93,9 +93,8 @@ def _mishaps(found: Findings) -> Iterator[Idea]:
     pathless = config["timeout"] and wanted and not found.answer.lam_range
     if pathless or count < config["trials"]:
         why = "The timeout left no time for the λ path, so this λ is mostly luck."
-        more = [] if count < config["trials"] or _is_grid(found) else [f"trials={count + 1}"]
         why = why if pathless else "The timeout ended the search."
-        yield f"{why} Carry on.", "timeout=null", *more
+        yield f"{why} Carry on.", "timeout=null"
 
 
 def _cures(found: Findings, kind: Kind) -> Iterator[Idea]:

@@ -1,11 +1,11 @@
 """All that a report is made from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from pipeline.reports.text import criterion, maximizes
+from pipeline.reports.text import chosen_by
 from pipeline.selection.answer import Answer
 from pipeline.settings.space import Params, Space, is_swept
 from pipeline.split import Array
@@ -43,6 +43,7 @@ class Findings:
     space: Space
     fits: Sequence[Fit]  # in order
     lam_path: Sequence[Fit]
+    shown: Callable[[float], float]  # see `text.display`
     typed: Sequence[str] | None  # the words after `occam sweep`, if the study has any
     named: bool  # whether the user chose its name
     rows: int = 0
@@ -54,11 +55,7 @@ class Findings:
 
     @property
     def by(self) -> str:
-        return criterion(self.answer)
-
-    def shown(self, error: Any) -> Any:
-        """A `Score.error`, or an array of them, with the sign that users know it by."""
-        return -error if maximizes(self.answer) else error
+        return chosen_by(self.answer)
 
     @cached_property
     def winner(self) -> Fit:
@@ -87,6 +84,6 @@ class Findings:
     @property
     def penalty(self) -> str | None:
         """The key that sets the regularization. A user's function may mean anything by these."""
-        if self.config["model"]["kind"] == "function" and not self.lam_path:
+        if "objective" in self.answer.code:
             return None
         return next((key for key in ("lam", "C") if key in self.space), None)

@@ -35,7 +35,7 @@ def search_figures(found: Findings) -> list[Figure]:
 
 def _value(found: Findings, fit: Fit) -> float:
     """What the search went by."""
-    return float(found.shown(fit.score.error))
+    return found.shown(fit.score.error)
 
 
 def _scatter(

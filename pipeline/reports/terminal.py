@@ -27,7 +27,7 @@ def _winner(answer: Answer) -> Iterator[str]:
         yield f"The {which} λ is {text.rounded(answer.lam.best)}. {text.lam_verdict(answer)}"
     yield f"{text.how_chosen(answer)}:"
     stop = ""
-    if best.step and (budget := params.pop("iterations", None)):
+    if answer.lam and best.step and (budget := params.pop("iterations", None)):
         stop = (
             f"; {budget} steps"
             if best.step == budget
@@ -43,16 +43,15 @@ def _winner(answer: Answer) -> Iterator[str]:
 def _model(answer: Answer) -> Iterator[str]:
     if (final := answer.final) is None:
         return
-    kept = answer.deliver == "ensemble" or answer.delivered_trial == answer.best.trial
     yield from text.quality(answer)
     if final.classes:
         yield text.table(text.class_rows(final.classes, MOST_CLASSES), "  ")
-    rows = text.baseline_rows(answer, "Delivered model" if kept else "This trial's model")
+    rows = text.baseline_rows(answer)
     runs = f"a mean of {len(final.members)} runs; " if len(final.members) > 1 else ""
     rows[1][-1] = f"({runs}E_val corrected; E_out {text.spread(final.E_out_interval)})"
     yield text.table(rows, "  ")
     yield from text.what_E_out_is_of(answer)
-    if not kept:
+    if text.model_name(answer) == "This trial's model":
         yield (
             f"`predict` still uses the sweep's own winner, trial {answer.delivered_trial}. "
             "Give the sweep itself the rule that you want delivered."

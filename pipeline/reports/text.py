@@ -1,13 +1,16 @@
 """Numbers, settings and the sentences that the terminal and the report share."""
 
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from math import isclose, sqrt
 from pathlib import Path
 from textwrap import indent
 from typing import Any
 
+from pipeline.objectives.measures import measure_for
 from pipeline.reports import commands
 from pipeline.selection.answer import Answer, OfClass, Reproduction
+from pipeline.settings.metric import Metrics
 
 FIRST = ("lam", "C", "order", "depth", "width")
 SYMBOLS = {"lam": "λ", "beta": "β"}
@@ -76,13 +79,26 @@ def rounded(lam: Any) -> str:
     return number(float(f"{lam:.2g}") if drawn else lam)
 
 
-def criterion(answer: Answer) -> str:
-    """What the study's choices went by."""
-    return METRICS.get(answer.metric.name, answer.metric.name) if answer.metric else "E_val"
+def criterion(kind: str) -> str:
+    """The name of what choices go by, under this kind of metric."""
+    return {"loss": "E_val", "custom": "metric"}.get(kind) or METRICS[kind]
 
 
-def maximizes(answer: Answer) -> bool:
-    return answer.metric.maximize if answer.metric else answer.maximize
+def chosen_by(answer: Answer) -> str:
+    return criterion(answer.metric.name if answer.metric else "loss")
+
+
+def display(metric: Metrics, maximize: bool) -> Callable[[float], float]:
+    """From a `Score.error` to the number that users know it by."""
+    measure = measure_for(metric, maximize)
+    return measure.show if measure else operator.neg if maximize else float
+
+
+def model_name(answer: Answer) -> str:
+    if "objective" in answer.code:  # which delivers none
+        return "Your function"
+    kept = answer.deliver == "ensemble" or answer.delivered_trial == answer.best.trial
+    return "Delivered model" if kept else "This trial's model"
 
 
 def errors_of(answer: Answer) -> list[str]:
@@ -131,7 +147,8 @@ def what_it_bought(answer: Answer) -> str:
 def how_chosen(answer: Answer) -> str:
     """Runs of the λ path are numbered on from the trials."""
     trial = answer.best.trial
-    how = f"by the {'highest' if maximizes(answer) else 'lowest'} {criterion(answer)}"
+    maximize = answer.metric.maximize if answer.metric else answer.maximize
+    how = f"by the {'highest' if maximize else 'lowest'} {chosen_by(answer)}"
     how = "by the one-standard-error rule" if answer.rule == "one_se" else how
     if answer.rule == "min" or answer.regularisation is None:
         return f"Trial {trial} wins {how}"
@@ -170,8 +187,9 @@ def quality(answer: Answer) -> list[str]:
             number(value) + (f" ({spread(ends)})" if ends else "")
             for value, ends in ((by.corrected, by.corrected_interval), (by.out, by.out_interval))
         )
-        name = criterion(answer)
-        said.append(f"Its {name} is {corrected} by corrected validation, and {out} on new data.")
+        name = chosen_by(answer)
+        tested = "" if by.out is None else f", and {out} on new data"
+        said.append(f"Its {name} is {corrected} by corrected validation{tested}.")
         if by.threshold is not None and answer.target:
             label = answer.target.classes[-1]
             said.append(f"It predicts {label} above a probability of {by.threshold:.3g}.")
@@ -187,16 +205,16 @@ def class_rows(classes: Sequence[OfClass], most: int) -> list[list[str]]:
     return [[title, "share", "precision", "recall"], *rows]
 
 
-def baseline_rows(answer: Answer, name: str) -> list[list[str]]:
+def baseline_rows(answer: Answer) -> list[list[str]]:
     """A table of our model and the simpler ones. Squared errors get their roots beside them."""
     assert answer.final
     final = answer.final
-    rows = [(name, final.E_val_corrected, final.E_out, "")]
+    rows = [(model_name(answer), final.E_val_corrected, final.E_out, "")]
     rows += [
         (n.title(), b.E_val, b.E_out, VERDICTS[b.ours_is]) for n, b in answer.baselines.items()
     ]
     rooted = isclose(final.metrics.get("rmse", -1), sqrt(abs(final.E_out)), rel_tol=1e-3)
-    by = f"by validation {criterion(answer)}" if answer.metric else "by validation"
+    by = f"by validation {chosen_by(answer)}" if answer.metric else "by validation"
     return [["", "E_val", "E_out", *["RMSE"] * rooted, by]] + [
         [name, *map(number, [E_val, E_out, *([sqrt(E_out)] if rooted else [])]), verdict]
         for name, E_val, E_out, verdict in rows
@@ -221,14 +239,14 @@ def what_E_out_is_of(answer: Answer) -> list[str]:
     return said
 
 
-def description(answer: Answer, store: Any) -> str:
+def description(answer: Answer, store: commands.Store) -> str:
     """Markdown for MLflow. Users' words are in an indented block, where they stay text."""
     best, params = answer.best, answer.best.params
     numbers = {k: value for k, value in params.items() if k in FIRST and not isinstance(value, str)}
     shape = settings_line(numbers, brief=True)
     errors = ", ".join(f"{key} {number(best.metrics[key])}" for key in errors_of(answer))
     lead = f"{how_chosen(answer)}{shape and f', with {shape}'}: {errors}."
-    block = f"{settings_line(params)}\n{commands.reproduce(answer, _store(store))}"
+    block = f"{settings_line(params)}\n{commands.reproduce(answer, store)}"
     return f"{lead} Its settings follow, with how to reproduce it.\n\n{indent(block, '    ')}"
 
 
@@ -236,10 +254,6 @@ def _store(store: Any) -> Any:
     from types import SimpleNamespace
 
     return SimpleNamespace(folder=store, shared=False, uri="") if isinstance(store, Path) else store
-
-
-def command(verb: str, study: str, store: Path) -> str:
-    return commands.command(_store(store), verb, study)
 
 
 def answer_text(answer: Answer, store: Path, report: Path | None = None) -> str:

@@ -16,6 +16,7 @@ from pipeline.reports.advice import Advice, advise
 from pipeline.reports.chart import MOST_DOTS, sampled
 from pipeline.reports.findings import Curve, Findings, Predictions
 from pipeline.reports.terminal import answer_text
+from pipeline.reports.text import display
 from pipeline.reports.verdict import pattern
 from pipeline.selection.answer import Answer
 from pipeline.study.conclude import Conclusion
@@ -81,7 +82,8 @@ def findings(plan: Plan, conclusion: Conclusion) -> Findings:
         space=plan.settings.space,
         fits=conclusion.fits,
         lam_path=conclusion.lam_path,
-        typed=getattr(plan, "typed", None),
+        shown=display(plan.settings.metric, plan.settings.direction == "maximize"),
+        typed=plan.typed,
         named=not plan.name.endswith(plan.identity[:8]),
     )
     if conclusion.answer.final is None:
