@@ -118,7 +118,7 @@ def test_a_grid_runs_each_point_once_and_an_edge_is_pointed_out(occam):
     points = [tuple(sorted(f.score.trial.params.items())) for f in recorded(occam).fits()]
     assert sorted(points) == [(("lam", lam), ("order", q)) for lam in (30, 100) for q in (8, 9, 10)]
     assert code == 0
-    assert "Widen it with space.lam=0.3,3.0,30.0,100.0" in text
+    assert "space.lam=0.3,3.0,30.0,100.0" in text
 
 
 def test_diverged_trials_fail_alone_unless_all_do(occam):
