@@ -79,14 +79,14 @@ def train(how):
         os.kill(os.getpid(), 9)
     if how == "file":
         return float(open(os.environ["SCORE"]).read())
-    return sys.exit(3) if how == "exits" else {"nan": float("nan"), "none": None}.get(how, 1.5)
+    return sys.exit(3) if how == "exits" else {"lost": float("nan"), "none": None}.get(how, 1.5)
 """
 
 
 def test_a_trial_that_fails_costs_only_itself(occam, tmp_path, monkeypatch):
     (file := tmp_path / "faulty.py").write_text(FAULTY)
     words = [f"objective={file}:train", "sampler=grid"]
-    answer = occam("sweep", *words, "space.how=raises,dies,exits,nan,none,works")
+    answer = occam("sweep", *words, "space.how=raises,dies,exits,lost,none,works")
     assert (answer["statuses"], answer["best"]["E_val"]) == ({"complete": 1, "failed": 5}, 1.5)
     causes = pipeline.load(store=occam.store).trials.cause
     for cause, said in zip(causes, ["1 / 0", "SIGKILL", "SystemExit: 3", "nan", "None"], strict=False):

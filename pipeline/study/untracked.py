@@ -25,8 +25,11 @@ class InProcess:
 
 def untracked(plan: Plan, deadline: float | None = None) -> Conclusion:
     """Its only baseline is the constant."""
+
+    def simpler() -> dict[str, list[Fit]]:
+        return {"constant": [constant(plan.split)]}
+
     kept: Kept = {}
     with closing(InProcess() if plan.settings.workers == 1 else plan.executor()) as executor:
         fits = [fit for wave in waves(plan, executor, deadline=deadline, kept=kept) for fit in wave]
-        simpler = {"constant": [constant(plan.split)]}
-        return conclude(plan, executor, lambda: fits, lambda: simpler, deadline, kept)
+        return conclude(plan, executor, lambda: fits, simpler, deadline, kept)
