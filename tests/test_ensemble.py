@@ -55,7 +55,7 @@ def test_the_delivered_model_is_its_members_weighted_mean(quick, data):
     model, members = found.model, found.answer.final.members
     assert len(members) > 1 and sum(m.weight for m in members) == pytest.approx(1)
     x = np.random.default_rng(0).normal(size=(9, len(model.schema.columns)))
-    link = model.objective.link
+    model, link = replace(model, never_negative=False), model.objective.link
     mean = sum(p.share * link(replace(model, parts=[p]).outputs(x)) for p in model.parts)
     np.testing.assert_allclose(link(model.outputs(x)), mean, rtol=1e-5)
     alone = study([*quick, f"data={data}", "deliver=winner"]).answer

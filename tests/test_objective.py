@@ -89,12 +89,19 @@ def test_a_trial_that_fails_costs_only_itself(occam, tmp_path, monkeypatch):
     answer = occam("sweep", *words, "space.how=raises,dies,exits,lost,none,works")
     assert (answer["statuses"], answer["best"]["E_val"]) == ({"complete": 1, "failed": 5}, 1.5)
     causes = pipeline.load(store=occam.store).trials.cause
-    for cause, said in zip(causes, ["1 / 0", "SIGKILL", "SystemExit: 3", "nan", "None"], strict=False):
+    for cause, said in zip(
+        causes, ["1 / 0", "SIGKILL", "SystemExit: 3", "nan", "None"], strict=False
+    ):
         assert said in cause
 
     monkeypatch.setenv("SCORE", str(score := tmp_path / "score"))
     code, out, err = occam.run("sweep", *words, "space.how=file")
-    assert (code, out, "Every trial failed" in err, "FileNotFoundError" in err) == (1, "", True, True)
+    assert (code, out, "Every trial failed" in err, "FileNotFoundError" in err) == (
+        1,
+        "",
+        True,
+        True,
+    )
     score.write_text("2")
     assert occam("sweep", *words, "space.how=file")["best"]["E_val"] == 2
 

@@ -12,14 +12,11 @@ from pipeline.api import inputs
 from pipeline.api.isolation import isolated
 from pipeline.api.study import Observer, Study
 from pipeline.config.code import Named, load_all
-from pipeline.config.compose import compose
 from pipeline.errors import InputError
 from pipeline.reports.commands import typed
 from pipeline.selection.rules import Rule
 from pipeline.settings.check import flatten
 from pipeline.settings.code import CODE_KEYS
-from pipeline.study import sweep as sweeping
-from pipeline.study.plan import make_plan
 from pipeline.tracking import read
 from pipeline.tracking.store import Store
 
@@ -48,6 +45,9 @@ def sweep(
     as in trials=32, model="linear", model=build or space={"width": [16, 32]}. `timeout` counts from
     `started`, in seconds since the epoch.
     """
+    from pipeline.config.compose import compose  # `load` is quicker without Hydra
+    from pipeline.study.plan import make_plan
+
     started, observer = started or time.time(), observer or Observer()
     overrides, values = inputs.overrides(settings)
     described, frames = inputs.read(data, target, val, test)
@@ -57,6 +57,9 @@ def sweep(
     plan = replace(make_plan(composed, frames), typed=words)
     plan.recipe.learner.prepare()  # before the clock of the progress line starts
     observer.planned(plan)
+
+    from pipeline.study import sweep as sweeping  # after the first line of progress
+
     answer = sweeping.sweep(plan, observer.progressed, started)
     sources = {group: getattr(getattr(composed, group), "source", None) for group in CODE_KEYS}
     codes = {group: code for group, code in sources.items() if code}

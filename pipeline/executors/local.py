@@ -1,7 +1,7 @@
-"""Worker processes on this machine, one thread each.
+"""Worker processes on this machine. Where they are fewer than the cores, they share out the rest.
 
-They are plain subprocesses because multiprocessing imports the caller's script again, which then
-needs a main guard, and leaves its workers running when the driver is killed.
+They are plain subprocesses. multiprocessing imports the caller's script again, which then needs a
+main guard, and in loky one trial that kills its process breaks the whole pool.
 """
 
 import os
@@ -56,20 +56,36 @@ class _Worker:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._sent_split: ReferenceType[Split] | None = None
+        self._sending, self._cores = Lock(), 1
+        self.busy = False
 
     def start(self) -> None:
         if self._process is None:
-            self._process = _spare.pop(_environment(), None) or _spawn()
+            self._process, self._cores = _spare.pop(_environment(), None) or _spawn(), 1
 
-    def fit(self, stack: Stack, split: Split) -> list[Fit] | Exception:
-        process = self._process
-        if not (process and process.stdin and process.stdout):
+    def _send(self, message: Split | Stack | int) -> None:
+        if not ((process := self._process) and process.stdin):
             raise EOFError
+        with self._sending:
+            pickle.dump(message, process.stdin, pickle.HIGHEST_PROTOCOL)
+            process.stdin.flush()
+
+    def allow(self, cores: int) -> None:
+        """Skipped while a large split is on its way, which nobody should have to wait for."""
+        if cores != self._cores and not self._sending.locked():
+            with suppress(OSError, EOFError, ValueError):  # `result` notices a dead worker
+                self._send(cores)
+                self._cores = cores
+
+    def hand(self, stack: Stack, split: Split) -> None:
         if self._sent_split is None or self._sent_split() is not split:
-            pickle.dump(split, process.stdin, pickle.HIGHEST_PROTOCOL)
+            self._send(split)
             self._sent_split = ref(split)
-        pickle.dump(stack, process.stdin, pickle.HIGHEST_PROTOCOL)
-        process.stdin.flush()
+        self._send(stack)
+
+    def result(self) -> list[Fit] | Exception:
+        if not ((process := self._process) and process.stdout):
+            raise EOFError
         return pickle.load(process.stdout)
 
     def stop(self, grace: float = 0) -> int:
@@ -114,7 +130,9 @@ class LocalExecutor:
                         raise OccamError("The workers have been stopped.")
                     worker.start()
                 try:
-                    result = worker.fit(stack, split)
+                    worker.hand(stack, split)
+                    self._share(worker, busy=True)
+                    result = worker.result()
                 except (OSError, EOFError, ValueError, pickle.UnpicklingError):
                     code = worker.stop(grace=1)  # a stack is pure, so another can redo it
                     continue
@@ -122,8 +140,16 @@ class LocalExecutor:
                     raise result
                 return result
         finally:
+            self._share(worker, busy=False)
             self._idle.put(worker)
         return lost(stack, f"exit code {code}" if code >= 0 else signal.Signals(-code).name)
+
+    def _share(self, changed: _Worker, busy: bool) -> None:
+        with self._lock:
+            changed.busy = busy
+            working = [worker for worker in self._workers if worker.busy]
+            for place, worker in enumerate(working):
+                worker.allow((len(self._workers) + place) // len(working))
 
     def close(self) -> None:
         with self._lock:

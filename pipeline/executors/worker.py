@@ -1,4 +1,7 @@
-"""A local worker: reads a split and stacks from its driver, and answers each stack with fits."""
+"""A local worker: reads a split and stacks from its driver, and answers each stack with fits.
+
+A number, which may come in the middle of a stack, is how many cores it may use.
+"""
 
 import os
 import pickle
@@ -12,6 +15,7 @@ from pipeline.errors import OccamError
 from pipeline.models.base import Stack
 from pipeline.models.stacks import fit_stack
 from pipeline.split import Split
+from pipeline.training import threads
 from pipeline.training.compiled import cache
 from pipeline.trial import Fit
 
@@ -20,7 +24,10 @@ def _listen(requests: BinaryIO, inbox: SimpleQueue[Split | Stack]) -> None:
     """Ends the process as soon as the driver's pipe closes, even in the middle of a stack."""
     try:
         while True:
-            inbox.put(pickle.load(requests))
+            if isinstance(message := pickle.load(requests), int):
+                threads.cores = message
+            else:
+                inbox.put(message)
     finally:
         os._exit(0)
 

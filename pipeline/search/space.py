@@ -4,9 +4,7 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from threading import RLock
-
-import optuna
-from optuna import distributions
+from typing import Any
 
 from pipeline.search.conditions import applying
 from pipeline.settings.space import Choice, Conditions, Dimension, Params, Space, Value
@@ -17,6 +15,8 @@ _LEVEL = RLock()  # the search and the mirror run on different threads
 @contextmanager
 def quiet() -> Iterator[None]:
     """Hold back Optuna's notices, and leave the caller's log level as it was."""
+    import optuna
+
     with _LEVEL:
         level = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -26,7 +26,9 @@ def quiet() -> Iterator[None]:
             optuna.logging.set_verbosity(level)
 
 
-def distribution(dimension: Dimension) -> distributions.BaseDistribution:
+def distribution(dimension: Dimension) -> Any:
+    from optuna import distributions
+
     if isinstance(dimension, Choice):
         return distributions.CategoricalDistribution(dimension.values)
     if dimension.integer:

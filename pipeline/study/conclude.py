@@ -98,7 +98,7 @@ def conclude(
     about = settings.about(Target(schema.target, [*map(str, schema.classes)]))
     path, scores = [light(fit) for fit in path], [(fit.score, weight) for fit, weight in chosen]
     result = answer(about, fits, path, evidence, settings.rule)
-    delivered = refit(plan, executor, scores) if model and settings.refit else model
+    delivered = refit(plan, executor, scores, model) if model and settings.refit else model
     return Conclusion(result, evidence, light(best), delivered, model, fits, path)
 
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from pipeline.executors import Executor
 from pipeline.models.base import Recipe, Stack
 from pipeline.models.stacks import group
-from pipeline.search.study import Search
 from pipeline.selection.ensemble import CONTENDERS, contenders
 from pipeline.selection.rules import candidates, choose
 from pipeline.settings.code import Custom
@@ -86,6 +85,8 @@ def waves(
     kept: Kept | None = None,
 ) -> Iterator[list[Fit]]:
     """Each wave's new fits, in order. Trials in `known` are not trained again."""
+    from pipeline.search.study import Search  # Optuna takes a tenth of a second to import
+
     settings, clock = plan.settings, clock or Clock()
     search = Search(settings.space, settings.sampler, settings.seed, settings.when, settings.queue)
     scores = {score.trial.number: score for score in known}
