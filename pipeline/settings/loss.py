@@ -21,7 +21,7 @@ class Loss(Checked):
         """Whether, for numbers, it has a closed form."""
         return self.kind in ("auto", "squared", "squared_log")
 
-    def resolved(self, classes: int, metric: str, y: Any = (0.0,)) -> "Loss":
+    def resolved(self, classes: int, metric: str, y: Any) -> "Loss":
         """For the targets `y`. A loss that `auto` would mean becomes `auto`, to be one study."""
         usual = "log" if classes else "squared_log" if metric == "rmsle" else "squared"
         kind: Any = usual if self.kind == "auto" else self.kind
@@ -46,7 +46,7 @@ class HuberLoss(Loss):
     kind: Literal["huber"] = "huber"  # type: ignore[assignment]
     delta: Positive | Literal["auto"] = "auto"
 
-    def resolved(self, classes: int, metric: str, y: Any = (0.0,)) -> Loss:
+    def resolved(self, classes: int, metric: str, y: Any) -> Loss:
         super().resolved(classes, metric, y)
         if self.delta != "auto" or not len(y):
             return self
