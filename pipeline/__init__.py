@@ -1,11 +1,13 @@
 """Occam: cross-validated hyperparameter sweeps on stacked networks."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pipeline.api import Observer, Study, load, sweep
+    from pipeline.api.estimators import OccamClassifier, OccamRegressor
 
-__all__ = ["Observer", "Study", "load", "sweep"]
+__all__ = ["Observer", "OccamClassifier", "OccamRegressor", "Study", "load", "sweep"]
 __version__ = "0.2.0"
 
 
@@ -13,9 +15,8 @@ def __getattr__(name: str) -> Any:
     """The API loads on first use, so that the command line and the workers start at once."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from pipeline import api
-
-    return getattr(api, name)
+    module = "pipeline.api.estimators" if name.startswith("Occam") else "pipeline.api"
+    return getattr(import_module(module), name)
 
 
 def __dir__() -> list[str]:

@@ -64,7 +64,7 @@ def frame(rows: Any) -> pd.DataFrame:
     """A DataFrame of [rows, columns], or of [rows] as one column."""
     import pandas as pd
 
-    if isinstance(rows, pd.DataFrame | pd.Series | dict):
+    if isinstance(rows, pd.DataFrame | pd.Series | dict) and not hasattr(type(rows), "toarray"):
         return pd.DataFrame(rows)
     for method in "to_pandas", "toarray":  # Arrow's and Polars' tables; sparse matrices
         if hasattr(rows, method):

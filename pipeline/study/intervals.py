@@ -99,8 +99,8 @@ def _values(ramps: Encoder, matrix: Array, dtype: str) -> Array:
 def _fit_sizes(values: Array, sizes: Array, seen: Array, repeats: float) -> tuple[Array, Array]:
     """Gamma regression by boosting, one fit for each row of weights in `seen`.
 
-    Each round moves the weight of the ramp that best explains what is left, while it does so more
-    than chance would. Returns the last fit's weights, and every fit's sizes for all rows.
+    Each round moves the weight of the ramp that best explains what is left. A new ramp must do so
+    better than chance would. Returns the last fit's weights, and every fit's sizes for all rows.
     """
     fits, weights = np.arange(len(seen)), np.zeros((len(seen), values.shape[1]))
     seen = seen / np.maximum(seen.sum(axis=1, keepdims=True), 1e-300)
@@ -113,9 +113,12 @@ def _fit_sizes(values: Array, sizes: Array, seen: Array, repeats: float) -> tupl
         left = np.minimum(ratios / _mean(ratios, seen), 6)  # one wild row proves little
         left -= _mean(left, seen)
         slopes = ((left * seen).astype(values.dtype) @ values) / variances
-        best = (gains := slopes**2 * variances).argmax(axis=1)
-        chance = 2 * np.log(2 * values.shape[1]) * _mean(left**2, seen)[:, 0] / count
-        steps = 0.5 * slopes[fits, best].clip(-2, 2) * (gains[fits, best] > chance)
+        gains = (
+            slopes**2 * variances * (count / np.maximum(_mean(left**2, seen)[:, 0], 1e-9))[:, None]
+        )
+        gains *= gains > np.where(weights, 0.25, 2 * np.log(2 * values.shape[1]))  # in z²
+        best = gains.argmax(axis=1)
+        steps = 0.5 * slopes[fits, best].clip(-2, 2) * (gains[fits, best] > 0)
         if not steps.any():
             break
         weights[fits, best] += steps
