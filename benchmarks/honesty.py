@@ -54,7 +54,7 @@ def main():
         ("of pure noise", False, count // 4),
     ):
         run = partial(trial, overrides=overrides, signal=signal)
-        found = pd.DataFrame(each_core(run, list(range(problems))))
+        found = pd.DataFrame(each_core(run, list(range(1000, 1000 + problems))))
         biases = [f"{found[k].mean():+.4f} ± {found[k].sem():.4f}" for k in ("raw", "corrected")]
         shares = [f"{share:.0%}" for share in found.iloc[:, 3:].mean()]
         row(f"{problems} {label}", found.truth.mean(), *biases, *shares)

@@ -1,6 +1,6 @@
 """Whole-process time beside the peers, on the same grid, folds and steps.
 
-make bench ARGS='small medium large odd default default-avx2 sklearn ridge'
+make bench ARGS='small medium large odd objective default default-avx2 sklearn ridge'
 """
 
 import argparse
@@ -112,6 +112,23 @@ def compare(name, peer, device, operations_a_second):
         )
 
 
+def objective(workers, trials=200):
+    """The floor is the function's own time, spread over the workers."""
+    header("Function", "Floor", "Peer, threads", "Peer, processes", "Occam", "Ratio to the faster")
+    space = "space.lr=tag(log,interval(1e-4,1))", "space.width=range(8,129)"
+    for name, label in ("function", "computes"), ("waiting", "waits"):
+        sweep = [*OCCAM, "sweep", f"objective=benchmarks.peer_objective:{name}", *space, "--json"]
+        peer = [*module("peer_objective"), name, trials, workers]
+        seconds = []
+        for command in [*sweep, "trials=1"], [*peer, "threads"], [*peer, "processes"]:
+            with TemporaryDirectory() as folder:
+                seconds.append(timed(command, Path(folder)).seconds)
+        with TemporaryDirectory() as folder:
+            ours = timed([*sweep, f"trials={trials}", f"workers={workers}"], Path(folder)).seconds
+        times = [f"{s:.1f} s" for s in (trials * 0.05 / workers, *seconds[1:], ours)]
+        row(f"{label} for 50 ms", *times, f"**{min(seconds[1:]) / ours:.1f}×**")
+
+
 def write_table(rows, columns, folder):
     Workload(rows, columns, [], 0, None, 0).write(folder)
 
@@ -140,7 +157,7 @@ def ridge(shape):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=[*WORKLOADS, "default", "default-avx2"])
+    parser.add_argument("names", nargs="*", default=[*WORKLOADS, "objective"])
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
     peak = sum(each_core(ceiling, [0] * os.cpu_count()))
@@ -151,6 +168,8 @@ def main():
             compare("medium", "peer_sklearn", "cpu", peak)
         elif name in WORKLOADS:
             compare(name, "peer", args.device, peak)
+    if "objective" in args.names:
+        objective(os.cpu_count())
     for name, variables in {"default": {}, "default-avx2": previous.AVX2}.items():
         if name in args.names:
             print(f"\n{name}")

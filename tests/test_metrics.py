@@ -79,6 +79,13 @@ def test_the_absolute_error_on_a_synthetic_target_includes_its_noise():
     assert found.metrics["r2_out"] == pytest.approx(0.5 / 4.5)
 
 
+def test_the_users_metric_needs_no_weights_on_a_synthetic_target():
+    values = {"metric": lambda y, predicted: np.mean((y - predicted) ** 2)}
+    split = make_plan(compose(["data=sine"], values)).split
+    found = Scorer(split).held_out(0 * split.folds[0].test.y[None])
+    assert found.metrics["custom_out"] == pytest.approx(0.6, rel=0.01)
+
+
 def rare(seed, rows=500):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.normal(size=(rows, 3)), columns=list("abc"))

@@ -14,9 +14,16 @@ import psutil
 import pytest
 
 from pipeline import api
+from pipeline.config.compose import compose
 from pipeline.executors import resources
 from pipeline.executors.local import _Worker
+from pipeline.models.base import Stack
+from pipeline.models.stacks import fit_stack
+from pipeline.study.hardware import gpu_pays
+from pipeline.study.plan import make_plan
 from pipeline.tracking.store import Store, load_mlflow
+from pipeline.training import threads
+from pipeline.trial import Trial
 from tests.durability.conftest import briskly, whole  # noqa: F401 (fixtures)
 from tests.durability.harness import RIDGE, contents, until
 from tests.test_ui import serving
@@ -143,3 +150,25 @@ def test_a_slurm_job_without_cgroups(machine, monkeypatch):
     assert resources.available_cores() == 4
     monkeypatch.setenv("SLURM_MEM_PER_CPU", str(psutil.Process().memory_info().rss // MB // 8 + 4))
     assert 0 < resources.free_memory() < 40 * MB
+
+
+def test_a_gpu_is_taken_only_for_much_work(make_split):
+    def pays(*words):
+        return gpu_pays(make_plan(compose(["workers=16", *words])).settings, split)
+
+    split = make_split(rows=2000, features=8)
+    assert not pays()
+    assert not pays("space.iterations=100000", "space.width=8")
+    assert pays("workers=2", "space.width=512", "space.depth=3")
+
+
+def test_a_trials_bits_do_not_depend_on_its_threads(monkeypatch):
+    plan = make_plan(compose(["data=wine", "model.dropout=0.1", "model.batch_size=32"]))
+    params = {"depth": 2, "width": 24, "lam": 0.1, "iterations": 50, "lr": 0.01, "frequency": 1.0}
+    stack = Stack(plan.recipe, (Trial(0, params),))
+    (alone,) = fit_stack(stack, plan.split)
+    monkeypatch.setattr(threads, "cores", 5)
+    monkeypatch.setattr(threads, "WORTH_SHARING", 1)
+    (shared,) = fit_stack(stack, plan.split)
+    assert (shared.metrics, shared.curves) == (alone.metrics, alone.curves)
+    assert shared.weights["weights"].tobytes() == alone.weights["weights"].tobytes()

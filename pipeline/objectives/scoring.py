@@ -135,6 +135,13 @@ class Scorer:
     def _tested(self, outputs: Array, threshold: float | None = None) -> Predicted:
         rows = self._noisy(self.split.scored[0].test)
         outputs = outputs.repeat(len(rows) // outputs.shape[1], axis=1)
+        if self.split.test_weight is not None and self.split.metric.kind == "custom":
+            # It may take no weights, so it gets rows as often as their weights say.
+            even = np.searchsorted(
+                np.cumsum(self.split.test_weight.repeat(len(NOISE))),
+                (np.arange(4001) + 0.5) / 4001 * len(NOISE),
+            )
+            outputs, rows = outputs[:, even], Rows(rows.x[even], rows.y[even])
         return self._predicted(outputs, rows, self.split.test_block, threshold)
 
     def _metrics(self, p: Predicted, names: Sequence[str], suffix: str) -> dict[str, float]:

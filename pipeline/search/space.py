@@ -7,7 +7,7 @@ from threading import RLock
 from typing import Any
 
 from pipeline.search.conditions import applying
-from pipeline.settings.space import Choice, Conditions, Dimension, Params, Space, Value
+from pipeline.settings.space import DOMAINS, Choice, Conditions, Dimension, Params, Space, Value
 
 _LEVEL = RLock()  # the search and the mirror run on different threads
 
@@ -81,3 +81,13 @@ def rounded(value: float, low: float, high: float) -> float:
     """To five digits, or more in a narrow interval. The last bits depend on the machine."""
     narrowness = int(max(abs(low), abs(high)) / (high - low))
     return min(max(float(f"{value:.{4 + len(str(narrowness))}g}"), low), high)
+
+
+def largest(space: Space) -> Params:
+    """The trial that needs the most."""
+    return {
+        key: max(d.values, key=float)
+        if isinstance(d, Choice) and key in DOMAINS and str not in map(type, d.values)
+        else at_share(d, 1 - 1e-9)
+        for key, d in space.items()
+    }

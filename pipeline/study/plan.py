@@ -15,15 +15,16 @@ from pipeline.data.dataset import Dataset, Encoder, load
 from pipeline.errors import InputError
 from pipeline.executors import Executor
 from pipeline.executors.local import LocalExecutor
-from pipeline.executors.resources import available_cores, free_memory
+from pipeline.executors.resources import free_memory
 from pipeline.models.base import Recipe
 from pipeline.objectives.scoring import Scorer
-from pipeline.search.space import at_share
+from pipeline.search.space import at_share, largest
 from pipeline.settings.check import check, plain
 from pipeline.settings.data import TableData
 from pipeline.settings.metric import CustomMetric
-from pipeline.settings.space import DOMAINS, Choice, Params, Space, is_swept
+from pipeline.settings.space import Choice, Params, Space, is_swept
 from pipeline.split import Array, Fold, Scaling, Split
+from pipeline.study import hardware
 from pipeline.study.identity import PATHS, UNRECORDED, identity, with_recorded_defaults
 from pipeline.study.resolve import point_out_idle_keys, resolve
 from pipeline.study.settings import Settings
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
     Frames = Mapping[str, pd.DataFrame]
 
 LONGEST_NAME = 200
-WORKER_BYTES = 2**28  # an interpreter, and a full stack of small trials
 REHEARSALS = 8
 METRIC_BLOCKS = 20
 log = logging.getLogger(__name__)
@@ -105,7 +105,7 @@ def make_plan(given: Settings, frames: Frames | None = None, resume: bool = True
                 break
     point_out_idle_keys(settings)
 
-    model, learner = settings.model, settings.recipe.learner
+    model = settings.model
     split, encoders = dataset.split(
         cast(Scaling, model.scaling),
         model.dtype,
@@ -119,11 +119,13 @@ def make_plan(given: Settings, frames: Frames | None = None, resume: bool = True
         split = _in_fewer_blocks(split)
     if dataset.rows:
         Scorer(split).check()
+    settings = replace(settings, device="cuda" if hardware.uses_gpu(settings, split) else "cpu")
+    learner = settings.recipe.learner
     for params in _rehearsals(settings.space):
         learner.check(params, split)
         if settings.when:
             learner.check({k: v for k, v in params.items() if k not in settings.when}, split)
-    settings = replace(settings, workers=_workers(settings, split))
+    settings = replace(settings, workers=hardware.workers(settings, split, free_memory()))
     return Plan(
         settings, digest, dataset, split, encoders[-1:] if model.delivers_whole else encoders
     )
@@ -165,16 +167,6 @@ def _with_absolute_paths(settings: Settings) -> Settings:
     return replace(settings, data=replace(settings.data, **paths))
 
 
-def largest(space: Space) -> Params:
-    """The trial that needs the most."""
-    return {
-        key: max(d.values, key=float)
-        if isinstance(d, Choice) and key in DOMAINS and str not in map(type, d.values)
-        else at_share(d, 1 - 1e-9)
-        for key, d in space.items()
-    }
-
-
 def _rehearsals(space: Space) -> list[Params]:
     """Both ends of every range, and the listed values between."""
     listed = [len(d.values) for d in space.values() if isinstance(d, Choice)]
@@ -201,22 +193,3 @@ def _in_fewer_blocks(split: Split) -> Split:
         blocks=min(split.blocks, METRIC_BLOCKS),
         test_block=merged(split.test_block, split.test_block.max() + 1),
     )
-
-
-def _workers(settings: Settings, split: Split) -> int:
-    """As many as asked for, or as there are cores, while their data and stacks fit in memory."""
-    folds = [*split.folds, *([split.whole] if split.whole else [])]
-    learner = settings.recipe.learner
-    data = sum(rows.x.nbytes for fold in folds for rows in (fold.train, fold.val, fold.test))
-    trial = learner.memory(largest(settings.space), split)
-    wanted = available_cores() if settings.workers == "auto" else settings.workers
-    if settings.executor.kind == "ray":  # each stack is weighed against the cluster's own nodes
-        return wanted
-    if data + trial > (free := free_memory()):
-        fix = "space.order" if learner.exact else "space.width or space.depth"
-        raise InputError(
-            f"The largest trial needs {(data + trial) / 1e9:.1f} GB of memory, and "
-            f"{free / 1e9:.1f} GB is free. Lower {fix}, model.batch_size or validation.folds."
-        )
-    fitting = max(1, free // (data + trial + WORKER_BYTES))
-    return 1 if settings.device == "cuda" else min(wanted, fitting)

@@ -1,7 +1,6 @@
 """Settling every `auto` from the data, and refusing pairings that cannot work."""
 
 import logging
-import shutil
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from pipeline.models.base import Problem
 from pipeline.search.conditions import check_conditions, queued
 from pipeline.search.space import grid_numbers, grid_size
 from pipeline.settings.check import SYNONYMS
-from pipeline.settings.space import DOMAINS, Choice, Conditions, Interval, Space, ends, is_swept
+from pipeline.settings.space import DOMAINS, Choice, Conditions, Interval, Space, is_swept
 from pipeline.study.settings import MAX_TRIALS, Settings
 
 # Keys that only one kind of their group reads.
@@ -66,7 +65,7 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
     if settings.deliver == "auto":  # one λ's model, where that is what was asked for
         single = settings.rule == "one_se" or settings.recipe.learner.exact
         settings = replace(settings, deliver="winner" if single else "ensemble")
-    return replace(settings, refit=refit, device="cuda" if _use_gpu(settings) else "cpu")
+    return replace(settings, refit=refit)
 
 
 def _check_pairings(settings: Settings, dataset: Dataset) -> None:
@@ -132,18 +131,3 @@ def _grid(space: Space, when: Conditions) -> int:
     if (size := grid_size(space)) > MAX_TRIALS:
         raise InputError(f"The grid has {size:,} points, over {MAX_TRIALS:,}. List fewer values.")
     return len(grid_numbers(space, when))
-
-
-def _use_gpu(settings: Settings) -> bool:
-    """`auto` takes a GPU for large stacks: narrow, scattered trials would wait on launches."""
-    if settings.device == "cpu" or settings.recipe.learner.exact:
-        return False
-    wide = "width" in settings.space and ends(settings.space["width"])[1] >= 128
-    helps = wide or settings.sampler.kind == "grid"
-    if settings.device == "auto" and not (helps and shutil.which("nvidia-smi")):
-        return False
-    import torch
-
-    if settings.device == "cuda" and not torch.cuda.is_available():
-        raise InputError("device=cuda needs a GPU, and torch sees none. Use device=cpu.")
-    return torch.cuda.is_available()

@@ -7,13 +7,14 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from pipeline.errors import InputError, OccamError, StoreError
+from pipeline.search.space import largest
 from pipeline.selection.answer import Answer
 from pipeline.settings.check import check
 from pipeline.study import baselines
 from pipeline.study.conclude import conclude
 from pipeline.study.identity import AFTERWARDS, decisive
 from pipeline.study.path import wants_path
-from pipeline.study.plan import Plan, largest
+from pipeline.study.plan import Plan
 from pipeline.study.predict import delivered, stored_answer
 from pipeline.study.publish import publish
 from pipeline.study.recorder import Recorder
