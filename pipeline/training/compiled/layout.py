@@ -1,6 +1,7 @@
 """Where the kernel keeps a network's weights and its working values."""
 
 import math
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,6 +87,15 @@ class Layout:
             ]
         )
         self.work.values[self.work.layers["outputs"] - 1] = 1
+        self._copies: dict[int, tuple[Any, ...]] = {}
+
+    def own_work(self) -> tuple[Any, ...]:
+        """A copy of `work` that only the calling thread writes to."""
+        if (thread := threading.get_ident()) not in self._copies:
+            fresh = [aligned_zeros(*a.shape) if a.dtype == np.float32 else a for a in self.work]
+            fresh[Work._fields.index("values")][:] = self.work.values
+            self._copies[thread] = tuple(fresh)
+        return self._copies[thread]
 
     def pack(self, weights: Array, arrays: int = 1) -> Array:
         """[members, arrays, size] from stored [members, weights], which fill the first array."""

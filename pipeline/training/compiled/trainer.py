@@ -1,10 +1,13 @@
 """The kernel behind the trainer's protocol."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import product
 
 import numpy as np
 
 from pipeline.split import Array
+from pipeline.training import threads
 from pipeline.training.compiled.cache import kernel
 from pipeline.training.compiled.layout import BLOCK, LANES, PENALTIES, Layout
 from pipeline.training.job import Job
@@ -40,16 +43,23 @@ class CompiledTrainer:
         self._keys = np.array([np.random.default_rng(s).integers(2**32, size=shape) for s in seeds])
 
     def advance(self, trials: Sequence[int], start: int, end: int) -> None:
-        job, train, work = self._job, kernel().train, tuple(self._layout.work)
+        job, (folds, copies) = self._job, self._states.shape[1:3]
+        count = threads.available(folds * copies * self._layout.size * job.batch * (end - start))
+        parts = [slice(None)] if count == 1 else [slice(c, c + 1) for c in range(copies)]
         for trial in trials:
-            params = job.trials[trial].params
             sizes = job.step_sizes(trial, start, end).astype(np.float32)
-            lam, beta = (float(params.get(key, 0)) for key in ("lam", "beta"))
-            for fold, (x, y, slope) in enumerate(zip(self._x, self._y, self._slopes, strict=True)):
-                batches = self._batches(self._members[trial, fold], len(x), end - start)
-                keys = self._keys[trial, fold] + start * batches.shape[2]
-                states, penalty = self._states[trial, fold], (2 * lam / len(x), beta)
-                train(work, states, self._gamma, x, y, batches, keys, slope, penalty, sizes)
+            units = list(product(range(folds), parts))
+            threads.each(partial(self._advance, trial, start, sizes), units, count)
+
+    def _advance(self, trial: int, start: int, sizes: Array, unit: tuple[int, slice]) -> None:
+        """Some copies on one fold."""
+        params, fold, members = self._job.trials[trial].params, unit[0], (trial, *unit)
+        x, y, states = self._x[fold], self._y[fold], self._states[members]
+        batches = self._batches(self._members[members], len(x), len(sizes))
+        keys = self._keys[members] + start * batches.shape[2]
+        penalty = 2 * float(params["lam"]) / len(x), float(params.get("beta", 0))
+        work, slope = self._layout.own_work(), self._slopes[fold]
+        kernel().train(work, states, self._gamma, x, y, batches, keys, slope, penalty, sizes)
 
     def _batches(self, members: Array, rows: int, steps: int) -> Array:
         if self._job.full_batches:
@@ -69,10 +79,12 @@ class CompiledForward:
         self._network, self._layout = network, Layout(network, BLOCK)
 
     def __call__(self, weights: Array, inputs: Sequence[Array]) -> list[Array]:
-        layout, predict, outputs = self._layout, kernel().predict, []
-        states = layout.pack(weights.reshape(-1, self._network.size))
-        for copies, x in zip(states.reshape(len(weights), -1, 1, layout.size), inputs, strict=True):
-            out = np.empty((len(copies), self._network.outputs, len(x) + LANES), np.float32)
-            predict(tuple(layout.work), copies, np.ascontiguousarray(x, np.float32), out)
-            outputs.append(out[..., : len(x)].astype(float))
-        return outputs
+        states = self._layout.pack(weights.reshape(-1, self._network.size))
+        folds = list(zip(states.reshape(len(weights), -1, *states.shape[1:]), inputs, strict=True))
+        return threads.each(self._fold, folds, threads.available(states.size * len(inputs[0]) / 3))
+
+    def _fold(self, fold: tuple[Array, Array]) -> Array:
+        copies, x = fold
+        out = np.empty((len(copies), self._network.outputs, len(x) + LANES), np.float32)
+        kernel().predict(self._layout.own_work(), copies, np.ascontiguousarray(x, np.float32), out)
+        return out[..., : len(x)].astype(float)
