@@ -239,6 +239,13 @@ NEEDS = {
     "data=custom": "data.function=mine.py:f",
     "model=custom": "model.build=mine.py:net",
     "regularizer=custom": "regularizer.penalty=mine.py:p",
+    "loss=custom": "loss.function=mine.py:squared",
+    "metric=custom": "metric.function=mine.py:worst data=diabetes",
+    "model=function": "model.build=mine.py:g",
+    "data=none": "objective=mine.py:g",
+    **dict.fromkeys(("loss=squared_log", "metric=rmsle"), "data=diabetes"),
+    **dict.fromkeys(("loss=log", "metric=auc", "metric=f1"), "data=iris"),
+    **dict.fromkeys(("metric=error_rate", "metric=balanced_error"), "data=iris"),
     "regularizer=tikhonov": "model=legendre",
     "sampler=grid": "model=linear space.lam=1,2",
     "validation=loo": "model=linear",
@@ -252,8 +259,10 @@ NEEDS = {
 def test_every_yaml_trains_a_trial(choice, mine):
     plan = make_plan(compose([choice, *NEEDS.get(choice, "").split()]))
     (params,) = Search(plan.settings.space, plan.settings.sampler, 0).ask(range(1))
-    (fit,) = fit_stack(Stack(plan.recipe, (Trial(0, params | {"iterations": 2}),)), plan.split)
-    assert np.isfinite([fit.metrics[key] for key in ("E_in", "E_val", "E_out")]).all()
+    params |= {key: least for key, least in (("iterations", 2), ("width", 4)) if key in params}
+    (fit,) = fit_stack(Stack(plan.recipe, (Trial(0, params),)), plan.split)
+    errors = ("E_in", "E_val", "E_out") if plan.split.folds or plan.split.whole else ("E_val",)
+    assert np.isfinite([fit.score.error, *(fit.metrics[key] for key in errors)]).all()
 
 
 @pytest.fixture

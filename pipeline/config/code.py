@@ -35,8 +35,9 @@ def with_code(settings: Settings, functions: Mapping[str, Named]) -> Settings:
     for group in CODE_KEYS:
         if isinstance(custom := getattr(settings, group), Custom):
             if not custom.named:
+                kind = getattr(settings, group).kind
                 raise InputError(
-                    f"{group}=custom needs your code. Add {custom.key}=FILE.py:FUNCTION."
+                    f"{group}={kind} needs your code. Add {custom.key}=FILE.py:FUNCTION."
                 )
             source = load(custom.key, functions.get(group, custom.named))
             loaded[group] = replace(custom, source=source)

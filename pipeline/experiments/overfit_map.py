@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
 
 from pipeline.experiments.drawing import E_OUT, hypotheses
 from pipeline.experiments.monte_carlo import Batch, average
@@ -49,6 +50,9 @@ def _draw(s: OverfitMap, overfit: Array) -> Figure:
     left.set(title=f"Stochastic noise ($Q_f$ = {s.fixed_order})", ylabel="noise level σ²")
     right.set_title(f"Deterministic noise (σ² = {s.fixed_noise_variance:g})")
     right.set_ylabel("target order $Q_f$")
+    right.set_yscale("asinh", linear_width=10)  # most happens at the low orders
+    right.set_yticks([0, 2, 5, 10, 20, 50, 100, 200])
+    right.yaxis.set(major_formatter="{x:g}", minor_locator=NullLocator())
     maps = (left, s.noise_variance, s.stochastic), (right, s.order, s.deterministic)
     for axes, levels, cases in maps:
         cells = overfit[[s.cases.index(case) for case in cases]]
@@ -58,7 +62,7 @@ def _draw(s: OverfitMap, overfit: Array) -> Figure:
         for axis, values in (axes.xaxis, s.n), (axes.yaxis, levels):
             if len(values) <= 8:
                 axis.set_ticks(values)
-        axes.set_xlabel("number of points N")
+        axes.set(xlabel="number of points N", ylim=_edges(levels)[[0, -1]])
         axes.grid(False)
     simple, complex_ = hypotheses(s.simple), hypotheses(s.complex)
     bar = figure.colorbar(mesh, ax=[left, right], extend="both", pad=0.02)

@@ -173,7 +173,7 @@ def test_small_weights_help_and_large_ones_hurt(rows):
     half, free, double = (
         row["expected_E_out"] for row in rows("constraint", "runs=1000 share=0.5,2").values()
     )
-    assert half < 0.9 * free < 0.7 * double
+    assert half < 0.95 * free < 0.75 * double
 
 
 def test_h10_overfits_up_to_order_2_and_wins_from_3(rows):

@@ -1,5 +1,7 @@
 """The numbers of Abu-Mostafa's course Learning From Data, each within its sampling error."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -104,3 +106,18 @@ def test_other_settings_have_no_published_values(compute, name, overrides):
     table = compute(name, f"runs=2 {overrides}").tables["rows"]
     assert {v for row in table.rows for key, v in row.items() if "published" in key} == {None}
     assert "published" not in table.text()
+
+
+def test_homework_6_as_the_docs_give_it(shared_data, occam, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "theory.md").read_text(encoding="utf-8")
+    for name in "in.dta", "out.dta":
+        occam.store.with_name(name).symlink_to(shared_data / "caltech_hw6" / name)
+    monkeypatch.chdir(occam.store.rename(occam.store.with_name("mlruns")).parent)
+    exec(page.partition("```python\n")[2].partition("```")[0], names := {})
+    study, (z, y) = names["study"], names["inside"]
+    assert list(study.trials["error_rate_val"] * 35) == pytest.approx([1, 1, 1, 0, 2, 7, 13])
+    published = [20, 21, 14, 23, 31, 57, 109]
+    assert list(study.trials["error_rate_out"] * 250) == pytest.approx(published)
+    lam, rows = study.answer["lam"]["best"], np.column_stack([y * y, z])
+    w_reg = np.linalg.solve(rows.T @ rows + lam * np.eye(8), rows.T @ y)
+    assert np.ravel(study.predict(z)) == pytest.approx(rows @ w_reg)
