@@ -2,13 +2,12 @@
 
 import json
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import optuna
-import sqlalchemy
 from optuna.storages import BaseStorage
 from optuna.storages.journal import (
     BaseJournalBackend,
@@ -16,6 +15,7 @@ from optuna.storages.journal import (
     JournalFileOpenLock,
     JournalStorage,
 )
+from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
 from pipeline.errors import InputError, OccamError, StoreError, root_cause
@@ -37,10 +37,20 @@ class Mirror:
     """Optuna can only append, so a study that is not the start of ours is written afresh."""
 
     def __init__(
-        self, where: Path | str, name: str, space: Space, ids: Sequence[str], identity: str
+        self,
+        where: Path | str,
+        name: str,
+        space: Space,
+        ids: Sequence[str],
+        identity: str,
+        shown: Callable[[float], float],
     ) -> None:
-        """`where` is a file or a database's address. `ids` are the journal's, its own first."""
-        self._where, self._name = where, name
+        """`where` is a file or a database's address. `ids` are the journal's, its own first.
+
+        `shown` turns what choices minimise into the user's own unit and sign.
+        """
+        self._where, self._name, self._shown = where, name, shown
+        self._direction = StudyDirection["MAXIMIZE" if shown(1.0) < shown(0.0) else "MINIMIZE"]
         self._owner = {"journal": ids[0], "identity": identity}
         self._distributions = {key: distribution(dimension) for key, dimension in space.items()}
         self._study: optuna.Study | None = None
@@ -63,13 +73,15 @@ class Mirror:
 
     def show(self, fits: Sequence[Fit]) -> None:
         """Make the study hold these fits, which are all that there are, in order."""
-        start = [(fit.score.trial.number, _value(fit)) for fit in fits[: len(self._held)]]
+        start = [(fit.score.trial.number, self._value(fit)) for fit in fits[: len(self._held)]]
         with self._guarded():
             if self._study is None or self._held != start:
                 with suppress(KeyError):
                     optuna.delete_study(study_name=self._name, storage=self._storage)
                 with quiet():
-                    self._study = optuna.create_study(study_name=self._name, storage=self._storage)
+                    self._study = optuna.create_study(
+                        study_name=self._name, storage=self._storage, direction=self._direction
+                    )
                 self._study.set_user_attr(OWNER, self._owner)
                 self._held = []
             for fit in fits[len(self._held) :]:
@@ -80,14 +92,19 @@ class Mirror:
                         state=STATES[score.status],
                         params=score.trial.params,
                         distributions={key: self._distributions[key] for key in score.trial.params},
-                        value=_value(fit),
-                        intermediate_values=dict(zip(score.steps, score.curve, strict=True)),
+                        value=self._value(fit),
+                        intermediate_values=dict(
+                            zip(score.steps, map(self._shown, score.curve), strict=True)
+                        ),
                         user_attrs=fit.flat_metrics() | {"trial": score.trial.number} | cause,
                     )
                 )
-                self._held.append((score.trial.number, _value(fit)))
+                self._held.append((score.trial.number, self._value(fit)))
             if self._file:
                 self._file.flush()
+
+    def _value(self, fit: Fit) -> float | None:
+        return None if STATES[fit.score.status] == TrialState.FAIL else self._shown(fit.score.error)
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -103,10 +120,6 @@ class Mirror:
             raise StoreError(
                 f"Cannot use Optuna at {place}: {root_cause(failure)}. Check that {fix}."
             ) from None
-
-
-def _value(fit: Fit) -> float | None:
-    return None if STATES[fit.score.status] == TrialState.FAIL else fit.score.error
 
 
 class _File(BaseJournalBackend):
@@ -139,6 +152,8 @@ class _File(BaseJournalBackend):
 
 def _database(address: str) -> BaseStorage:
     """Optuna would add tables to MLflow's database, or an older Optuna's, before refusing it."""
+    import sqlalchemy
+
     engine = sqlalchemy.create_engine(address, poolclass=sqlalchemy.NullPool)
     in_use = sqlalchemy.inspect(engine).has_table("alembic_version")
     with suppress(Exception):

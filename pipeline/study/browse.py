@@ -155,7 +155,7 @@ def trials_frame(record: Record) -> pd.DataFrame:
     results["seconds"] = [fit.seconds for fit in fits]
     if any(score.cause for score in scores):
         results["cause"] = [score.cause or None for score in scores]
-    metrics = [fit.flat_metrics() for fit in fits]
+    metrics = [fit.flat_metrics() | fit.remarks for fit in fits]
     for key in sorted({key for row in metrics for key in row} - set(view.ERRORS)):
         name = f"returned.{key}" if key in about | results else key
         results[name] = [row.get(key, math.nan) for row in metrics]

@@ -9,9 +9,9 @@ from pipeline.selection.answer import to_json
 from pipeline.settings.as_yaml import config_yaml
 from pipeline.study.browse import show_result
 from pipeline.study.conclude import Conclusion
-from pipeline.study.deliver import write_model
 from pipeline.study.plan import Plan
 from pipeline.study.report import write_report
+from pipeline.study.standalone import write_model
 from pipeline.tracking import view
 from pipeline.tracking.provenance import provenance
 from pipeline.tracking.selection import selection_metrics
@@ -21,7 +21,7 @@ from pipeline.tracking.write import Writer
 def publish(
     plan: Plan, conclusion: Conclusion, writer: Writer, seconds: Mapping[str, float]
 ) -> None:
-    made_by = provenance()
+    made_by = provenance(plan.settings.device)
     metrics = selection_metrics(conclusion.best, conclusion.evidence, conclusion.answer)
     with TemporaryDirectory() as scratch:
         files = Path(scratch)

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from pipeline.errors import StoreError
+from pipeline.reports.text import display
 from pipeline.search.mirror import Mirror
 from pipeline.settings.services import DATABASES, checked_address
 from pipeline.study.browse import show_progress
@@ -148,6 +149,7 @@ class Recorder:
         self._mirrors[place] = mirror
 
     def _open(self, place: Path | str) -> Mirror:
-        name = self._name
+        name, settings = self._name, self._plan.settings
+        shown = display(settings.metric, settings.direction == "maximize")
         ids = [name.header["id"], *name.journal.earlier_ids()]
-        return Mirror(place, name.text, self._plan.settings.space, ids, name.identity)
+        return Mirror(place, name.text, settings.space, ids, name.identity, shown)

@@ -18,6 +18,7 @@ TRIALS = "occam.trials"
 SKIPPED = "occam.skipped"
 STATUS = "occam.status"
 CAUSE = "occam.cause"  # of a trial's failure
+REMARK = "result."  # before the name of what an objective returned that is no number
 TARGET = "occam.target"
 THRESHOLDS = "mlflow.occam.thresholds"  # the UI hides tags that begin so
 OLD_THRESHOLDS = "occam.bars"

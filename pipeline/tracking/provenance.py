@@ -1,6 +1,7 @@
 """The code, libraries and hardware that a result came from."""
 
 import hashlib
+import os
 import platform
 import subprocess
 from contextlib import suppress
@@ -38,15 +39,24 @@ def processor() -> dict[str, str]:
 
 
 @cache
+def card() -> str:
+    """Asked of the driver's tool, since torch would take a context on the card."""
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+    query = ["--query-gpu=name,driver_version", "--format=csv,noheader"]
+    return _output("nvidia-smi", f"--id={first}", *query)
+
+
+@cache
 def environment(portable: bool, device: str) -> str:
     """A digest of all outside a study that a fit's bits depend on."""
     # Of the libraries, a portable fit depends only on numpy's streams of random numbers.
+    device = card() if device == "cuda" else device
     facts = [_source_digest(), version("numpy")] if portable else [*_setup().values(), device]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
 
 
-def provenance() -> dict[str, str]:
-    return _setup() | {"commit": _commit()}
+def provenance(device: str = "cpu") -> dict[str, str]:
+    return _setup() | {"commit": _commit()} | ({"gpu": card()} if device == "cuda" else {})
 
 
 def _setup() -> dict[str, str]:
@@ -73,8 +83,14 @@ def _source_digest() -> str:
 
 
 def _commit() -> str:
-    if (PACKAGE.parent / ".git").exists():
-        with suppress(OSError, subprocess.CalledProcessError):
-            command = ["git", "-C", str(PACKAGE), "describe", "--always", "--dirty", "--abbrev=12"]
-            return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
+    if not (PACKAGE.parent / ".git").exists():
+        return "unknown"
+    return _output("git", "-C", str(PACKAGE), "describe", "--always", "--dirty", "--abbrev=12")
+
+
+def _output(*command: str) -> str:
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.check_output(
+            command, text=True, stderr=subprocess.DEVNULL, timeout=10
+        ).strip()
     return "unknown"

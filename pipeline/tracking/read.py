@@ -154,11 +154,7 @@ class Record:
             int(tags[fields.TRIAL]),
             int(tags[fields.TRIALS]),
             tags[fields.FINGERPRINT],
-            {
-                key.removeprefix(fields.PROVENANCE): value
-                for key, value in tags.items()
-                if key.startswith(fields.PROVENANCE)
-            },
+            _under(fields.PROVENANCE, tags),
             frozenset(fields.tagged(tags, fields.SKIPPED) or ()),
             Target(**target) if (target := fields.tagged(tags, fields.TARGET)) else None,
         )
@@ -259,4 +255,11 @@ def _fit(run: Any) -> Fit:
     cause = tags.get(fields.CAUSE, "")
     score = replace(score, metric=scored, metric_se=extra["score_se"], cause=cause)
     made_in = tags.get(fields.ENVIRONMENT, "")
-    return Fit.from_flat(score, metrics, environment=made_in, seconds=extra["seconds"])
+    remarks = {fields.unescape(key): text for key, text in _under(fields.REMARK, tags).items()}
+    return Fit.from_flat(
+        score, metrics, environment=made_in, seconds=extra["seconds"], remarks=remarks
+    )
+
+
+def _under(prefix: str, tags: Mapping[str, str]) -> dict[str, str]:
+    return {key.removeprefix(prefix): text for key, text in tags.items() if key.startswith(prefix)}

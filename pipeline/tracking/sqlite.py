@@ -102,10 +102,11 @@ def create(path: Path, exists: Callable[[], bool]) -> None:
 
 def _make_tables(draft: Path) -> None:
     """MLflow takes half a second to migrate an empty database, so its result is kept."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "occam")
-    kept = folder / f"mlflow-{load_mlflow().__version__}-{schema.revisions()[0]}.empty"
-    with suppress(OSError):  # it is only a cache
-        digest, _, content = kept.read_bytes().partition(b"\n")
+    home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    kept = home / "occam" / f"mlflow-{load_mlflow().__version__}-{schema.revisions()[0]}.empty"
+    unusable = OSError, RuntimeError, StoreError  # it is absent or read-only, or there is no home
+    with suppress(*unusable):
+        digest, _, content = kept.expanduser().read_bytes().partition(b"\n")
         if digest == _digest(content):
             draft.write_bytes(content)
             return
@@ -114,8 +115,8 @@ def _make_tables(draft: Path) -> None:
     draft.write_bytes(b"")
     SqlAlchemyStore(_uri(draft), f"{SCHEME}/")  # so the Default experiment names no folder
     _disconnect(draft)
-    with suppress(OSError, StoreError):
-        folder.mkdir(parents=True, exist_ok=True)
+    with suppress(*unusable):
+        (kept := kept.expanduser()).parent.mkdir(parents=True, exist_ok=True)
         write_whole(kept, _digest(content := draft.read_bytes()) + b"\n" + content)
 
 

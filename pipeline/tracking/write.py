@@ -219,6 +219,7 @@ def _tags(fit: Fit, kind: str, colour: str) -> dict[str, str]:
     }
     if fit.score.cause:
         tags[fields.CAUSE] = fit.score.cause[-fields.LONGEST :]
+    tags |= {fields.escape(fields.REMARK + k): v[: fields.LONGEST] for k, v in fit.remarks.items()}
     return tags | fields.encode({fields.THRESHOLDS: trial.thresholds})
 
 

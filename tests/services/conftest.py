@@ -14,10 +14,12 @@ from urllib.parse import quote
 import psutil
 import pytest
 
+from pipeline.settings.services import DATABASES, checked_address
 from tests.durability.conftest import briskly, whole  # noqa: F401 (fixtures)
 from tests.durability.harness import descendants, until
 
 PASSWORD = "s3cr@t/p4ss"
+INITDB = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=shutil.which("initdb"))
 
 
 def free_port():
@@ -85,11 +87,10 @@ class Postgres:
 
 @pytest.fixture(scope="session")
 def postgres():
-    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
-    if not found[-1]:
+    if not INITDB:
         pytest.skip("PostgreSQL is not installed; .ci/run installs it")
     with tempfile.TemporaryDirectory() as folder:  # pytest's own is closed to other users
-        server = Postgres(Path(found[-1]).resolve().parent, Path(folder))
+        server = Postgres(Path(INITDB).resolve().parent, Path(folder))
         server.start()
         yield server
         if listening(server.port):
@@ -98,11 +99,12 @@ def postgres():
 
 @contextmanager
 def mlflow_server(folder, database, *options):
-    """Its port."""
+    """Its port. `database` is an address, or a file to copy."""
     port = free_port()
-    shutil.copy(database, folder)
+    if isinstance(database, Path):
+        database = f"sqlite:///{shutil.copy(database, folder)}"
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)]
-    command += ["--workers", "1", "--backend-store-uri", "sqlite:///mlflow.db", *options]
+    command += ["--workers", "1", "--backend-store-uri", database, *options]
     quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
     with (folder / "log").open("w") as log:
         server = subprocess.Popen(
@@ -117,6 +119,11 @@ def mlflow_server(folder, database, *options):
 
 
 @pytest.fixture(scope="session")
-def mlflow_port(tmp_path_factory, empty_database):
-    with mlflow_server(tmp_path_factory.mktemp("server"), empty_database) as port:
+def mlflow_port(request, tmp_path_factory, empty_database):
+    """A team's server, on PostgreSQL where that is installed."""
+    database = empty_database
+    if INITDB:
+        address = request.getfixturevalue("postgres").database("team")
+        database = checked_address(address, "", DATABASES)
+    with mlflow_server(tmp_path_factory.mktemp("server"), database) as port:
         yield port

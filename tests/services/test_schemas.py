@@ -80,7 +80,8 @@ def test_its_own_store_is_migrated_after_a_backup(finished, whole, upgrade_mlflo
 def test_a_migration_that_fails_changes_nothing(finished, upgrade_mlflow):
     before = dump(finished.store / "mlflow.db")
     upgrade_mlflow("raise OSError('No space left on device')")
-    assert "No space left" in finished.run("studies")[2]
+    assert "No space left" in finished.run("sweep", *RIDGE)[2]
+    assert finished("select")["trials"] == 6  # reading needs no migration
     assert dump(finished.store / "mlflow.db") == before
 
 
@@ -93,7 +94,7 @@ def test_another_sqlite_file_is_not_migrated(finished, whose, upgrade_mlflow, tm
         finished.client().create_experiment("a colleague's")
     before = database.read_bytes()
     upgrade_mlflow()
-    for command in ["studies"], ["sweep", *RIDGE]:
+    for command in ["ui"], ["sweep", *RIDGE]:
         code, _, err = finished.run(*command, *words)
         assert (code, "mlflow db upgrade" in err) == (2, True), err
     assert database.read_bytes() == before
