@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import each_core, header, row
-from benchmarks.untracked import study
 from pipeline.config.compose import compose
 from pipeline.reports.verdict import verdict
 from pipeline.study.plan import make_plan
 from pipeline.study.report import findings
+from pipeline.study.untracked import untracked
 
 LAMS = "space.lam=0.001,0.01,0.1,1,10,100,1000"
 NETWORK = "model=mlp trials=8 space.depth=2 space.width=32 model.copies=1 space.iterations=300"
@@ -101,9 +101,8 @@ def given(job):
     """The verdict on one problem at one seed."""
     name, seed = job
     words, frames = PROBLEMS[name][1](np.random.default_rng([seed, 2]))
-    overrides = [*words.split(), f"seed={seed}"]
-    plan = make_plan(compose(overrides), frames, resume=False)
-    return verdict(findings(plan, study(overrides, frames)))[0]
+    plan = make_plan(compose([*words.split(), f"seed={seed}", "workers=1"]), frames, resume=False)
+    return verdict(findings(plan, untracked(plan)))[0]
 
 
 def main():

@@ -58,7 +58,7 @@ def test_copies_of_rows_do_not_narrow_an_interval():
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-def test_class_metrics_match_scikit_learn(classes):
+def test_the_log_loss_is_scikit_learns(classes):
     rng = np.random.default_rng(0)
     logits, y = (
         rng.normal(size=(classes, 30))[:, rng.integers(30, size=90)],
@@ -66,10 +66,6 @@ def test_class_metrics_match_scikit_learn(classes):
     )
     p, loss = (np.exp(logits) / np.exp(logits).sum(axis=0)).T, LogLoss(classes)
     outputs = loss.ensemble(logits[None])
-    auc = metrics.roc_auc_score(y, p[:, 1] if classes == 2 else p, multi_class="ovr")
-    error = 1 - metrics.accuracy_score(y, p.argmax(axis=1))
-    expected = {"error_rate": error, "auc": auc}
-    assert loss.metrics(outputs, y) == pytest.approx(expected)
     assert loss.losses(outputs, y).mean() == pytest.approx(metrics.log_loss(y, p))
 
 

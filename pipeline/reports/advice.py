@@ -14,7 +14,7 @@ from pipeline.selection.rules import candidates
 from pipeline.settings.space import DOMAINS, ends, is_swept
 
 SAME_STUDY = {"trials", "timeout", "rule"}  # any other change makes a new one
-OF_A_MODEL = ("model", "space", "when", "queue", "regularizer", "sampler", "trials", "objective")
+OF_A_MODEL = ("model", "space", "when", "queue", "regularizer", "sampler", "objective")
 Idea = tuple[str, ...]  # why, and then any overrides
 
 
@@ -26,7 +26,7 @@ class Step:
 
     def command(self, store: commands.Store) -> str:
         if self.whole:
-            return commands.command(store, "sweep", *self.words)
+            return commands.program_folder() + commands.command(store, "sweep", *self.words)
         return f"# in pipeline.sweep, set {' and '.join(self.words)}"
 
 

@@ -59,7 +59,7 @@ def _quoted(word: str) -> str:
 
 def reproduce(answer: Answer, store: Store) -> str:
     """A study's own code must be named again."""
-    return command(store, "reproduce", answer.study, *map("=".join, _code(answer)))
+    return command(store, "reproduce", answer.study, *_code(answer))
 
 
 def uses(answer: Answer, store: Store) -> dict[str, str]:
@@ -68,15 +68,15 @@ def uses(answer: Answer, store: Store) -> dict[str, str]:
         command(store, "ui", answer.study): "browse the trials",
         reproduce(answer, store): "retrain and compare",
     }
-    if answer.final is None or "objective" in answer.code:
-        return found
-    model = [f"{key}={name}" for key, name in _code(answer) if key == "model.build"]
-    predict = command(store, "predict", answer.study, "FILE", "-o", "OUT.csv", *model)
-    return {predict: "predict for new rows"} | found
+    if answer.final and "objective" not in answer.code:
+        model = [word for word in _code(answer) if word.startswith("model.")]
+        predict = command(store, "predict", answer.study, "FILE", "-o", "OUT.csv", *model)
+        found = {predict: "predict for new rows"} | found
+    return {program_folder() + line: does for line, does in found.items()}
 
 
-def _code(answer: Answer) -> list[tuple[str, str]]:
-    return [(key, str(name)) for key, name in answer.code.items()]
+def _code(answer: Answer) -> list[str]:
+    return [f"{key}={name}" for key, name in answer.code.items()]
 
 
 def typed(

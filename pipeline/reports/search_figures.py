@@ -144,7 +144,8 @@ def _front(found: Findings) -> Figure | None:
     front = _records(found, chart, size, "the front")
     caption = "No smaller model does better than one on the front."
     near = found.leader.score.error + found.leader.score.error_se
-    if least := next((fit for fit in front if fit.score.error <= near), None):
+    least = next((fit for fit in front if fit.score.error <= near), None)
+    if least and least is not found.leader:
         caption += (
             f" The smallest within one standard error of the best is trial "
             f"{least.score.trial.number}, with {counted(int(size(least)), 'parameter')}."

@@ -1,6 +1,7 @@
 """A study's answer on one screen."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from pipeline.reports import commands, text
@@ -8,24 +9,23 @@ from pipeline.reports.advice import Advice
 from pipeline.reports.text import number
 from pipeline.selection.answer import Answer
 
-MOST_CLASSES, MOST_STEPS = 3, 2
+MOST_CLASSES = 3
 
 
 def answer_text(
     answer: Answer, store: commands.Store, advice: Advice | None, report: Path | None
 ) -> str:
-    parts = [_winner(answer), _model(answer), _verdict(answer, advice, store)]
-    parts.append(_next(answer, store, report))
+    last = chain(_verdict(answer, advice, store), _next(answer, store, report))
+    parts = [_winner(answer), _model(answer), last]
     return "\n\n".join(filter(None, map("\n".join, parts)))
 
 
 def _winner(answer: Answer) -> Iterator[str]:
     best, params = answer.best, dict(answer.best.params)
-    yield f"Study {answer.study}: {text.trials_line(answer)}"
+    yield f"Study {answer.study}: {text.trials_line(answer)}. {text.how_chosen(answer)}."
     if answer.lam and answer.lam_range:
         which = "chosen" if answer.rule == "one_se" else "best"
         yield f"The {which} λ is {text.rounded(answer.lam.best)}. {text.lam_verdict(answer)}"
-    yield f"{text.how_chosen(answer)}:"
     stop = ""
     if answer.lam and best.step and (budget := params.pop("iterations", None)):
         stop = (
@@ -64,10 +64,10 @@ def _verdict(answer: Answer, advice: Advice | None, store: commands.Store) -> It
         return
     if advice.verdict:
         yield f"{advice.verdict}. {advice.reason}"
-    for step in advice.steps[:MOST_STEPS]:
+    for step in advice.steps[: 1 if answer.final and answer.final.classes else 2]:
         yield f"- {step.why}"
         if step.words:
-            yield f"  {commands.program_folder() * step.whole}{step.command(store)}"
+            yield f"  {step.command(store)}"
 
 
 def _next(answer: Answer, store: commands.Store, report: Path | None) -> Iterator[str]:
@@ -75,4 +75,4 @@ def _next(answer: Answer, store: commands.Store, report: Path | None) -> Iterato
         yield f"Report: {commands.nearby(report)}"
     yield "Next:"
     for command, does in commands.uses(answer, store).items():
-        yield f"  {commands.program_folder()}{command}  # {does}"
+        yield f"  {command}  # {does}"

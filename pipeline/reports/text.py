@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from math import isclose, sqrt
-from pathlib import Path
 from textwrap import indent
 from typing import Any
 
@@ -190,9 +189,10 @@ def quality(answer: Answer) -> list[str]:
         name = chosen_by(answer)
         tested = "" if by.out is None else f", and {out} on new data"
         said.append(f"Its {name} is {corrected} by corrected validation{tested}.")
-        if by.threshold is not None and answer.target:
-            label = answer.target.classes[-1]
-            said.append(f"It predicts {label} above a probability of {by.threshold:.3g}.")
+        if by.threshold is not None and classes:
+            sides = zip(classes, (1 - by.threshold, by.threshold), strict=True)
+            rarer, least = min(sides, key=lambda side: side[0].share)
+            said[-1] += f" It says {rarer.label} above a probability of {least:.3g}."
     return said
 
 
@@ -248,18 +248,6 @@ def description(answer: Answer, store: commands.Store) -> str:
     lead = f"{how_chosen(answer)}{shape and f', with {shape}'}: {errors}."
     block = f"{settings_line(params)}\n{commands.reproduce(answer, store)}"
     return f"{lead} Its settings follow, with how to reproduce it.\n\n{indent(block, '    ')}"
-
-
-def _store(store: Any) -> Any:
-    from types import SimpleNamespace
-
-    return SimpleNamespace(folder=store, shared=False, uri="") if isinstance(store, Path) else store
-
-
-def answer_text(answer: Answer, store: Path, report: Path | None = None) -> str:
-    from pipeline.reports.terminal import answer_text
-
-    return answer_text(answer, _store(store), None, report)
 
 
 def reproduction_text(result: Reproduction) -> str:

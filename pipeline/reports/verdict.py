@@ -54,8 +54,6 @@ def verdict(found: Findings) -> tuple[Kind, str]:
     wide = E_val > WIDE_GAP * E_in and E_val - E_in > negligible
     if E_val > CLEARLY * max(constant.E_val, E_in) or (wide and not _restrained(found)):
         return "overfits", f"{errors}: it does far better on its own rows than on others."
-    if neglect := _neglect(found):
-        return "rare class", neglect
     if not wide and E_val > negligible:
         if found.pattern > CLEAR_PATTERN:
             return "underfits", f"{errors}, and similar rows get similar errors: a missed pattern."
@@ -65,6 +63,8 @@ def verdict(found: Findings) -> tuple[Kind, str]:
     against = f"a constant's {number(constant.E_val)}"
     if constant.ours_is != "better" and CLEARLY * E_val > constant.E_val:
         return "noise", f"{errors}, which is not clearly below {against}."
+    if neglect := _neglect(found):
+        return "rare class", neglect
     why = "The gap is wide, but the search found no better trade." * wide
     return "good", f"{errors}, against {against}. {why}".strip()
 

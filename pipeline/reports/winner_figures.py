@@ -30,7 +30,7 @@ def learning_curves(found: Findings) -> Figure | None:
     score, curves = found.winner.score, dict(found.winner.curves)
     if not found.answer.metric:
         curves.setdefault("E_val", tuple(map(found.shown, score.curve)))
-    drawn = {key: curves[key] for key in ERRORS if len(curves.get(key, ())) == len(score.steps)}
+    drawn = {k: curves[k] for k in ERRORS if k in curves and len(curves[k]) == len(score.steps)}
     if len(score.steps) < 2 or not drawn:
         return None
     errors = error_axis(found, [value for curve in drawn.values() for value in curve])

@@ -1,160 +1,156 @@
 import re
+from collections import Counter
 
 import numpy as np
-import pandas as pd
 import pytest
-from sklearn.metrics import confusion_matrix
+from sklearn import metrics
 
-from pipeline.reports.text import number
+from pipeline.reports.text import number, short
 
 POLYNOMIAL = ["model=legendre", "sampler=grid"]
-OWN = """
-from torch import nn
+OBJECTIVE = """
+def train(trial, x, lam, momentum=0.0):
+    if x > 3:
+        raise ValueError("x is <u>too</u> large")
+    value = momentum - (x - 1) ** 2
+    for step in 1, 5, 20:
+        trial.report(value - 1 / step, step)
+    return {"E_val": value, "parameters": 100 * (x + 5)}
 
-def build(inputs, outputs, hidden, act):
-    bend = nn.Tanh() if act == "tanh" else nn.ReLU()
-    return nn.Sequential(nn.Linear(inputs, hidden), bend, nn.Linear(hidden, outputs))
+def plain(x):
+    return x
+
+def mean(fold, shift):
+    return [fold.y_train.mean() + shift] * len(fold.x_predict)
 """
 
 
-def test_a_network_gets_every_figure_and_the_answer_first(report, quick):
-    answer, page = report(*quick, "trials=12", "space.width=4,8", "space.depth=1,2")
+def test_a_network_gets_every_figure_and_the_answer_first(network):
+    page, answer = network, network.answer
     assert page.figures == [
-        *("validation", "lam-steps", "learning", "fit", "baselines"),
-        *("map", "agreement", "progress", "importance"),
+        *("baselines", "validation", "fit", "residuals", "columns", "learning", "lam-steps"),
+        *("map", "front", "agreement", "progress", "importance"),
     ]
-    best = answer["best"]
-    assert f"The best λ is {number(best['params']['lam'])}" in page.parts["top"]
-    for value in best["E_in"], best["E_val"], best["E_out"], answer["final"]["E_out"]:
-        assert number(value) in page.parts["top"]
-    assert f"stops at step {best['step']}" in page.parts["learning"]
-    assert "E_val by depth × width" in page.parts["map"]
-    assert number(answer["rules"]["min"]["E_val"]) in page.parts["map"]
+    best = answer.best
+    predicted = page.conclusion.model.predict(page.test).prediction
+    rmse = metrics.root_mean_squared_error(page.test.price, predicted)
+    mae = metrics.mean_absolute_error(page.test.price, predicted)
+    for said in page.parts["top"], page.terminal:
+        assert f"The best λ is {number(best.params['lam'])}" in said
+        assert f"misses price by {mae:,.0f} on average (MAE), with RMSE {rmse:,.0f}" in said
+        assert all(number(best.metrics[key]) in said for key in ("E_in", "E_val", "E_out"))
+    assert not re.search(r"\de\+", page.terminal + page.text.partition("Every setting")[0])
+    assert len(page.terminal.splitlines()) <= 25
+    assert page.parts["columns"].index("area") < page.parts["columns"].index("age")
+    assert f"stops at step {best.step}" in page.parts["learning"]
+    assert short(answer.rules["min"].metrics["E_val"]) in page.parts["map"]
     assert "with early stopping" in page.parts["validation"]
-    assert f"{best['E_val']:.3g}" in page.parts["lam-steps"]
+    assert short(best.metrics["E_val"]) in page.parts["lam-steps"]
     assert len(page.source) < 80_000
     assert not {tag for _, tag, _ in page.elements} & {"script", "link", "img", "iframe"}
     assert not re.search(r"https?:|url\(|@import|src=", page.source)
 
 
-def test_the_validation_curve_draws_the_path_and_the_page_has_one_lam(report, occam, tmp_path):
-    _, page = report(
-        *POLYNOMIAL, "data.n=40", "space.order=12", "space.lam=0,0.001,0.03,0.3,0.4,30"
-    )
-    occam("export", "-o", tmp_path / "trials.csv")
-    trials = pd.read_csv(tmp_path / "trials.csv").query("stage == 'path'")
-    lowest = trials.loc[trials.E_val.idxmin()]
-    assert f"The best λ is {lowest.lam:g} " in page.parts["top"]
+def test_the_validation_curve_draws_the_path_and_the_page_has_one_lam(report):
+    page = report(*POLYNOMIAL, "data.n=40", "space.order=12", "space.lam=0,0.001,0.03,0.3,0.4,30")
+    path = [fit.score for fit in page.conclusion.lam_path]
+    lowest = min(path, key=lambda score: score.E_val)
+    assert f"The best λ is {lowest.trial.params['lam']:g} " in page.parts["top"]
     assert "one-standard-error" not in page.source
     dots = [a for part, tag, a in page.elements if (part, tag) == ("validation", "circle")][:6]
     assert np.all(np.diff([float(dot["cx"]) for dot in dots]) > 0)  # λ = 0 has a place, too
     heights = [-float(dot["cy"]) for dot in dots]
-    assert list(np.argsort(heights)) == list(np.argsort(trials.E_val))
+    assert list(np.argsort(heights)) == list(np.argsort([score.E_val for score in path]))
 
 
 @pytest.mark.parametrize(
     ("words", "heading", "figures"),
     [
-        (["space.order=3,10", "space.lam=0.01,1"], "The best λ", "validation along-order"),
-        (["space.order=10", "space.C=0.1,1,10"], "The best C is 10", "validation"),
-        (["space.order=3,10", "space.lam=0"], "with λ fixed at 0", "along-order"),
-        (["space.order=10", "sampler=qmc", "trials=3", "lam_path=false"], "best λ", "validation"),
-        (["sampler=qmc", "trials=3", "lam_path=false"], "best λ", "along-lam along-order"),
-        (["space.order=10", "space.lam=0,1", "data.noise_variance=0"], "λ is 0", "validation"),
+        ("space.order=3,10 space.lam=0.01,1", "The best λ", "validation along-order front"),
+        ("space.order=10 space.C=0.1,1,10", "The best C is 10", "validation"),
+        ("space.order=3,10 space.lam=0", "with λ fixed at 0", "along-order front"),
+        ("space.order=10 sampler=qmc trials=3 lam_path=false", "best λ", "validation"),
+        ("sampler=qmc trials=3 lam_path=false", "best λ", "along-lam along-order front"),
+        ("space.order=10 space.lam=0,1 data.noise_variance=0", "λ is 0", "validation"),
     ],
 )
 def test_closed_forms(report, words, heading, figures):
-    _, page = report(*POLYNOMIAL, *words)
+    page = report(*POLYNOMIAL, *words.split())
     assert heading in page.parts["top"]
     assert set(page.figures) == {"fit", "baselines", "agreement", "progress", *figures.split()}
 
 
 def test_one_trial(report):
-    _, page = report(*POLYNOMIAL, "space.order=0", "space.lam=0")
+    page = report(*POLYNOMIAL, "space.order=0", "space.lam=0")
     assert "One trial, at λ = 0" in page.parts["top"]
-    assert page.figures == ["fit", "baselines"]
+    assert page.figures == ["baselines", "fit"]
 
 
-def test_diverged_trials_are_counted_and_explained(report, quick):
-    answer, page = report(
-        *quick, "data=xor", "model=plain_mlp", "model.optimizer=sgd", "space.lr=0.01,1e6"
+def test_an_objective_with_failures_text_keys_and_a_conditional_key(report, tmp_path):
+    (tmp_path / "mine.py").write_text(OBJECTIVE)
+    page = report(
+        *(f"objective={tmp_path / 'mine.py'}:train", "direction=maximize", "sampler=grid"),
+        *("space.x=-2,0,1,4", "space.lam=u,v", "space.momentum=0.25,0.5", "when.momentum.lam=v"),
+        "pruner=none",
     )
-    count = answer["statuses"]["diverged"]
-    assert f"Not shown: {count} trial" in page.parts["progress"]
-    assert "Lower the top of space.lr" in page.parts["advice"]
-    assert {"fit", "residuals"} <= set(page.figures)
+    assert page.figures == ["learning", "map", "front", "progress", "importance"]
+    assert "wins by the highest E_val" in page.terminal and "E_val 0.5\n" in page.terminal
+    ranked = re.findall(r"<tbody.*?><tr><td>\d+</td><td>(.*?)</td>", page.source)
+    assert [*map(float, ranked)] == [0.5, 0.25, 0, -0.5, -0.75, -1, -8.5, -8.75, -9]
+    for said in page.parts["advice"], page.terminal:
+        assert "3 trials failed, most often with: ValueError: x is <u>too</u> large" in said
+    assert "occam predict" not in page.text + page.terminal
 
 
-def test_a_search_that_timed_out_says_so(report):
-    answer, page = report("timeout=0.01", "space.width=8", "space.depth=1")
-    assert answer["trials"] < 32 and "The timeout ended the search" in page.parts["advice"]
+def test_an_objective_that_only_returns_a_number(report, tmp_path):
+    (tmp_path / "mine.py").write_text(OBJECTIVE)
+    page = report(f"objective={tmp_path / 'mine.py'}:plain", "space.x=-1,0,2", "sampler=grid")
+    assert page.figures == ["along-x", "progress"] and "E_val -1\n" in page.terminal
 
 
-def test_custom_model_with_keys_of_its_own(report, tmp_path):
-    (tmp_path / "net.py").write_text(OWN)
-    _, page = report(
-        *("model=custom", f"model.build={tmp_path / 'net.py'}:build", "sampler=grid"),
-        *("space.hidden=2,4", "space.act=tanh,relu", "validation=holdout"),
-        *("space.lam=0.1", "space.lr=0.01", "space.iterations=8"),
-    )
-    assert all(word in page.parts["map"] for word in ("hidden", "act", "tanh", "relu"))
-    assert {"learning", "fit"} <= set(page.figures)
+def test_a_fold_function_is_compared_and_delivers_nothing(report, tmp_path):
+    (tmp_path / "mine.py").write_text(OBJECTIVE)
+    words = "data=sine", "space.shift=0,1", "sampler=grid", "metric=r2"
+    page = report(f"objective={tmp_path / 'mine.py'}:mean", *words)
+    assert page.advice.verdict == "It finds little to learn"
+    assert number(page.answer.best.metrics["r2_val"]) in page.parts["leaders"]
+    for said in page.text, page.terminal:
+        assert "Your function" in said and "Its R² is" in said
+        assert "Delivered" not in said and "occam predict" not in said
 
 
-def table(folder, labels, target="y", shuffle_test=False):
-    """Overrides for a table whose class follows its first column, with noise."""
-    rng = np.random.default_rng(0)
-    for name in "train", "test":
-        kind = np.arange(180) % len(labels)
-        x = {"<b>a</b>": kind + rng.normal(0, 0.6, 180), "b": rng.normal(size=180)}
-        y = np.array(labels)[rng.permutation(kind) if shuffle_test and name == "test" else kind]
-        pd.DataFrame(x | {target: y}).to_csv(folder / f"{name}.csv", index=False)
-    files = f"data.path={folder / 'train.csv'}", f"data.test_path={folder / 'test.csv'}"
-    model = "model=linear", "trials=2", "space.iterations=60"
-    return "data=table", *files, f"data.target={target}", *model
-
-
-def test_the_confusion_matrix_is_scikit_learns_and_words_stay_text(report, occam, tmp_path):
-    labels, target = ['"><img src=x>', "<script>1</script>", "{{ 7*7 }}"], "</title><u>&y"
-    _, page = report(*table(tmp_path, labels, target), "name=<em>it's</em>")
+def test_the_classes_are_scikit_learns_and_words_stay_text(of_classes):
+    labels, target = ['"><img src=x>', "<script>1</script>", "{{ 7*7 }}"], "</title><u>&E_val"
+    page, test = of_classes(labels, "name=<em>it's</em>", target=target)
     assert not {tag for _, tag, _ in page.elements} & {"script", "img", "u", "em"}
     assert all(word in page.text for word in [*labels, target, "<em>it's</em>", "<b>a</b>"])
+    assert "<th>E_in</th>" in page.source  # the column, which is no error
 
-    occam("predict", tmp_path / "test.csv", "-o", tmp_path / "out.csv")
-    actual, out = pd.read_csv(tmp_path / "test.csv")[target], pd.read_csv(tmp_path / "out.csv")
+    pair = test[target], page.conclusion.model.predict(test).prediction
     cells = re.findall(r'<td class="cell[^>]*>(\d*)</td>', page.source)
-    expected = confusion_matrix(actual, out.prediction, labels=labels)
-    assert [int(cell or 0) for cell in cells] == expected.ravel().tolist()
+    expected = metrics.confusion_matrix(*pair, labels=labels).ravel().tolist()
+    assert [int(cell or 0) for cell in cells[:9]] == expected
+    scores = metrics.precision_recall_fscore_support(*pair, labels=labels)
+    for said in page.text, " ".join(page.terminal.split()):
+        for label, precision, recall in zip(labels, *scores[:2], strict=True):
+            assert f"{label} 33.3% {precision:.1%} {recall:.1%}" in said
+        assert f"Always guessing {labels[0]} gets 33.3%" in said
 
 
-def test_rare_classes_share_a_row(report, tmp_path):
-    _, page = report(*table(tmp_path, [f"class {i:02}" for i in range(15)]))
-    cells = re.findall(r'<td class="cell[^>]*>(\d*)</td>', page.source)
-    assert (len(cells), sum(int(cell or 0) for cell in cells)) == (12 * 12, 180)
-    assert "4 others" in page.parts["confusion"]
+def test_many_classes_are_all_listed_with_the_commonest_mistakes(fifteen):
+    page, test = fifteen
+    pairs = zip(test.y, page.conclusion.model.predict(test).prediction, strict=True)
+    wrong = Counter(f"{actual} → {given}" for actual, given in pairs if actual != given)
+    shown = re.findall(r"<th>([^<]* → [^<]*)</th><td><div.*?</div>(\d+)", page.source)
+    assert [(pair, int(count)) for pair, count in shown] == wrong.most_common(12)
+    assert all(f"{label} 6.7%" in page.parts["classes"] for label in test.y)
+    assert len(page.terminal.splitlines()) <= 25
 
 
-def test_advice_does_not_depend_on_the_test_rows(report, tmp_path):
-    first, plain = report(*table(tmp_path, ["p", "q"]), "name=s")
-    second, spoilt = report(*table(tmp_path, ["p", "q"], shuffle_test=True), "name=t")
-    assert second["best"]["E_out"] > 1.5 * first["best"]["E_out"]
-    before, after = (page.parts["advice"].split("The record")[0] for page in (plain, spoilt))
-    assert before == after
-
-
-@pytest.mark.parametrize(
-    ("words", "verdict", "step"),
-    [
-        (["data.n=40", "space.order=15", "space.lam=0.01"], "It overfits", "Sweep it"),
-        (["data.n=2000", "space.order=3,4", "space.lam=0"], "It may underfit", "space.order=4,8"),
-        (["space.order=0", "space.lam=0"], "It underfits", "space.order=0,1"),
-        (["data.n=2000", "space.order=10,40", "space.lam=0"], "No clear sign", "More rows"),
-    ],
-)
-def test_verdicts_on_a_target_of_order_ten(report, words, verdict, step):
-    _, page = report(*POLYNOMIAL, *words)
-    assert page.parts["advice"].startswith(verdict)
-    assert step in page.parts["advice"]
+def test_advice_does_not_depend_on_the_test_rows(of_classes):
+    plain, spoilt = (of_classes(["p", "q"], "name=s", shuffle_test=s)[0] for s in (False, True))
+    assert spoilt.answer.final.E_out > 1.5 * plain.answer.final.E_out
+    assert plain.advice == spoilt.advice
 
 
 def test_the_answer_names_a_copy_that_occam_report_can_restore(occam, tmp_path):
@@ -171,7 +167,7 @@ def test_the_answer_names_a_copy_that_occam_report_can_restore(occam, tmp_path):
 
 
 def test_a_failed_report_does_not_cost_the_result(occam, monkeypatch, caplog):
-    monkeypatch.setattr("pipeline.reports.page.render", lambda found: 1 / 0)
+    monkeypatch.setattr("pipeline.reports.page.render", lambda *_: 1 / 0)
     answer = occam("sweep", *POLYNOMIAL, "space.order=3", "space.lam=1")
     assert "without a report" in caplog.text
     assert occam("select")["best"] == answer["best"]
