@@ -19,10 +19,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline import api
 from pipeline.cli.main import run
 from pipeline.settings.space import Choice
-from pipeline.study.plan import make_plan
+from pipeline.study.sweep import sweep
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -54,9 +53,8 @@ def write_houses():
     houses.to_csv("houses.csv", index=False)
 
 
-def shrunk(settings, frames=None):
+def shrunk(plan):
     """The plan that was asked for, checked as it stands, and then cut to a few short trials."""
-    plan = make_plan(settings, frames)
     space = dict(plan.settings.space)
     if "iterations" in space:
         space["iterations"] = Choice(values=(4,))
@@ -70,7 +68,7 @@ def shrunk(settings, frames=None):
 def test_the_examples_run(page, tmp_path, monkeypatch, empty_database, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(api, "make_plan", shrunk)
+    monkeypatch.setattr("pipeline.study.sweep.sweep", lambda plan, *r: sweep(shrunk(plan), *r))
     monkeypatch.setattr("pipeline.study.experiment.run_experiment", lambda *_: ({}, ""))
     write_houses()
     Path("mlruns").mkdir()
