@@ -13,7 +13,7 @@ from pipeline.reports.verdict import TITLES, Kind, verdict
 from pipeline.selection.rules import candidates
 from pipeline.settings.space import DOMAINS, ends, is_swept
 
-SAME_STUDY = {"trials", "timeout", "rule"}  # any other change makes a new one
+SAME_STUDY = {"trials", "timeout"}  # any other change makes a new one
 OF_A_MODEL = ("model", "space", "when", "queue", "regularizer", "sampler", "objective")
 Idea = tuple[str, ...]  # why, and then any overrides
 
@@ -102,8 +102,6 @@ def _cures(found: Findings, kind: Kind) -> Iterator[Idea]:
     if kind == "overfits" and found.penalty == "lam" and "lam" not in found.swept:
         lams = "1e-4,1e-3,0.01,0.1,1,10,100" if _is_grid(found) else "tag(log,interval(1e-4,100))"
         yield "λ was fixed. Sweep it.", f"space.lam={lams}"
-    elif kind == "overfits" and answer.rules["one_se"].trial != answer.best.trial:
-        yield "A more regularised model is within one standard error of it.", "rule=one_se"
     if kind == "rare class" and answer.target and len(answer.target.classes) == 2:
         yield "Let each class count the same, which moves the threshold.", "metric=balanced_error"
     elif kind == "rare class" and found.config["data"].get("weight", "") is None:

@@ -20,7 +20,6 @@ TABLE = "data=table data.target=y model=linear space.iterations=60 space.lam=0.1
 KINDS = [
     ("λ was fixed. Sweep it", "model=legendre space.order=10 data.n=15 space.lam=0 trials=4"),
     ("λ was fixed. Sweep it", f"{GRID} space.order=10 data.n=15 space.lam=0"),
-    ("A more regularised model", f"{GRID} space.order=8,9,10,15 data.n=30 space.lam=0.01 seed=1"),
     ("may be too large", f"{GRID} space.order=10 space.lam=300"),
     ("No order above", f"{GRID} space.order=1 space.lam=0"),
     ("Widen it", f"{GRID} space.order=10 space.lam=30,100"),
