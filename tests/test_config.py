@@ -58,6 +58,9 @@ REFUSED = {
     "space.optimizer.lr=1,2": "Write space.optimizer_lr",
     "space.x=null,1": "cannot hold null",
     "queue=[{depth:1.5}]": "depth in queue takes whole numbers",
+    "objective=a.py:f space.norm=1,inf": "space.norm takes numbers that are finite",
+    "objective=a.py:f objective.norm=inf": "norm takes numbers that are finite",
+    "objective=a.py:f queue=[{norm:inf}]": "queue takes numbers that are finite",
     "queue=[3]": "queue lists settings",
     "queue={lam:1}": "queue lists settings",
     "when.a.b=interval(0,1)": "a value or a list",
@@ -509,10 +512,22 @@ def test_a_multirun_over_seeds_ends_with_means_and_deviations(occam):
 
 def test_listings_take_objectives_metrics_tags_and_notes():
     best = {"params": {"rate": 0.5}, "E_val": -3.0}
-    study = {"study": "s", "best": best, "settings": {}, "code": {}}
+    study = {"study": "s", "best": best, "settings": {"model.source": "0123456789"}}
+    study["code"] = {"objective": "a.py:f"}
     study |= dict.fromkeys(("final", "metric", "lam", "lam_range", "widen"))
     text = comparison_text({"studies": [study], "same_data": True})
-    assert text.split() == ["study", "best", "rate", "E_val", "s", "0.5", "-3"]
+    assert text.split() == [
+        "study",
+        "objective",
+        "best",
+        "rate",
+        "E_val",
+        "s",
+        "a.py:f",
+        "(012345)",
+        "0.5",
+        "-3",
+    ]
     zero = study | {"lam": {"best": 0.0}}
     (summary,) = over_seeds(
         [zero, study | {"lam": {"best": 100.0}}], [{"seed": "0"}, {"seed": "1"}]
@@ -525,3 +540,14 @@ def test_listings_take_objectives_metrics_tags_and_notes():
     row = {"study": "s", "swept": "2027-01-02T03:04", "metric": {"name": "auc", "out": 0.9}}
     row |= {"tags": {"team": "x"}, "note": "two\nlines\x1b"}
     assert studies_text([row], Path()).endswith("auc 0.9      2027-01-02 03:04  team=x  two lines")
+
+
+def test_the_id_of_a_trials_run_reproduces_that_trial(occam, mine):
+    words = "objective=mine.py:g", "workers=1"
+    occam("sweep", *words, "space.depth=1,2,3", "sampler=grid", "name=s")
+    client = occam.client()
+    runs = client.search_runs([client.get_experiment_by_name("s").experiment_id])
+    (worst,) = (run.info.run_id for run in runs if run.data.params.get("depth") == "3")
+    result = occam("reproduce", worst, *words)
+    assert (result["reproduced"], result["recorded"]["params"]) == (True, {"depth": 3})
+    assert "objective=mine.py:g" in occam.run("reproduce", worst)[2]

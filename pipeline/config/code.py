@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import inspect
+import marshal
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -10,7 +11,7 @@ from functools import cache
 from io import BytesIO
 from operator import attrgetter
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from pipeline.config.digest import Digest
@@ -106,6 +107,8 @@ def _by_value(function: Any, modules: set[str]) -> bytes:
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, CodeType):  # cloudpickle would drop its file's name
+                return marshal.loads, (marshal.dumps(value),)
             if isinstance(value, type(cache(len))) and value.__module__ in modules:
                 return cache, (value.__wrapped__,)  # or it would be pickled by name
             return super().reducer_override(value)

@@ -44,6 +44,9 @@ def compose(
 ) -> Settings:
     """Settings from `key=value` overrides and then `values`, which may be nested or dotted."""
     composed = compose_values(overrides, values, config_dir, config_name)
+    for key, value in flatten(composed):
+        if key == "queue" or key.startswith("when.") or ".arguments." in key:
+            grammar.refuse_infinite(key, value)
     _read_spaces(composed)
     settings = check(Settings, composed)
     if any(isinstance(getattr(settings, group), Custom) for group in CODE_KEYS):
@@ -64,7 +67,7 @@ def compose_values(
     files = Config(config_dir, config_name)
     choices: dict[str, str] = {}
     assigned: dict[str, Any] = {}
-    for key, value in *_typed(overrides, files), *_dotted(values or {}):
+    for key, value in dict([*_typed(overrides, files), *_dotted(values or {})]).items():
         group = key.removesuffix(".kind")
         options = files.options(group) if isinstance(value, str) else []
         if key == "objective" and value not in options:

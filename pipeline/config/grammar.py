@@ -91,11 +91,21 @@ def _from_text(key: str, text: str) -> Dimension:
 
 def _choice(key: str, given: Sequence[Any]) -> Choice:
     values = list(map(_unquoted, given))
+    refuse_infinite(key, values)
     if None in values:
         raise InputError(f"{key} cannot hold null. Let a word such as none stand for it.")
     if not values or not all(isinstance(v, bool | int | float | str) and v != "" for v in values):
         raise InputError(f"{key} has no usable values. {FORMS}")
     return Choice(values=tuple(dict.fromkeys(values)))
+
+
+def refuse_infinite(key: str, value: Any) -> None:
+    """A study's record is JSON, which has no such numbers."""
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InputError(f"{key} takes numbers that are finite, such as 1e30; got {value}.")
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            refuse_infinite(key, part)
 
 
 def _interval(key: str, low: float, high: float, log: bool, integer: bool) -> Interval:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.reports.text import ERRORS, number, ordered, span, symbol, table
+from pipeline.settings.code import CODE_ARGUMENTS
 
 SETTINGS_SHOWN = 3
 PARAMS_SHOWN = 4
@@ -60,11 +61,14 @@ def _compared(study: Mapping[str, Any], settings: Sequence[str]) -> dict[str, An
     """An objective's keys are its own, so none of them is known to matter most."""
     brief = study["final"] is not None and "objective" not in study["code"]
     params = ordered(study["best"]["params"], brief)[:PARAMS_SHOWN]
-    return {
-        "study": study["study"],
-        **{key.removesuffix(".kind"): study["settings"][key] for key in settings},
-        **{f"best {symbol(key)}": value for key, value in params},
-    }
+    code = {f"{CODE_ARGUMENTS[key]}.source": (key, named) for key, named in study["code"].items()}
+    row = {"study": study["study"]}
+    for key in settings:
+        if (value := study["settings"][key]) and key in code:  # a digest, of code that has a name
+            row[code[key][0]] = f"{code[key][1]} ({value[:6]})"
+        else:
+            row[key.removesuffix(".kind")] = value
+    return row | {f"best {symbol(key)}": value for key, value in params}
 
 
 def comparison_text(comparison: Mapping[str, Any]) -> str:

@@ -18,7 +18,8 @@ def as_written(config: Mapping[str, Any]) -> dict[str, Any]:
     """With ranges in the sweep grammar, no digests, and no text that reads as an interpolation."""
     written = dict(config)
     for group in written.keys() & CODE_KEYS:
-        written[group] = {key: value for key, value in config[group].items() if key != "source"}
+        kept = {k: v for k, v in config[group].items() if k != "source" and v != {}}
+        written[group] = {"kind": kept["kind"]} | kept
     written["space"] = {key: _dimension(**given) for key, given in config["space"].items()}
     return {key: escaped(value) for key, value in written.items()}
 
