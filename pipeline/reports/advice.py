@@ -44,7 +44,9 @@ class Advice:
 
 def advise(found: Findings) -> Advice:
     kind, reason = verdict(found)
-    ideas = [*_mishaps(found), *_cures(found, kind), *_openings(found)]
+    ideas = [*_mishaps(found)]
+    if len(found.fits) >= found.config["trials"]:  # a search that was cut short shows too little
+        ideas += [*_cures(found, kind), *_openings(found)]
     if kind != "none" and (kind in ("overfits", "noise") or not ideas):
         ideas.append(("More rows or better inputs are the surest gain.",))
     steps = [_step(found, why, changes) for why, *changes in ideas]
@@ -99,6 +101,8 @@ def _mishaps(found: Findings) -> Iterator[Idea]:
 
 def _cures(found: Findings, kind: Kind) -> Iterator[Idea]:
     answer = found.answer
+    if answer.widen:
+        yield "The best λ is at the edge of its range. Widen it.", answer.widen
     if kind == "overfits" and found.penalty == "lam" and "lam" not in found.swept:
         lams = "1e-4,1e-3,0.01,0.1,1,10,100" if _is_grid(found) else "tag(log,interval(1e-4,100))"
         yield "λ was fixed. Sweep it.", f"space.lam={lams}"
@@ -135,13 +139,11 @@ def _limits(found: Findings, underfits: bool) -> Iterator[Idea]:
 def _openings(found: Findings) -> Iterator[Idea]:
     answer, count = found.answer, len(found.fits)
     worse = {name for name, rival in answer.baselines.items() if rival.ours_is == "worse"}
-    if answer.widen and found.penalty:
-        yield "The best λ is at the edge of its range. Widen it.", answer.widen
     if "linear" in worse and found.config["model"]["kind"] != "linear":
         yield "A linear model validates clearly better.", *_model(found, "linear")
     if "boosting" in worse:
         yield ("Boosted trees validate clearly better, and may suit this table.",)
-    if found.swept and count >= found.config["trials"] and not _is_grid(found):
+    if found.swept and not _is_grid(found):
         scores = [fit.score for fit in found.fits]
         best = min(candidates(scores), key=lambda score: score.error)
         early = candidates(scores[: count * 3 // 4])

@@ -77,7 +77,7 @@ class Axis:
         values = [
             m * 10.0**p for p in powers for m in multiples if low <= p + math.log10(m) <= high
         ]
-        if len(values) < 2:
+        if len(values) < 3 and high - low < 1:
             values = self._steps(10**low, 10**high)
         return [0.0] * self._has_zero + values
 

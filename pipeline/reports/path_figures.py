@@ -40,6 +40,10 @@ def validation_curve(found: Findings) -> Figure | None:
     se = np.array([fit.score.E_val_se for fit in path])
     low, high = errors["E_val"] - se, errors["E_val"] + se
     spanned = np.concatenate([*errors.values(), high, np.maximum(low, errors["E_val"] / 2)])
+    # The steep wall of too much penalty may leave the chart, so that it does not flatten the dip.
+    freer = errors["E_in"] <= found.winner.metrics["E_in"]
+    top = 1.4 * np.array([*errors.values()])[:, freer].max(initial=np.quantile(high, 0.8))
+    spanned = spanned.clip(None, top) if top > 0 else spanned
     chart = Chart(Axis(name, x, log=True), error_axis(found, spanned.tolist()))
     chart.band(x, low, high, "E_val", "± 1 standard error")
     caption = f"The winner's other settings, trained along {name}."

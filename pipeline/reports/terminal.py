@@ -25,7 +25,7 @@ def _winner(answer: Answer) -> Iterator[str]:
     yield f"Study {answer.study}: {text.trials_line(answer)}. {text.how_chosen(answer)}."
     if answer.lam and answer.lam_range:
         which = "chosen" if answer.rule == "one_se" else "best"
-        yield f"The {which} λ is {text.rounded(answer.lam.best)}. {text.lam_verdict(answer)}"
+        yield f"The {which} λ is {text.rounded(answer.lam.best)}. {text.lam_line(answer)}"
     stop = ""
     if answer.lam and best.step and (budget := params.pop("iterations", None)):
         stop = (
@@ -60,7 +60,6 @@ def _model(answer: Answer) -> Iterator[str]:
 
 def _verdict(answer: Answer, advice: Advice | None, store: commands.Store) -> Iterator[str]:
     if advice is None:
-        yield from ["λ is at the edge of its range."] if answer.widen else []
         return
     if advice.verdict:
         yield f"{advice.verdict}. {advice.reason}"

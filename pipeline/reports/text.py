@@ -133,6 +133,12 @@ def lam_verdict(answer: Answer) -> str:
     )
 
 
+def lam_line(answer: Answer) -> str:
+    """What follows the best λ."""
+    said = [lam_verdict(answer)] if answer.lam_range else []
+    return " ".join(said + ["λ is at the edge of its range."] * bool(answer.widen))
+
+
 def what_it_bought(answer: Answer) -> str:
     bought = answer.regularisation
     if bought is None or bought.no_penalty is None:
@@ -173,7 +179,7 @@ def quality(answer: Answer) -> list[str]:
         target = answer.target.name if answer.target else "the target"
         said.append(
             f"On new data the model misses {target} by {number(got['mae'])} on average (MAE), "
-            f"with RMSE {number(got['rmse'])} and R² {got['r2']:.3f}."
+            f"with RMSE {number(got['rmse'])} and R² {number(round(got['r2'], 3))}."
         )
     if "error_rate" in got:
         auc = f", with AUC {got['auc']:.3f}" if "auc" in got else ""
