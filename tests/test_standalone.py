@@ -144,6 +144,7 @@ def test_it_serves_from_its_own_requirements_and_reads_json_and_csv_alike(tmp_pa
             assert alone.equals(post(json.dumps({"dataframe_records": [row]})))
             assert_allclose(alone["prediction"], whole["prediction"][place], rtol=1e-12)
         assert len(post((folder / "serving_input_example.json").read_text())) == 1
-        for body in "", rows.assign(size="big").to_csv():
-            with pytest.raises(HTTPError, match="400"):
+        for body, cause in ("", b"No columns"), (rows.assign(size="big").to_csv(), b"holds 'big'"):
+            with pytest.raises(HTTPError, match="400") as refused:
                 post(body, "text/csv")
+            assert cause in refused.value.read()

@@ -13,7 +13,6 @@ from pipeline.study.delivered import Delivered, Part, floored
 from pipeline.study.importance import importance
 from pipeline.study.intervals import Intervals
 from pipeline.study.plan import Plan
-from pipeline.study.standalone import write_model as write_model
 from pipeline.study.waves import Kept, train
 from pipeline.trial import Fit
 

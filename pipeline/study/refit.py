@@ -20,7 +20,7 @@ def refit(
     plan: Plan,
     executor: Executor,
     chosen: Sequence[tuple[Score, float]],
-    tested: Delivered | None = None,
+    tested: Delivered,
 ) -> Delivered:
     """Each trial, with its share, takes the steps that it took: no row is left to stop by."""
     model, dataset = plan.settings.model, plan.dataset.with_test_rows()
@@ -36,6 +36,5 @@ def refit(
     parts = [Part(s.trial.params, weights[s.trial.number] or {}, share) for s, share in chosen]
     if not all(part.weights for part in parts):
         raise OccamError("Training on all rows diverged. Lower space.lr, or add refit=false.")
-    tested = tested or Delivered(plan.recipe, dataset.schema, [], [], plan.split.loss)
     never_negative = tested.never_negative and bool(dataset.y.min() >= 0)
     return replace(tested, encoders=[encoder] * count, parts=parts, never_negative=never_negative)

@@ -1,9 +1,7 @@
 """The delivered model as MLflow loads it, with numpy alone. `standalone.py` ships this module."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data import cells, notes  # noqa: F401 (`predict` imports notes too late to be shipped)
+from pipeline.errors import InputError
 from pipeline.split import Array
 from pipeline.study.delivered import Delivered, Part
+from pipeline.tracking.server import read_csv_with, refusal
 from pipeline.training.numpy_forward import forward
 
 
@@ -35,36 +35,27 @@ class Served:
     model: Delivered
 
     def predict(self, rows: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        return self.model.predict(rows, (params or {}).get("interval") or None)
+        try:
+            return self.model.predict(rows, (params or {}).get("interval") or None)
+        except InputError as failure:
+            raise refusal(failure) from None
+
+    def read_csv(self, text: Any) -> pd.DataFrame:
+        """With the cells that JSON would bring: labels as text, and numbers exactly."""
+        columns = self.model.schema.columns
+        texts = {c.name: "str" for c in columns if c.kind in ("categorical", "date")}
+        missing = {c.name: [""] if c.name in texts else cells.COMMON_MISSING for c in columns}
+        return pd.read_csv(
+            text,
+            dtype=texts,
+            na_values=missing,
+            keep_default_na=False,
+            float_precision="round_trip",
+            skip_blank_lines=len(columns) > 1,
+        )
 
 
 def _load_pyfunc(path: str) -> Served:
-    model = InNumpy.load(Path(path))
-    if server := sys.modules.get("mlflow.pyfunc.scoring_server"):
-        _keep_csv_cells(server, model)
-    return Served(model)
-
-
-def _keep_csv_cells(server: Any, model: Delivered) -> None:
-    """MLflow's server reads the CSV cell None as missing and 007 as 7. No setting stops that."""
-    usual, columns = server.parse_csv_input, model.schema.columns
-    texts = {column.name: "str" for column in columns if column.kind in ("categorical", "date")}
-    missing = {c.name: [""] if c.name in texts else cells.COMMON_MISSING for c in columns}
-
-    def parse_csv_input(csv_input: Any, schema: Any = None) -> Any:
-        named = schema is not None and schema.has_input_names()
-        if named and schema.input_names() != list(missing):  # another model's request
-            return usual(csv_input, schema)
-        try:
-            return pd.read_csv(
-                csv_input,
-                dtype=texts,
-                na_values=missing,
-                keep_default_na=False,
-                float_precision="round_trip",
-                skip_blank_lines=len(columns) > 1,
-            )
-        except ValueError:  # which MLflow reports in its own way
-            return usual(StringIO(), schema)
-
-    server.parse_csv_input = parse_csv_input
+    served = Served(InNumpy.load(Path(path)))
+    read_csv_with(served.read_csv, served.model.schema.inputs)
+    return served

@@ -34,7 +34,9 @@ def save_model(
     from mlflow.models import Model, ModelSignature
 
     signature = {
-        "inputs": [{"type": "any"} | ({"name": name} if named else {}) for name in example],
+        "inputs": [
+            {"type": "any", "name": name if named else None, "required": True} for name in example
+        ],
         "outputs": [{"type": TYPES[kind], "name": name} for name, kind in outputs.items()],
         "params": [{"name": k, "type": "double", "default": v} for k, v in params.items()],
     }
