@@ -83,12 +83,12 @@ def compose_values(
     try:
         config = files.load(choices, assigned)
         composed: Any = OmegaConf.to_container(config, resolve=resolve)
+        return without_targets(composed)
     except InputError:
         raise
     except (HydraException, OmegaConfBaseException, YAMLError, *BAD_VALUES) as error:
         reason = str(error).split("\n\n")[0].split("\n    full_key")[0].strip()
         raise InputError(f"Cannot compose the config: {reason}") from None
-    return without_targets(composed)
 
 
 def _read_spaces(composed: dict[str, Any]) -> None:

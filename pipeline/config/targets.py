@@ -23,14 +23,14 @@ def without_targets(config: dict[str, Any]) -> dict[str, Any]:
     """The keys beside a `_target_` are its arguments, but for those that the group itself has."""
     objective = config.pop("objective", {})
     for group, key in CODE_KEYS.items():
-        if isinstance(given := config.get(group), dict) and TARGET in given:
+        if isinstance(given := config.get(group), dict) and given.get(TARGET):
             ours = [*OmegaConf.load(PACKAGED / group / "custom.yaml"), "arguments"]
             call = {name: given.pop(name) for name in list(given) if name not in ours}
             _bind(given, key, given.get(key) or call[TARGET], call)
     if objective.get(TARGET):
         _bind(config["model"], "build", objective[TARGET], objective)
-    elif objective and TARGET not in objective:
-        raise InputError(f"objective.{next(iter(objective))} needs objective=FILE.py:FUNCTION.")
+    elif objective and objective.get(TARGET, "") is not None:  # null is for none
+        raise InputError("The objective names no function. Add objective=FILE.py:FUNCTION.")
     return config
 
 
