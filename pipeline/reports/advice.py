@@ -14,7 +14,11 @@ from pipeline.selection.rules import candidates
 from pipeline.settings.space import DOMAINS, ends, is_swept
 
 SAME_STUDY = {"trials", "timeout"}  # any other change makes a new one
-OF_A_MODEL = ("model", "space", "when", "queue", "regularizer", "sampler", "objective")
+# The groups of settings that no longer fit once a key has changed.
+OUTDATED = {
+    "model": ("model", "space", "when", "regularizer", "sampler", "objective"),
+    "metric": ("metric", "direction"),
+}
 Idea = tuple[str, ...]  # why, and then any overrides
 
 
@@ -57,15 +61,14 @@ def _step(found: Findings, why: str, changes: list[str]) -> Step:
     """The study's own words, less those that the changes replace or that no longer fit."""
     if not changes:
         return Step(why, [], True)
-    keys = {_key(change) for change in changes}
-    if found.named and not keys <= SAME_STUDY:
+    key = _key(changes[0])
+    if key not in SAME_STUDY and (found.named or _has_config_file(found)):
         mark = zlib.crc32(changes[0].encode()) % 2**16  # so that no other advice has this name
         changes.append(f"name={found.answer.study[:190]}-{mark:04x}")
-        keys.add("name")
     if found.typed is None:
         return Step(why, changes, False)
-    keys |= {"store", "tracking.uri"} | ({"queue"} if not keys <= SAME_STUDY else set())
-    groups = OF_A_MODEL if "model" in keys else ()
+    keys = {*map(_key, changes), "store", "tracking.uri"}
+    groups = () if key in SAME_STUDY else ("queue", *OUTDATED.get(key, ()))
     kept = [w for w in found.typed if _key(w) not in keys and _key(w).split(".")[0] not in groups]
     return Step(why, [*map(_public, kept), *changes], True)
 
@@ -125,7 +128,7 @@ def _limits(found: Findings, underfits: bool) -> Iterator[Idea]:
             if more[-1] <= DOMAINS[key].most:
                 sizes = ",".join(map(str, [size, *more]))
                 yield f"No {key} above the winner's {size} was tried.", f"space.{key}={sizes}"
-    if underfits and found.config["model"]["kind"] == "linear":
+    if underfits and found.config["model"]["kind"] == "linear" and "linear" not in _ahead(found):
         yield "A network can follow what a straight line cannot.", *_model(found, "mlp")
     if "iterations" in params and score.step >= 0.9 * (most := ends(found.space["iterations"])[1]):
         yield "It used nearly all the steps allowed.", f"space.iterations={3 * most:.0f}"
@@ -137,11 +140,10 @@ def _limits(found: Findings, underfits: bool) -> Iterator[Idea]:
 
 
 def _openings(found: Findings) -> Iterator[Idea]:
-    answer, count = found.answer, len(found.fits)
-    worse = {name for name, rival in answer.baselines.items() if rival.ours_is == "worse"}
-    if "linear" in worse and found.config["model"]["kind"] != "linear":
+    count = len(found.fits)
+    if "linear" in _ahead(found) and found.config["model"]["kind"] != "linear":
         yield "A linear model validates clearly better.", *_model(found, "linear")
-    if "boosting" in worse:
+    if "boosting" in _ahead(found):
         yield ("Boosted trees validate clearly better, and may suit this table.",)
     if found.swept and not _is_grid(found):
         scores = [fit.score for fit in found.fits]
@@ -151,9 +153,17 @@ def _openings(found: Findings) -> Iterator[Idea]:
             yield "The search ended soon after its best find.", f"trials={2 * count + 16}"
 
 
+def _ahead(found: Findings) -> set[str]:
+    return {name for name, rival in found.answer.baselines.items() if rival.ours_is == "worse"}
+
+
 def _model(found: Findings, kind: str) -> list[str]:
     """A config file of the user's may hold keys that another model would refuse."""
-    return [] if any(word.startswith("-") for word in found.typed or ()) else [f"model={kind}"]
+    return [] if _has_config_file(found) else [f"model={kind}"]
+
+
+def _has_config_file(found: Findings) -> bool:
+    return any(word.startswith("--config") for word in found.typed or ())
 
 
 def _is_grid(found: Findings) -> bool:

@@ -83,8 +83,8 @@ def typed(
     overrides: Sequence[str], values: Mapping[str, Any], folder: str | Path | None, file: str
 ) -> tuple[str, ...] | None:
     """The words after `occam sweep` for these settings, unless one of them cannot be typed."""
-    words = [] if folder is None else ["-cd", str(folder)]
-    words += overrides if file == "config" else ["-cn", file, *overrides]
+    words = [] if folder is None else [f"--config-dir={folder}"]
+    words += overrides if file == "config" else [f"--config-name={file}", *overrides]
     for key, value in values.items():
         parts = value if (several := isinstance(value, list | tuple | range)) else [value]
         if not all(part is None or isinstance(part, str | int | float | Path) for part in parts):
