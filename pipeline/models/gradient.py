@@ -29,6 +29,7 @@ TORCH_SECONDS = 6e-5  # what torch's own calls add to one member's step
 GPU_MEMORY, GPU_TRIALS = 2**33, 128  # what one stack may take on a card
 # The settings that all of a study's trials share. Any other can be a key of the space.
 SHARED = ("kind", "by_size", "scaling", "precision", "solver", "refit", "build", "source")
+READ_BY = {"momentum": ("momentum",), "beta2": ("adam", "adamw")}  # the optimizers that use a key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +60,9 @@ class GradientModel(Model):
         for value in values:
             if value == "auto" or getattr(check(type(self), {key: value}, "space"), key) != value:
                 raise InputError(f"space.{key} cannot be {value!r}. List the values themselves.")
+        optimizers = getattr(space.get("optimizer"), "values", (self.optimizer,))
+        if key in READ_BY and not {*optimizers} & {*READ_BY[key]}:
+            raise InputError(f"space.{key} has no effect. Add model.optimizer={READ_BY[key][0]}.")
 
     def architecture(self, params: Params, sizes: Sizes) -> Architecture:
         raise NotImplementedError
@@ -171,9 +175,8 @@ class GradientLearner:
 
     def _alone(self, job: Job, forward: Forward, stack: Stack) -> list[Fit]:
         if self._in_kernel(job.split) and isinstance(job.architecture, Network):
-            return finish(
-                [self._train(job, CompiledTrainer(job, job.architecture), forward, stack)]
-            )
+            trainer = CompiledTrainer(job, job.architecture)
+            return finish([self._train(job, trainer, forward, stack)])
         from pipeline.training.stacked.modules import seeded
         from pipeline.training.stacked.trainer import StackedTrainer
 
@@ -187,9 +190,7 @@ class GradientLearner:
         from pipeline.training.stacked.trainer import StackedTrainer
 
         def run(job: Job) -> Run:
-            own_code = any(
-                isinstance(part, Custom) for part in (self.model, job.penalty, split.loss)
-            )
+            own_code = any(isinstance(p, Custom) for p in (self.model, job.penalty, split.loss))
             forward = DeviceForward(job.architecture, self.model.dtype, job.device)
             return (yield from self._train(job, StackedTrainer(job, not own_code), forward, stack))
 

@@ -46,6 +46,10 @@ class LinearInFeatures(GradientModel):
     def space_keys(self, space: Space, penalty: Penalty) -> list[str]:
         if self.solver == "gradient":
             return super().space_keys(space, penalty)
+        for key in self.settings_among(space):
+            raise InputError(
+                f"space.{key} has no effect on a closed form. Add model.solver=gradient."
+            )
         return ["C" if "C" in space else "lam"]
 
     def architecture(self, params: Params, sizes: Sizes) -> Network:

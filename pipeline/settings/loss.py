@@ -21,8 +21,8 @@ class Loss(Checked):
         """Whether, for numbers, it has a closed form."""
         return self.kind in ("auto", "squared", "squared_log")
 
-    def resolved(self, classes: int, metric: str, y: Any) -> "Loss":
-        """For the targets `y`. A loss that `auto` would mean becomes `auto`, to be one study."""
+    def resolved(self, classes: int, metric: str, y: Any, test_y: Any = ()) -> "Loss":
+        """What `auto` would mean becomes `auto`, to be one study. `test_y` is only checked."""
         usual = "log" if classes else "squared_log" if metric == "rmsle" else "squared"
         kind: Any = usual if self.kind == "auto" else self.kind
         if kind != "custom" and (kind == "log") != bool(classes):
@@ -32,7 +32,7 @@ class Loss(Checked):
                 f"loss={kind} is for {wants}, and the target holds {has}. Leave loss out, or add "
                 f"data.task={task}."
             )
-        if "squared_log" in (kind, usual) and (least := np.min(y, initial=0)) < 0:
+        if "squared_log" in (kind, usual) and (least := np.append(y, test_y).min(initial=0)) < 0:
             key = "metric=rmsle" if metric == "rmsle" else "loss=squared_log"
             raise InputError(
                 f"{key} takes log(1 + y), so targets must not be negative; got {least:g}. "
@@ -46,8 +46,8 @@ class HuberLoss(Loss):
     kind: Literal["huber"] = "huber"  # type: ignore[assignment]
     delta: Positive | Literal["auto"] = "auto"
 
-    def resolved(self, classes: int, metric: str, y: Any) -> Loss:
-        super().resolved(classes, metric, y)
+    def resolved(self, classes: int, metric: str, y: Any, test_y: Any = ()) -> Loss:
+        super().resolved(classes, metric, y, test_y)
         if self.delta != "auto" or not len(y):
             return self
         distances = np.abs(y - np.median(y))

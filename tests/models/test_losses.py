@@ -78,6 +78,8 @@ def detached(predictions, targets):
         (["space.dropout=interval(0,1)"], {}, "space.dropout must be less than 1"),
         (["space.batch_size=interval(8,64)"], {}, "space.batch_size must be a whole number"),
         (["space.copies=1,auto"], {}, "space.copies cannot be 'auto'"),
+        (["space.momentum=0.5,0.9"], {}, "Add model.optimizer=momentum"),
+        (["model=linear", "space.optimizer=sgd,adam"], {}, "no effect on a closed form"),
         (["space.scaling=none,robust"], {}, "share model.scaling"),
         (["data.weight=balanced"], {}, "is for classes"),
         (["data.weight=y"], {}, "both 'y'"),

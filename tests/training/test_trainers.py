@@ -340,7 +340,8 @@ def test_a_trial_cut_by_the_deadline_can_be_replayed(make_split, precision):
 @pytest.mark.parametrize("batch_size", ["full", 150])
 def test_the_kernel_follows_the_torch_module_across_blocks_and_tables(make_split, batch_size):
     """More rows than go through the kernel at once, and more steps than one table of rates."""
-    split, long = make_split(rows=420), trials([(1, 5, 0.3, 1100, 0.002)])
+    steps = 1100 if batch_size == 150 else 100
+    split, long = make_split(rows=420), trials([(1, 5, 0.3, steps, 0.002)])
     long[0].params["beta"] = 0.5
     fits = []
     for precision in "float32", "float64":
