@@ -68,7 +68,9 @@ def reproduce(
                 f"The record of study {record.name} has been altered: the params of trial "
                 f"{trial.number}, {trial.params}, lie outside its space."
             )
-    changed = differences(*({**p, "commit": ""} for p in (selection.provenance, provenance())))
+    changed = differences(
+        *({**p, "commit": ""} for p in (selection.provenance, provenance(settings.device)))
+    )
     about = settings.about(selection.target)
     stated, before = answer(about, recorded, path, evidence, settings.rule), wanted[0]
     leading = {score.trial.number for score in contenders(fit.score for fit in recorded)}
