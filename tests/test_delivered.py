@@ -88,6 +88,7 @@ def test_the_ends_are_weighted_order_statistics():
     assert_allclose(fitted(x, y * 0).around(x, y, 0.9), [y, y])
     low, high = fitted(x, np.sign(y + 0.5)).around(x[:1], np.zeros(1), 0.9)
     assert (low, high) == pytest.approx((-1, 1))
+    assert np.isfinite(fitted(x[:1], y[:1]).scores).all()
     with pytest.raises(InputError, match=r"needs 39 validation residuals.* has 19.* at most 0.9\."):
         fitted(x, y).around(x, y, 0.95)
     y = np.random.default_rng(0).uniform(-1, 1, 4000)  # by weight, P(Y < t) = (1 + t)² / 4

@@ -56,7 +56,8 @@ def importance(plan: Plan, executor: Executor, model: Delivered) -> dict[str, fl
 
 def _affordable_rows(plan: Plan, model: Delivered) -> int:
     costs = [plan.recipe.learner.cost(part.params, plan.split) for part in model.parts]
-    seconds = max(LEAST_SECONDS, SHARE * plan.trials * sum(costs) / len(costs))
+    search = min(plan.trials * sum(costs) / len(costs), plan.settings.timeout or math.inf)
+    seconds = max(LEAST_SECONDS, SHARE * search)
     row = sum(
         p.weights["weights"][0].size + CELL_WEIGHTS * model.sizes.outputs for p in model.parts
     )

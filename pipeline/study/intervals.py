@@ -41,13 +41,14 @@ class Intervals:
         A row's score takes its size from a fit to the other `blocks` alone.
         """
         most = np.clip(MOST_CELLS // (len(RAMPS) * len(encoder.layout)), LEAST_ROWS, MOST_ROWS)
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(weight))[:most]
+        rows = np.random.default_rng(0).permutation(len(y))[:most]
         repeats = 1 + (repeats - 1) * len(rows) / len(y)
         matrix, weight = np.column_stack([matrix[rows], predicted[rows]]), weight[rows]
         residuals, part = (y - predicted)[rows], blocks[rows] % FOLDS
         ramps = [r for f in (*encoder.layout, PREDICTION) for r in _ramps(f, matrix[:, f.slot])]
         values = _values(Encoder(tuple(ramps)), matrix, "float32")
-        seen = weight * (part != np.arange(FOLDS + 1)[:, None])  # the last fit sees every row
+        # The last fit sees every row, and so does one that would otherwise see none.
+        seen = weight * np.maximum(part != np.arange(FOLDS + 1)[:, None], 1e-12)
         weights, sizes = _fit_sizes(values, np.abs(residuals), seen, repeats)
         scores = residuals / sizes[part, np.arange(len(rows))]
         count = min(round(weight.sum() ** 2 / (weight**2).sum() / repeats), MOST_SCORES)
@@ -62,7 +63,7 @@ class Intervals:
         """[low, high] of each row. They leave out equal tails, and never the prediction."""
         rank = math.floor((len(self.scores) + 1) * (1 - level) / 2 + 1e-9)
         if rank < 1:
-            most = math.floor(1000 * (1 - 2 / (len(self.scores) + 1))) / 1000
+            most = max(1000 * (len(self.scores) - 1) // (len(self.scores) + 1), 0) / 1000
             raise InputError(
                 f"An interval of {level:g} needs {math.ceil(2 / (1 - level) - 1 - 1e-6):,} "
                 f"validation residuals, and the study has {len(self.scores):,}. Ask for at most "
@@ -103,8 +104,8 @@ def _fit_sizes(values: Array, sizes: Array, seen: Array, repeats: float) -> tupl
     better than chance would. Returns the last fit's weights, and every fit's sizes for all rows.
     """
     fits, weights = np.arange(len(seen)), np.zeros((len(seen), values.shape[1]))
-    seen = seen / np.maximum(seen.sum(axis=1, keepdims=True), 1e-300)
-    count, logs = 1 / np.maximum((seen**2).sum(axis=1), 1e-300) / repeats, np.zeros(seen.shape)
+    seen = seen / seen.sum(axis=1, keepdims=True)
+    count, logs = 1 / _mean(seen, seen) / repeats, np.zeros(seen.shape)
     sizes = sizes + (0.05 * sizes.mean() or 1e-300)  # so that exact rows do not draw it to 0
     means = seen @ values
     variances = np.maximum(seen @ values**2 - means**2, 1e-4)
@@ -113,9 +114,7 @@ def _fit_sizes(values: Array, sizes: Array, seen: Array, repeats: float) -> tupl
         left = np.minimum(ratios / _mean(ratios, seen), 6)  # one wild row proves little
         left -= _mean(left, seen)
         slopes = ((left * seen).astype(values.dtype) @ values) / variances
-        gains = (
-            slopes**2 * variances * (count / np.maximum(_mean(left**2, seen)[:, 0], 1e-9))[:, None]
-        )
+        gains = count * slopes**2 * variances / np.maximum(_mean(left**2, seen), 1e-9)
         gains *= gains > np.where(weights, 0.25, 2 * np.log(2 * values.shape[1]))  # in z²
         best = gains.argmax(axis=1)
         steps = 0.5 * slopes[fits, best].clip(-2, 2) * (gains[fits, best] > 0)
