@@ -1,6 +1,7 @@
 """`occam ui` as a real process, and its pages in a real browser."""
 
 import json
+import re
 import shutil
 import signal
 import socket
@@ -8,36 +9,95 @@ import subprocess
 import sys
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import pipeline
-from pipeline.study.browse import pages
 from pipeline.tracking.read import record
-from pipeline.tracking.store import Store
+from pipeline.tracking.store import Store, load_mlflow
+from tests.durability.harness import until
 
 QUIET_BROWSER = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",  # routing would disable the cache
 ]
 PATIENCE = 60_000  # milliseconds
+DONE = "attributes.status = 'FINISHED'"
+CUT = "cells => cells.filter(c => c.scrollWidth > c.clientWidth).map(c => c.innerText)"
 
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     """A study's answer and its store, which has moved to an awkward path since."""
     folder = tmp_path_factory.mktemp("ui")
-    space = {"iterations": [20, 40], "width": [4, 8], "depth": [1, 2]}
+    space = {"iterations": [20, 40], "width": [4, 16], "depth": [1, 2]}
     answer = pipeline.sweep(trials=6, space=space, workers=1, store=str(folder / "old")).answer
     return answer, (folder / "old").rename(folder / "my runs? 100%20 #é")
 
 
+@pytest.fixture(scope="module")
+def links(study):
+    with serving(study[1]) as (_, printed):
+        yield printed
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
+
+
+@pytest.fixture
+def page(browser):
+    """As on a first visit. It may ask nothing of any other machine."""
+    context, asked = browser.new_context(viewport={"width": 2000, "height": 900}), []
+    context.set_default_timeout(PATIENCE)
+    context.on("request", lambda request: asked.append(urlsplit(request.url)))
+    yield context.new_page()
+    context.close()
+    assert {url.hostname for url in asked if url.scheme.startswith("http")} == {"127.0.0.1"}
+
+
+def column(page, name):
+    return page.get_by_role("columnheader", name=name).first
+
+
+def shows_the_table(page, answer):
+    expect(page.get_by_role("link", name=f"★ #{answer['best']['trial']} ")).to_be_visible()
+    for name in "E_in", "E_val", "E_out", "space/lam":
+        expect(column(page, name)).to_be_visible()
+
+
+def follow(page, link):
+    """MLflow opens these links in a new tab."""
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name=link, exact=isinstance(link, str)).last.click()
+    page.close()
+    return opened.value
+
+
+def leads_to_the_model(page):
+    page = follow(page, re.compile("model$"))
+    expect(page.get_by_text("delivered/E_out", exact=True)).to_be_visible()
+    page.get_by_role("link", name="Artifacts").click()
+    expect(page.get_by_text("MLmodel", exact=True).first).to_be_visible()
+
+
 @contextmanager
-def serving(store, port=0):
-    command = [sys.executable, "-m", "pipeline", "ui", f"store={store}", f"port={port}", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+def serving(store, port=0, *words):
+    command = [sys.executable, "-m", "pipeline", "ui", f"store={store}", f"port={port}"]
+    with subprocess.Popen(
+        [*command, *words, "--json"], stdout=subprocess.PIPE, text=True
+    ) as server:
         try:
             printed = ""
             while not printed.endswith("}\n") and (line := server.stdout.readline()):
@@ -54,15 +114,14 @@ def get(port, path, **headers):
         return response.status, response.read()
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_one_small_process_on_loopback_takes_a_free_port_and_stops_cleanly(study, stop):
+def test_one_small_process_on_loopback_takes_a_free_port_and_stops_cleanly(study):
     answer, store = study
     with socket.create_server(("127.0.0.1", 0)) as busy:
         wanted = busy.getsockname()[1]
-        with serving(store, wanted) as (server, links):
+        with serving(store, wanted, answer["study"]) as (server, links):
             port, process = links["port"], psutil.Process(server.pid)
             assert port != wanted and links["study"] == answer["study"]
-            run = record(Store.at(store)).selection().run_id
+            run = record(Store.at(store), answer["study"]).selection().run_id
             status, page = get(port, f"/get-artifact?path=report.html&run_uuid={run}")
             assert status == 200 and b"The best" in page
             assert get(port, "/", Host="elsewhere.invalid")[0] == 403
@@ -71,62 +130,119 @@ def test_one_small_process_on_loopback_takes_a_free_port_and_stops_cleanly(study
             assert {c.laddr.ip for c in process.net_connections()} == {"127.0.0.1"}
             assert not process.children()  # so even kill -9 leaves nothing behind
             assert process.memory_info().rss < 600e6
-            server.send_signal(stop)
+            server.send_signal(signal.SIGTERM)
             assert server.wait(30) == 0
     assert list(store.parent.iterdir()) == [store]
 
 
-def test_the_links_land_on_the_table_the_charts_and_the_report(study):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
+def test_a_moved_store_names_its_new_folder_and_serves_its_model(study, links, monkeypatch):
     answer, store = study
-    expect.set_options(timeout=PATIENCE)
-    with serving(store) as (_, links), sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
-        page, outside = browser.new_page(viewport={"width": 1900, "height": 1800}), []
-        page.set_default_timeout(PATIENCE)
-        page.route(
-            lambda url: not url.startswith(f"http://127.0.0.1:{links['port']}/"),
-            lambda route: (outside.append(route.request.url), route.abort()),
-        )
-
-        page.goto(links["url"])
-        expect(page.get_by_role("link", name=f"★ #{answer['best']['trial']} path")).to_be_visible()
-        for column in "E_in", "E_val", "E_out", "lam", "depth", "width", "iterations":
-            expect(page.get_by_role("columnheader", name=column).first).to_be_visible()
-        expect(page.get_by_text(f"run {answer['best']['trial']} wins")).to_be_visible()
-        expect(page.get_by_text("Welcome to MLflow Assistant")).to_have_count(0)
-
-        page.goto(links["charts"])
-        plots = page.locator(".js-plotly-plot")
-        for index, error in enumerate(["E_in", "E_val", "E_out"]):
-            expect(plots.nth(index).locator(".ytitle")).to_have_text(error)
-            expect(plots.nth(index).locator(".xtitle")).to_have_text("log10_lam")
-            expect(plots.nth(index).locator(".point")).to_have_count(6 + 16)  # the λ path too
-            expect(plots.nth(3 + index).locator(".js-line").nth(5)).to_be_attached()
-        for axis in "depth", "width", "log10_lam", "iterations", "E_val":
-            expect(page.locator(".parcoords")).to_contain_text(axis)
-
-        link = page.get_by_role("link", name="Report", exact=True).evaluate("link => link.href")
-        assert link == links["report"]
-        page.goto(link)
-        report = page.frame_locator("iframe.mlflow-html-iframe")
-        expect(report.locator("h1")).to_contain_text("The best λ")
-        expect(report.locator("#validation .chart")).to_be_visible()
-        assert outside == []
+    found = record(Store.at(store), answer["study"])
+    assert store.name in found.experiment.tags["mlflow.note.content"]
+    (model,), mlflow = found.models(), load_mlflow()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{links['port']}")
+    with found.artifact("model/MLmodel") as stored, TemporaryDirectory() as folder:
+        mlflow.artifacts.download_artifacts(model.model_uri, dst_path=folder)
+        assert Path(folder, "MLmodel").read_text() == stored.read_text()
 
 
-def test_an_unfinished_study_has_a_view_too(occam, monkeypatch):
-    monkeypatch.setattr("pipeline.study.sweep.publish", lambda *args: None)
-    occam("sweep", "model=legendre", "trials=2", "workers=1")
-    assert list(pages(record(Store.at(occam.store)))) == ["table", "charts"]
-    view = json.loads(occam.client().get_experiment("1").tags["mlflow.sharedViewState.occam"])
-    assert {"params.`lam`", "params.`order`"} <= set(json.loads(view["state"])["selectedColumns"])
+def test_the_links_land_on_the_charts_the_winner_and_the_report(links, page):
+    page.set_viewport_size({"width": 1400, "height": 1800})
+    page.goto(links["charts"])
+    plots = page.locator(".js-plotly-plot")
+    for index, error in enumerate(["E_in", "E_val", "E_out"]):
+        expect(plots.nth(index).locator(".ytitle")).to_have_text(error)
+        expect(plots.nth(index).locator(".xtitle")).to_have_text("log10_lam")
+        expect(plots.nth(index).locator(".point")).to_have_count(6 + 16)  # the λ path too
+        expect(plots.nth(3 + index).locator(".js-line").nth(5)).to_be_attached()
+    for axis in "depth", "width", "log10_lam", "iterations", "E_val":
+        expect(page.locator(".parcoords")).to_contain_text(axis)
+
+    page.goto(links["winner"])
+    expect(page.get_by_text("1 matching run")).to_be_visible()
+    expect(plots.first.locator(".js-line").nth(2)).to_be_attached()
+    expect(page.get_by_text(re.compile(r"★.*\(curve/E_"))).to_have_count(3)
+
+    page.set_viewport_size({"width": 700, "height": 900})
+    page.goto(links["report"])
+    report = page.frame_locator("iframe.mlflow-html-iframe")
+    expect(report.locator("h1")).to_contain_text("The best λ")
 
 
-def test_it_serves_a_store_that_has_no_study_yet(occam):
-    with serving(occam.store) as (_, links):
-        assert (links["study"], get(links["port"], "/")[0]) == (None, 200)
+def test_two_clicks_keep_the_view_through_reload_back_compare_and_another_study(study, links, page):
+    answer, store = study
+    pipeline.sweep(
+        model="legendre", trials=2, lam_path=False, name="other", store=str(store), workers=1
+    )
+    training = page.get_by_role("link", name="Model registry")  # the GenAI pages lack it
+    page.goto(links["url"])
+    shows_the_table(page, answer)
+    expect(page.get_by_text("Welcome to MLflow Assistant")).to_have_count(0)
+    page.get_by_role("button", name="Override saved view").click()
+    page.reload()
+    shows_the_table(page, answer)
+    page.get_by_role("link", name="★").click()
+    expect(page.get_by_text("About this run")).to_be_visible()
+    page.get_by_text("Model training", exact=True).click()
+    shows_the_table(page, answer)
+
+    page.get_by_role("link", name="★").click()
+    expect(page.get_by_text("About this run")).to_be_visible()
+    expect(training).to_be_visible()
+    page.go_back()
+    shows_the_table(page, answer)
+    for row in 1, 2:
+        page.locator(f".ag-row[row-index='{row}'] .ag-selection-checkbox").click()
+    page.get_by_role("button", name="Compare").click()
+    expect(page.get_by_text("Comparing 2 Runs")).to_be_visible()
+    expect(training).to_be_visible()
+    expect(page.get_by_text("Infinity")).to_have_count(0)
+
+    page.goto(f"http://127.0.0.1:{links['port']}/#/experiments")
+    expect(page.get_by_text("Finished, E_val")).to_have_count(2)
+    page.get_by_role("link", name="other").click()
+    expect(training).to_be_visible()
+    page = follow(page, "Table")
+    expect(column(page, "space/order")).to_be_visible()
+    leads_to_the_model(page)
+
+
+def tiny(width):
+    return -6.297035712345678e-7 / width
+
+
+def test_an_empty_store_shows_its_first_sweep_as_it_runs(occam, page):
+    """The trials are of a maximised objective, with numbers that need their exponents."""
+
+    class Watcher(pipeline.Observer):
+        def progressed(self, progress):
+            if progress.done == 4:  # the first wave alone has been recorded
+                until(lambda: len(occam.client().search_runs(["1"], DONE)) == 3)
+                page.goto(links["table"])
+                expect(page.get_by_text("3 of 4 trials done")).to_contain_text("so far is #2")
+                expect(page.get_by_role("link", name="width=")).to_have_count(3)
+                seen.extend(page.locator(".ag-cell[col-id*=E_val]").all_inner_texts())
+                seen.append(page.locator(".ag-cell[col-id*=etric]").evaluate_all(CUT))
+
+    with serving(occam.store) as (server, links):
+        assert links["study"] is None
+        assert b"Waiting for" in get(links["port"], "/occam/report")[1]
+        words = ["sampler=grid", "sampler.wave=3", "direction=maximize", "workers=1"]
+        seen, given = [], {"objective": tiny, "space": {"width": [1, 2, 4, 16]}}
+        pipeline.sweep(**given, settings=words, store=str(occam.store), observer=Watcher())
+        assert ([*map(float, seen[:3])], seen[3]) == ([tiny(4), tiny(2), tiny(1)], [])
+
+        page.set_viewport_size({"width": 700, "height": 900})
+        page.goto(links["table"])
+        expect(page.get_by_role("link", name="★ #3 width=16")).to_be_in_viewport()
+        expect(page.get_by_role("link", name="Report", exact=True)).to_be_in_viewport()
+        before = get(links["port"], "/occam/report")
+        pipeline.sweep(**given, settings=[*words, "rule=one_se"], store=str(occam.store))
+        status, now = get(links["port"], "/occam/report")
+        run = record(Store.at(occam.store)).selection().run_id.encode()
+        assert (status, run in now, run in before[1]) == (302, True, False)
+        server.send_signal(signal.SIGINT)
+        assert server.wait(30) == 0
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,8 @@ from pipeline.trial import FINAL, Fit
 SHORT = {"lam": "λ", "iterations": "steps"}
 STAR = "★ "  # before the name of the winner
 COLOUR, RED, ORANGE = "mlflow.runColor", "#C1121F", "#E69F00"  # the winner, and the λ path
-SKY, GREY = "#56B4E940", "#99999940"  # translucent, since MLflow draws the best runs underneath
+# Translucent, since MLflow draws the best runs underneath.
+SKY, GREY = "rgba(86,180,233,0.25)", "rgba(153,153,153,0.25)"
 
 
 def mark_latest(record: Record, tags: Mapping[str, Any] = {}, note: str | None = None) -> None:

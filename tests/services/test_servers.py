@@ -16,9 +16,11 @@ from pipeline import api
 from pipeline.errors import redact
 from pipeline.executors.local import LocalExecutor
 from pipeline.settings.services import DATABASES, checked_address
+from pipeline.study.report import write_report
 from pipeline.tracking.store import Store
 from tests.durability.harness import RIDGE, contents, result, start, until, waves
 from tests.services.conftest import PASSWORD, free_port, mlflow_server
+from tests.test_ui import browser, leads_to_the_model, page, shows_the_table  # noqa: F401
 
 TOKEN = "t0ken-of-the-team"
 
@@ -35,6 +37,8 @@ class Line(socketserver.ThreadingTCPServer):
     def finish_request(self, near, _):
         with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)) as far:
             losing = False
+            for end in near, far:  # or each request waits 40 ms for an acknowledgement
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             while True:
                 source = select.select([near, far], [], [])[0][0]
                 data = source.recv(65_536)
@@ -74,7 +78,7 @@ def assert_no_secret(store, *texts):
 
 
 def test_every_command_works_on_a_server(occam, whole, line, monkeypatch, tmp_path):
-    monkeypatch.undo()  # with its report, which must hold no secret either
+    monkeypatch.setattr("pipeline.study.publish.write_report", write_report)  # no secret there
     occam.store, uri = tmp_path / "mine", f"tracking.uri={line.uri}"
     line.lose_answer_to = b"runs/create"  # MLflow sends it again, and so makes two runs
     answer = occam("sweep", *RIDGE, uri)
@@ -95,6 +99,14 @@ def test_every_command_works_on_a_server(occam, whole, line, monkeypatch, tmp_pa
     assert not occam.store.exists()
     assert occam("sweep", *RIDGE, "trials=7")["trials"] == 7
     assert len(contents(occam.store)["trials"]) == 7
+
+
+def test_the_ui_of_a_server_on_postgres(occam, postgres, mlflow_port, page):  # noqa: F811
+    uri = f"tracking.uri=http://127.0.0.1:{mlflow_port}"
+    answer = occam("sweep", *RIDGE, "name=seen", uri)
+    page.goto(occam("ui", "seen", uri)["table"])
+    shows_the_table(page, answer)
+    leads_to_the_model(page)
 
 
 def test_the_record_catches_up_when_the_server_comes_back(occam, whole, line, caplog, monkeypatch):
