@@ -1,5 +1,9 @@
-import json
 import os
+
+# Two processes run the tests, and idle threads of BLAS and torch spin.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import json
 import shutil
 from pathlib import Path
 

@@ -74,24 +74,40 @@ class OutOfFold:
         return weights, self._error(weights, every), self.left_out(gain[None])[:, 0] - luck
 
     def threshold(self, weights: Array) -> tuple[float, Array]:
-        """The median of the resamples' best thresholds, and what choosing gains in each of them."""
+        """The median of the resamples' best thresholds if they beat the usual one on the rows left
+        out, and what that gains in each resample."""
         outputs, usual = self.together(weights), self._scorer.threshold
-        chances = np.unique(portable.exp(outputs[1]))
-        between = np.sort(portable.exp(outputs[1]))[1:]
-        places = np.searchsorted(chances, between[:: -(-len(between) // THRESHOLDS)])
-        middles = (chances[places] + chances[np.maximum(places - 1, 0)]) / 2
+        chances = np.sort(portable.exp(outputs[1]))
+        middles = ((chances[1:] + chances[:-1]) / 2)[:: -(-len(chances) // THRESHOLDS)]
         options = np.array([usual, *np.unique(middles)])
         totals = np.array([self._errors(outputs, option) for option in options])
         best = portable.weighted_sums(self._bootstrap.drawn, totals).argmin(axis=1)
         left = self.left_out(totals)
         gain = left[:, 0] - left[np.arange(len(best)), best]
+        if gain.mean() <= 0:
+            return float(options[0]), 0 * gain
         return float(np.sort(options[best])[len(best) // 2]), gain
+
+    def luck(self, weights: Array, raw: float, left_out: float) -> float:
+        """How much `raw` flatters the ensemble, by the .632+ rule (Efron and Tibshirani, 1997).
+
+        A resample holds 63.2% of the rows, so by a noisy metric it chooses worse than all rows do,
+        and `left_out` is too high. It is right only where predictions are no better than chance.
+        """
+        outputs, gap = self.together(weights), left_out - raw
+        shuffled = outputs[:, np.random.default_rng(0).permutation(outputs.shape[1])]
+        room = self._scorer.error(shuffled, self._rows) - raw
+        return gap * 0.632 / (1 - 0.368 * (gap / room if 0 <= gap < room else 1))
 
     def loss(self, weights: Array, luck: float) -> tuple[Array, float]:
         """The ensemble's loss in each resample, given the `luck` in its metric; and how much the
-        metric moves with the loss. Both follow from how the two vary together between the fits."""
-        each = [self._losses(own) for own in np.eye(len(weights))]
-        losses, errors = (t - t.mean(axis=0) for t in (np.array(each), self.totals))
+        metric moves with the loss. Both follow from how the two vary among likely winners."""
+        wins = portable.weighted_sums(self._bootstrap.drawn, self.totals).argmin(axis=1)
+        shares = np.bincount(wins, minlength=len(weights)) + 0.01
+        each = np.array([self._losses(own) for own in np.eye(len(weights))])
+        losses, errors = (
+            (t - np.average(t, 0, shares)) * np.sqrt(shares)[:, None] for t in (each, self.totals)
+        )
         shared = max(float((losses * errors).sum()), 0.0)
         by_error, by_loss = (shared and shared / float((t * t).sum()) for t in (errors, losses))
         return self.left_out(self._losses(weights)[None])[:, 0] + by_error * luck, by_loss

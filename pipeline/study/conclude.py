@@ -71,10 +71,12 @@ def conclude(
         (again,) = train(executor, plan.recipe, [best.score.trial], plan.split)
         pool = [again if fit.predictions is None else fit for fit in pool]
     errors = losses = selected.held_out
-    threshold, slope = scorer.threshold, 0.0
+    threshold, slope, spared = scorer.threshold, 0.0, 0.0
     if scorer.measure:
         predicted = OutOfFold(pool, scorer, bootstrap)
-        losses, slope = predicted.loss(selected.weights, float(errors.mean()) - selected.error)
+        luck = predicted.luck(selected.weights, selected.error, float(errors.mean()))
+        losses, slope = predicted.loss(selected.weights, luck)
+        spared = float(errors.mean()) - selected.error - luck
         if threshold and settings.delivers:
             threshold, gain = predicted.threshold(selected.weights)
             errors = errors - gain
@@ -92,7 +94,7 @@ def conclude(
         None,
         _copies(plan.dataset, model),
         tested,
-        Estimate.of(errors - slope * averaging) if scorer.measure else None,
+        Estimate.of(errors - spared - slope * averaging) if scorer.measure else None,
         threshold,
     )
     about = settings.about(Target(schema.target, [*map(str, schema.classes)]))

@@ -29,7 +29,9 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
     tier = settings.model.tier(dataset.rows, len(schema.classes))
     numeric = sum(len(c.slots) for c in schema.columns if c.kind not in ("categorical", "boolean"))
     pixel = dataset.largest_pixel if dataset.table_order else 0
-    loss = settings.loss.resolved(len(schema.classes), settings.metric.kind, dataset.y)
+    loss = settings.loss.resolved(
+        len(schema.classes), settings.metric.kind, dataset.y, dataset.test_y
+    )
     problem = Problem(dataset.rows, numeric, len(schema.classes), dataset.synthetic, pixel, loss)
     penalty = settings.regularizer.resolved(dataset.synthetic, tier.space | settings.space)
     settings = replace(

@@ -129,3 +129,11 @@ def test_memory_is_weighed_against_the_nodes_and_not_the_driver(monkeypatch):
     assert _needs(stack, plan.split, [head, small, large])["memory"] > 3 * 2048**2 * 4
     with pytest.raises(OccamError, match=r"largest node has 0\.1 GB"):
         _needs(stack, plan.split, [head, small])
+
+
+def test_an_objective_runs_on_ray_and_a_crash_costs_only_its_trial(env, tmp_path):
+    code = "import os\ndef f(x, trial):\n    return os._exit(1) if x == 2 else x + trial.seed % 2"
+    (tmp_path / "own.py").write_text(code)
+    words = [f"objective={tmp_path / 'own.py'}:f", "space.x=0,2,4", "sampler=grid", "workers=1"]
+    found = result(start(tmp_path / "ray", "sweep", *words, "executor=ray", env=env))
+    assert (found["statuses"], found["best"]["trial"]) == ({"complete": 2, "failed": 1}, 0)
