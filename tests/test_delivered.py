@@ -120,6 +120,7 @@ def test_the_threshold_is_stored_and_used(tmp_path):
         model.predict(frame, 0.9)
 
 
+@pytest.mark.filterwarnings("ignore:The default load_merged_cells")
 def test_kept_cells_are_as_typed_and_pieces_change_nothing(occam, tmp_path, monkeypatch):
     words = [*QUICK, "model=linear"]
     study = pipeline.sweep(table(100), "y", settings=words, store=occam.store)
@@ -136,6 +137,10 @@ def test_kept_cells_are_as_typed_and_pieces_change_nothing(occam, tmp_path, monk
     for file in path, tmp_path / "rows.parquet":
         out = occam.run("predict", file, "--keep", "ID", "--keep", "a", "--interval", 0.9)[1]
         assert out.splitlines() == expected.to_csv(index=False).splitlines()
+
+    rows[:2].assign(id=[12, None]).to_excel(tmp_path / "rows.xlsx", index=False)
+    out = occam.run("predict", tmp_path / "rows.xlsx", "--keep", "id")[1]
+    assert [line.split(",")[0] for line in out.splitlines()] == ["id", "12", ""]
 
     rows.assign(b=[*rows.b[:6], "many"]).to_csv(tmp_path / "bad.csv", index=False)
     for words, message in [

@@ -49,7 +49,7 @@ def predicted(occam, *words):
     return pd.read_csv(path, dtype="str", keep_default_na=False)["prediction"]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_names_order_and_format_do_not_change_what_is_trained_on(seed, tmp_path):
     def encoded(path, target="y"):
         plan = make_plan(

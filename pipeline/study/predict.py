@@ -13,6 +13,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, Any
 
+import numpy as np
+
 from pipeline.custom import named_again
 from pipeline.data.schema import column_names, position_of
 from pipeline.errors import InputError
@@ -77,7 +79,7 @@ def predict_file(
             draft.open("w", encoding="utf-8", newline="") as out,
         ):
             return write_predictions(delivered(record, codes), source, out, keep, interval)
-    with TemporaryFile("w+", encoding="utf-8") as out:  # a refused file prints no row
+    with TemporaryFile("w+", encoding="utf-8", newline="") as out:  # a refusal prints no row
         summary = write_predictions(delivered(record, codes), source, out, keep, interval)
         out.seek(0)
         shutil.copyfileobj(out, sys.stdout)
@@ -96,6 +98,6 @@ def write_predictions(
         first, table = not review.rows, model.predict(rows, interval, review)
         table = with_kept(table, cells, keep) if keep else table
         for name in table.select_dtypes(["object", "str", "category"]):
-            table[name] = table[name].astype(object).map(as_text, na_action="ignore")
+            table[name] = np.frompyfunc(as_text, 1, 1)(table[name].to_numpy(object))
         table.to_csv(out, index=False, header=first and [*map(as_text, table)], lineterminator="\n")
     return {"rows": review.rows, "notes": review.warn()}

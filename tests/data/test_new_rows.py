@@ -142,3 +142,10 @@ def test_a_cell_is_read_alike_in_any_company(from_frame):
     assert_array_equal(raw_matrix(schema, frame[:1]), raw_matrix(schema, frame)[:1])
     with pytest.raises(InputError, match="month first"):
         raw_matrix(schema, pd.DataFrame({"sum": 1, "day": ["01/02/2020", "01/13/2020"]}))
+
+
+def test_pieces_may_not_disagree_on_the_order_of_day_and_month(read):
+    days = pd.date_range("2020-01-01", periods=N).strftime("%m/%d/%Y")
+    frame = pd.DataFrame({"day": RNG.permutation(days), "y": SHOP.y})
+    with pytest.raises(InputError, match="disagree"):
+        read("day\n13/02/2020\n14/02/2020\n01/02/2020\n", frame)
