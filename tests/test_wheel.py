@@ -48,7 +48,7 @@ def test_the_wheel_is_whole_and_sweeps_outside_the_checkout(occam, tmp_path):
 
     found = call(python, "-c", "import pipeline.conf as c; print(c.__file__)", cwd=tmp_path)
     assert Path(found.strip()).is_relative_to(home)
-    words = "trials=2", "space.iterations=5", "workers=1", f"store={occam.store}", "--json"
+    words = "trials=2", "model=legendre", "workers=1", f"store={occam.store}", "--json"
     result = json.loads(call(home / "bin" / "occam", "sweep", *words, cwd=tmp_path))
     assert result["trials"] == 2
     assert result["best"] == occam("select")["best"]

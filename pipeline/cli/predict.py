@@ -32,14 +32,17 @@ def run(argv: Sequence[str]) -> None:
     if args.json and not args.output:
         raise InputError("--json takes stdout, so give -o OUT.csv for the predictions.")
 
-    from pipeline.config.code import load_all
     from pipeline.study.predict import predict_file
     from pipeline.tracking.read import record
     from pipeline.tracking.store import Store
 
     study = record(Store.at(values["store"]), names[0] if len(names) == 2 else None)
     named = {key: values[key] for key in CODE_ARGUMENTS if key in values}
-    codes = load_all({key: code for key, code in named.items() if CODE_ARGUMENTS[key] == "model"})
+    codes = {}
+    if model := {key: code for key, code in named.items() if CODE_ARGUMENTS[key] == "model"}:
+        from pipeline.config.code import load_all
+
+        codes = load_all(model)
     protected = [values["store"].database, *(Path(c.rpartition(":")[0]) for c in named.values())]
     files = Path(names[-1]), args.output
     summary = predict_file(study, *files, codes, protected, args.keep, args.interval)
