@@ -10,7 +10,7 @@ from sklearn import metrics as sk
 import pipeline
 from pipeline.config.compose import compose
 from pipeline.errors import InputError
-from pipeline.objectives.measures import MEASURES, Predicted, by_class
+from pipeline.objectives.metrics import MEASURES, Predicted, by_class
 from pipeline.objectives.scoring import Scorer
 from pipeline.study.plan import make_plan
 from pipeline.study.untracked import untracked

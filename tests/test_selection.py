@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 from pipeline.objectives.losses import LogLoss
-from pipeline.objectives.metrics import interval
+from pipeline.objectives.uncertainty import interval
 from pipeline.selection.bootstrap import Bootstrap
 from pipeline.selection.lam_path import widened
 from pipeline.selection.rules import choose

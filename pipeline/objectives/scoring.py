@@ -9,10 +9,10 @@ from statistics import NormalDist
 import numpy as np
 
 from pipeline.errors import InputError
-from pipeline.objectives import measures
+from pipeline.objectives import metrics
 from pipeline.objectives.losses import objective_for
-from pipeline.objectives.measures import FOR_CLASSES, FOR_NUMBERS, MEASURES, Predicted, weighted
-from pipeline.objectives.metrics import interval, validation_error
+from pipeline.objectives.metrics import FOR_CLASSES, FOR_NUMBERS, MEASURES, Predicted, weighted
+from pipeline.objectives.uncertainty import interval, validation_error
 from pipeline.split import Array, Rows, Split
 from pipeline.trial import Fit, HeldOut, Score, Trial
 
@@ -28,7 +28,7 @@ class Scorer:
 
     def __init__(self, split: Split) -> None:
         self.split, self.objective = split, objective_for(split.classes, split.loss)
-        self.measure = measures.measure_for(split.metric, split.maximize)
+        self.measure = metrics.measure_for(split.metric, split.maximize)
         # The folds' validation rows, end to end.
         self.blocks = np.concatenate([fold.val_block for fold in split.scored])
         parts = [fold.val for fold in split.scored]
@@ -181,7 +181,7 @@ class Scorer:
         p = self._tested(outputs, threshold)
         found = self._metrics(p, list(usual), "_out")
         if by_class and split.classes:
-            found |= measures.by_class(p)
+            found |= metrics.by_class(p)
         if self.measure and not exact and f"{split.metric.kind}_out" in found:
             span = interval(self.measure.losses(p), split.test_block, self.measure.bounds[0] == 0)
             found |= zip(

@@ -6,7 +6,7 @@ from math import isclose, sqrt
 from textwrap import indent
 from typing import Any
 
-from pipeline.objectives.measures import measure_for
+from pipeline.objectives.metrics import measure_for
 from pipeline.reports import commands
 from pipeline.selection.answer import Answer, OfClass, Reproduction
 from pipeline.settings.metric import Metrics

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, get_args
 
 from pipeline.objectives.losses import objective_for
-from pipeline.objectives.measures import measure_for
+from pipeline.objectives.metrics import measure_for
 from pipeline.selection import lam_path
 from pipeline.selection.evidence import Comparison, Copies, Evidence
 from pipeline.selection.lam_path import Bought, choose, widened
@@ -194,7 +194,7 @@ def answer(
 
 def _weighed(result: Answer, about: About, best: Fit, evidence: Evidence) -> Answer:
     """With all that takes data. By another rule than the sweep's, `best` is not what it tested."""
-    ensemble, number = evidence.ensemble, best.score.trial.number
+    ensemble, number = evidence.members, best.score.trial.number
     delivered = bool(ensemble) or number == evidence.best_trial
     tested = evidence.tested if delivered else best.final
     assert tested is not None
@@ -203,7 +203,7 @@ def _weighed(result: Answer, about: About, best: Fit, evidence: Evidence) -> Ans
     shift = (0.0 if evidence.metric else above_lowest) - evidence.ensemble_gain
     least = -math.inf if isinstance(about.loss, CustomLoss) else 0.0
     mean, low, high = (max(least, value + shift) for value in vars(evidence.corrected).values())
-    weights, found = ensemble.members if ensemble else {number: 1.0}, tested.metrics
+    weights, found = ensemble or {number: 1.0}, tested.metrics
     interval, labels = (tested.E_out_low, tested.E_out_high), about.target and about.target.classes
     final = Final(
         tested.E_out,

@@ -33,26 +33,20 @@ class Copies:
 
 
 @dataclass(frozen=True)
-class Ensemble:
-    members: dict[int, float]  # each trial's weight
-    final: HeldOut
-
-
-@dataclass(frozen=True)
 class Evidence:
     """All that an answer needs beyond the trials and the λ path."""
 
     best_trial: int  # by the sweep's own rule
-    ensemble: Ensemble | None  # None if that trial is what was delivered
-    raw: float  # the E_val of the ensemble, or else the lowest of any trial
-    corrected: Estimate  # the same without the optimism of having been chosen
+    members: Mapping[int, float]  # each trial's weight in the ensemble, if one was delivered
+    raw: float  # the `Score.error` of the ensemble, or else the lowest of any trial
+    corrected: Estimate  # its E_val, without the optimism of having been chosen
     ensemble_gain: float  # from averaging the folds' members
     baselines: Mapping[str, Comparison]
     lam_range: tuple[float, float] | None  # of a format 1 study, which has no path's runs
     test_copies: Copies | None
-    tested: HeldOut | None = None  # the delivered model on the test rows, in full detail
-    metric: Estimate | None = None  # as `corrected`, of `Score.error`, where a metric is set
-    threshold: float | None = None
+    tested: HeldOut  # the delivered model on the test rows, in full detail
+    metric: Estimate | None  # as `corrected`, of `Score.error`, where a metric is set
+    threshold: float | None
 
 
 def compare(

@@ -14,7 +14,7 @@ from pipeline.selection.answer import Answer, Target, answer
 from pipeline.selection.bootstrap import Bootstrap, Estimate
 from pipeline.selection.by_metric import OutOfFold
 from pipeline.selection.ensemble import Selected
-from pipeline.selection.evidence import Copies, Ensemble, Evidence, compare, ensemble_gain
+from pipeline.selection.evidence import Copies, Evidence, compare, ensemble_gain
 from pipeline.selection.rules import candidates, winner
 from pipeline.study.deliver import deliver
 from pipeline.study.delivered import Delivered
@@ -86,7 +86,7 @@ def conclude(
     averaging = _averaging(plan, model, float(losses.mean()) if scorer.measure else selected.error)
     evidence = Evidence(
         best.score.trial.number,
-        Ensemble({f.score.trial.number: w for f, w in chosen}, tested) if together else None,
+        {fit.score.trial.number: weight for fit, weight in chosen if together},
         selected.error,
         Estimate.of(losses),
         averaging,

@@ -6,7 +6,7 @@ from typing import Any
 
 from pipeline.selection.answer import Answer
 from pipeline.selection.bootstrap import Estimate
-from pipeline.selection.evidence import Comparison, Copies, Ensemble, Evidence
+from pipeline.selection.evidence import Comparison, Copies, Evidence
 from pipeline.trial import ERRORS, Fit, HeldOut
 
 BASELINES = ("constant", "linear", "boosting")
@@ -17,10 +17,10 @@ def selection_metrics(best: Fit, evidence: Evidence | None, answer: Answer) -> d
     numbers = {key: value for key, value in trial.params.items() if not isinstance(value, str)}
     errors = {key: best.metrics[key] for key in ERRORS if key in best.metrics}
     groups: dict[str, Any] = {"best": numbers | errors | {"trial": trial.number}}
-    if evidence and evidence.tested and answer.final:
+    if evidence and answer.final:
         groups |= {
             "final": evidence.tested.flat() | {"E_val_corrected": answer.final.E_val_corrected},
-            "members": evidence.ensemble.members if evidence.ensemble else {},
+            "members": evidence.members,
             "corrected": vars(evidence.corrected)
             | {"raw": evidence.raw, "ensemble_gain": evidence.ensemble_gain},
             "corrected_score": vars(evidence.metric) if evidence.metric else {},
@@ -44,7 +44,7 @@ def evidence_from(metrics: Mapping[str, float]) -> Evidence | None:
     members = {int(trial): weight for trial, weight in groups["members"].items()}
     return Evidence(
         int(groups["best"]["trial"]),
-        Ensemble(members, HeldOut.from_flat(final)) if members else None,
+        members,
         corrected["raw"],
         Estimate(corrected["mean"], corrected["low"], corrected["high"]),
         corrected["ensemble_gain"],
