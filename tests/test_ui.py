@@ -139,11 +139,11 @@ def test_a_moved_store_names_its_new_folder_and_serves_its_model(study, links, m
     answer, store = study
     found = record(Store.at(store), answer["study"])
     assert store.name in found.experiment.tags["mlflow.note.content"]
-    (model,), mlflow = found.models(), load_mlflow()
+    winner, mlflow = found.models()[0].source_run_id, load_mlflow()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{links['port']}")
     with found.artifact("model/MLmodel") as stored, TemporaryDirectory() as folder:
-        mlflow.artifacts.download_artifacts(model.model_uri, dst_path=folder)
-        assert Path(folder, "MLmodel").read_text() == stored.read_text()
+        copy = mlflow.artifacts.download_artifacts(f"runs:/{winner}/model", dst_path=folder)
+        assert Path(copy, "MLmodel").read_text() == stored.read_text()
 
 
 def test_the_links_land_on_the_charts_the_winner_and_the_report(links, page):
@@ -218,6 +218,7 @@ def test_an_empty_store_shows_its_first_sweep_as_it_runs(occam, page):
         def progressed(self, progress):
             if progress.done == 4:  # the first wave alone has been recorded
                 until(lambda: len(occam.client().search_runs(["1"], DONE)) == 3)
+                until(lambda: "3 of 4" in str(occam.client().get_experiment("1").tags))
                 page.goto(links["table"])
                 expect(page.get_by_text("3 of 4 trials done")).to_contain_text("so far is #2")
                 expect(page.get_by_role("link", name="width=")).to_have_count(3)

@@ -1,6 +1,7 @@
 """Copying a study's journal to MLflow and Optuna. Either may fall behind, and then catches up."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -19,6 +20,7 @@ from pipeline.trial import Fit
 
 SECONDS_TO_STOP = 3.0
 SECONDS_FOR_LAST_TRIES = 5.0
+SECONDS_BETWEEN_VIEWS = 1.0
 BACKLOG = 64  # trials that a sweep with a timeout may be ahead of its record
 LONG_WAIT = 256
 log = logging.getLogger(__name__)
@@ -33,7 +35,7 @@ class Recorder:
         self._fits: list[Fit] = []
         self._writer: Writer | None = None
         self._mirrors: dict[Path | str, Mirror] = {}
-        self._copied, self._shown = 0, -1
+        self._copied, self._shown, self._next_shown = 0, -1, 0.0
         self._connected = self._behind = self._abandoned = False
         self._background = Background(self._keep_up)
         places: list[Path | str] = [name.journal.folder / "optuna.log"]
@@ -70,6 +72,7 @@ class Recorder:
             log.info("Training is done. Recording the last %d trials in MLflow.", waiting)
         self._background.end()
         self.check()
+        self._next_shown = math.inf if publish else 0.0  # the result takes the place of progress
         began = time.thread_time() - self._background.seconds
 
         def conclude() -> None:
@@ -134,9 +137,9 @@ class Recorder:
 
     def _track(self) -> Writer:
         writer, fits = self._connect(), self._fits
-        if self._shown != len(fits):
+        if self._shown != len(fits) and time.monotonic() > self._next_shown:
             show_progress(writer.record, self._plan.swept, fits, self._plan.trials)
-            self._shown = len(fits)
+            self._shown, self._next_shown = len(fits), time.monotonic() + SECONDS_BETWEEN_VIEWS
         for count, fit in enumerate(fits, 1):
             if not (writer.has(fit) or self._abandoned):
                 writer.trial(fit, self._plan.swept)

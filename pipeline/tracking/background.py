@@ -5,10 +5,11 @@ from collections.abc import Callable
 from threading import Event, Thread
 
 SECONDS_TO_RETRY = 5.0
+SECONDS_IDLE = 1.0
 
 
 class Background:
-    """Runs one job on its own thread whenever woken, and after a pause if it returns False."""
+    """Runs one job on its own thread when woken or idle, and after a pause if it returns False."""
 
     def __init__(self, job: Callable[[], bool]) -> None:
         self._woken, self._ending = Event(), Event()
@@ -27,7 +28,7 @@ class Background:
                 if not job():
                     self._ending.wait(SECONDS_TO_RETRY)
                 elif not self._ending.is_set():
-                    self._woken.wait()
+                    self._woken.wait(SECONDS_IDLE)
         except BaseException as failure:
             self._failure = failure
         self.seconds = time.thread_time()

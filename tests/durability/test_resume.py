@@ -56,7 +56,7 @@ def test_an_extension_survives_a_crash_after_each_kind_of_write(occam, whole, mo
     assert answers[0]["best"] != answers[1]["best"]
     mirror = (occam.store / "studies/study/optuna.log").read_bytes()
     once = {"create_run": 1, "log_batch": 1, "delete_run": 1, "update_run": 2, "delete_tag": 1}
-    left = Counter(once | {"set_terminated": 1, "set_tag": 1})
+    left = Counter(once | {"set_terminated": 1, "set_tag": 1, "create_logged_model": 1})
 
     def is_fatal(method):
         left[method] -= 1
@@ -69,6 +69,7 @@ def test_an_extension_survives_a_crash_after_each_kind_of_write(occam, whole, mo
         assert occam("select") in answers
     assert occam("sweep", *RIDGE) == answers[1]
     assert contents(occam.store) == whole[1]
+    assert len(record(Store.at(occam.store)).models()) == 1
     assert (occam.store / "studies/study/optuna.log").read_bytes().startswith(mirror)
 
 
