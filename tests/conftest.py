@@ -5,6 +5,7 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,13 @@ def _without_boosting(request, monkeypatch):
     """It would add a second to every sweep of a table."""
     if "boosting" not in request.node.name:
         monkeypatch.setattr(baselines, "_boosting", lambda *_: [])
+
+
+@pytest.fixture(autouse=True)
+def _without_earlier_users_code(monkeypatch):
+    """Many tests write a `mine.py` of their own."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
 
 
 class Command:

@@ -8,6 +8,7 @@ import torch
 
 import pipeline
 from benchmarks.untracked import study
+from pipeline.objectives.scoring import Scorer
 from pipeline.selection.bootstrap import Bootstrap
 from pipeline.selection.ensemble import ROUNDS, select
 from pipeline.trial import Fit, Score, Trial
@@ -31,9 +32,9 @@ def test_the_weights_are_those_of_plain_forward_selection(make_split, seed):
     for _ in range(ROUNDS):
         errors = [np.mean(residuals[[*picks, i]].mean(axis=0) ** 2) for i in range(8)]
         picks.append(np.argmin(errors))
-    found = select(pool_of(residuals, split), split, Bootstrap(split.block_rows(), 0))
+    found = select(pool_of(residuals, split), Scorer(split), Bootstrap(split.block_rows(), 0))
     assert found.weights.tolist() == (np.bincount(picks, minlength=8) / ROUNDS).tolist()
-    assert found.E_val == pytest.approx(min(errors))
+    assert found.error == pytest.approx(min(errors))
 
 
 def test_the_bootstrap_removes_the_optimism_of_choosing_an_ensemble(make_split):
@@ -41,9 +42,11 @@ def test_the_bootstrap_removes_the_optimism_of_choosing_an_ensemble(make_split):
     for seed in range(60):
         rng = np.random.default_rng(seed)
         residuals = rng.normal(size=60) + rng.normal(size=(30, 60))
-        found = select(pool_of(residuals, split), split, Bootstrap(split.block_rows(), seed))
+        found = select(
+            pool_of(residuals, split), Scorer(split), Bootstrap(split.block_rows(), seed)
+        )
         truth = 1 + found.weights @ found.weights
-        raw.append(found.E_val / truth)
+        raw.append(found.error / truth)
         corrected.append(found.held_out.mean() / truth)
     assert np.mean(raw) < 0.8
     assert np.mean(corrected) == pytest.approx(1, abs=0.07)

@@ -101,12 +101,16 @@ def test_corrected_or_reordered_headers_are_taken_up(occam, model):
     assert swapped.name == corrected.name == reordered.name
 
 
+def recorded_run(occam):
+    return pipeline.load(store=occam.store).record.selection().run_id
+
+
 @pytest.mark.parametrize("name", ["weights.npz", "model.json", "answer.json"])
 def test_a_damaged_artifact_is_named_and_rebuilt(occam, name, tmp_path):
     first = occam("sweep", *RIDGE)
     (tmp_path / "x.csv").write_text("x\n0.5\n")
     predicted = occam.run("predict", tmp_path / "x.csv")[1]
-    (path,) = (occam.store / "artifacts").rglob(name)
+    (path,) = (occam.store / "artifacts").glob(f"*/{recorded_run(occam)}/**/{name}")
     path.write_bytes(path.read_bytes()[:99])
     code, _, err = occam.run(
         *(["compare"] if "answer" in name else ["predict", tmp_path / "x.csv"])
@@ -121,7 +125,7 @@ def test_a_damaged_artifact_is_named_and_rebuilt(occam, name, tmp_path):
 
 def test_reproduce_checks_the_stored_weights(occam):
     occam("sweep", *RIDGE)
-    (path,) = (occam.store / "artifacts").rglob("weights.npz")
+    (path,) = (occam.store / "artifacts").glob(f"*/{recorded_run(occam)}/**/weights.npz")
     np.savez(path, **{key: values * 1.001 for key, values in np.load(path).items()})
     assert "the stored model's weights" in occam.run("reproduce")[1]
 

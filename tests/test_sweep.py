@@ -244,7 +244,7 @@ def test_under_other_libraries_reproduce_says_what_differs_and_uses_a_tolerance(
 ):
     occam("sweep", *quick)
     here = provenance.provenance()
-    monkeypatch.setattr(reproduce, "provenance", lambda: here | {"numpy": "9.9"})
+    monkeypatch.setattr(reproduce, "provenance", lambda device: here | {"numpy": "9.9"})
     sql(occam, "UPDATE tags SET value = 'other' WHERE key = 'occam.environment'")
     for factor, expected in (1.001, 0), (2, 1):
         sql(occam, f"UPDATE latest_metrics SET value = value * {factor} WHERE key LIKE '%E_out'")

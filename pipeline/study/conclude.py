@@ -1,5 +1,6 @@
 """From a study's trials to its answer and its delivered model."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -155,12 +156,17 @@ def _tested(
     own: HeldOut | None,
     threshold: float | None,
 ) -> HeldOut:
-    """The delivered model on the test rows. One trial's model keeps the E_out that is its `own`."""
+    """The delivered model on the test rows. Where it is just one trial's, that trial's `own`
+    figures stand, as the driver may round them otherwise."""
     if model is None:
         assert own is not None
         return own
-    found = scorer.held_out(model.outputs(data.test_x[data.scored_test]), threshold, by_class=True)
-    return replace(own or found, metrics=found.metrics)
+    with np.errstate(all="ignore"):  # test rows may overflow
+        outputs = model.outputs(data.test_x[data.scored_test])
+        found = scorer.held_out(outputs, threshold, by_class=True)
+    if own and threshold is None and math.isclose(own.E_out, found.E_out, rel_tol=1e-6):
+        return replace(own, metrics=dict(sorted((found.metrics | own.metrics).items())))
+    return found
 
 
 def _averaging(plan: Plan, model: Delivered | None, E_val: float) -> float:
