@@ -29,25 +29,21 @@ ONE_THREAD = dict.fromkeys(
 )
 
 
-_spare: dict[Any, "subprocess.Popen[bytes]"] = {}  # under the environment that it was given
+_spare: dict[Any, "subprocess.Popen[bytes]"] = {}  # under its sys.path, which users' code extends
 
 
 def start_spare() -> None:
     """Start a first worker now, to load the kernel on another core while the driver starts up."""
-    _spare[_environment()] = _spawn("preload")
-
-
-def _environment() -> tuple[tuple[str, str], ...]:
-    variables = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
-    return tuple(item for item in variables.items() if not item[0].startswith("MLFLOW_"))
+    _spare[tuple(sys.path)] = _spawn("preload")
 
 
 def _spawn(*words: str) -> "subprocess.Popen[bytes]":
+    variables = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "pipeline.executors.worker", *words],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=dict(_environment()),
+        env={key: text for key, text in variables.items() if not key.startswith("MLFLOW_")},
         start_new_session=True,  # Ctrl-C is for the driver, which then ends its workers
     )
 
@@ -61,7 +57,7 @@ class _Worker:
 
     def start(self) -> None:
         if self._process is None:
-            self._process, self._cores = _spare.pop(_environment(), None) or _spawn(), 1
+            self._process, self._cores = _spare.pop(tuple(sys.path), None) or _spawn(), 1
 
     def _send(self, message: Split | Stack | int) -> None:
         if not ((process := self._process) and process.stdin):
