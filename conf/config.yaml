@@ -22,7 +22,7 @@ rule: path # the λ path chooses λ; one_se takes a larger λ on it; min takes t
 lam_path: true # train the best trial again along λ; without that, rule=path is min
 deliver: auto # ensemble, a weighted mean of the best runs; winner for closed forms and rule=one_se
 refit: auto # train the delivered model again on all rows; auto does under a time split
-workers: auto # one process for each core
+workers: auto # every core
 device: cpu # or cuda, or auto
 store: mlruns
 tracking:

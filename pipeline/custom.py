@@ -1,13 +1,16 @@
 """Calling the user's own functions, and saying where they failed."""
 
+import importlib
 import inspect
 import pickle
+import runpy
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,6 +51,27 @@ def function(custom: Custom) -> Callable[..., Any]:
     with blamed(f"{custom.key}={custom.named} cannot be loaded in a worker"):
         found = code.function or _unpickled(code.pickled)
     return partial(found, **custom.arguments) if custom.arguments else found
+
+
+def start_afresh(custom: Custom) -> None:
+    """In a worker: forget what earlier trials did to the function's globals."""
+    if not (code := custom.code()).function:
+        _unpickled.cache_clear()
+        with blamed(f"{custom.key}={custom.named} cannot be loaded in a worker"):
+            _set_up(code.place, b"torch" in code.pickled)
+    function(custom)
+
+
+@cache
+def _set_up(place: str, uses_torch: bool) -> None:
+    """A pickle lacks what its file does to libraries, such as setting torch's default type."""
+    if uses_torch:
+        importlib.import_module("torch")  # so that it is seeded in the first trial too
+    if place.endswith(".py"):
+        if Path(place).is_file():  # on another machine it may not be
+            runpy.run_path(place)
+    elif place and find_spec(place.partition(".")[0]):
+        importlib.import_module(place)
 
 
 def keywords(custom: Custom, offered: Iterable[str] = ()) -> dict[str, bool]:

@@ -74,6 +74,7 @@ class Split:
     test_block: Array  # [test rows] integers from 0: rows that are not independent share one
     test_weight: Array | None = None  # quadrature weights that sum to 1, where E_out is exact
     noise_variance: float = 0.0  # added to E_out when the test targets are noiseless
+    balanced: bool = False  # whether row weights only even out the classes, and so skip metrics
     loss: Loss = Loss()  # noqa: RUF009 (frozen)
     metric: Metrics = Metric()  # noqa: RUF009
     maximize: bool = False  # whether more is better, of what the user's function returns

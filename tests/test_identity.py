@@ -136,3 +136,9 @@ def test_only_contenders_keep_their_predictions_in_the_store(occam, monkeypatch)
     fits = list(Journal(Store.at(occam.store).study_folder(name)).fits())
     kept = [fit.predictions is not None for fit in sorted(fits, key=lambda fit: fit.score.E_val)]
     assert all(kept[:3]) and sum(kept) < 16
+
+
+def test_a_custom_target_keeps_the_fingerprint_that_format_1_gave_it(tmp_path):
+    (tmp_path / "m.py").write_text("def f(x):\n    return x[:,0]**2\n")
+    plan = make_plan(compose([f"data={tmp_path / 'm.py'}:f"]), resume=False)
+    assert plan.dataset.fingerprint == "4e1ab2f08e77f0b7"

@@ -57,10 +57,11 @@ def test_a_metric_and_each_rows_influence_are_scikit_learns(name, classes, weigh
     assert measure.show(losses.mean()) == pytest.approx(truth(name, values, y, weight), rel=1e-9)
     assert measure.error(predicted) == pytest.approx(losses.mean())
     # Counting some rows a little more moves the mean of the rows' losses as it moves the metric.
+    # R² is left out, as it keeps the variance of all rows.
     counts = 1 + 1e-4 * rng.normal(size=300)
     moved = measure.show(np.average(losses, weights=counts)) - measure.show(losses.mean())
     truly = truth(name, values, y, weight * counts) - truth(name, values, y, weight)
-    assert moved == pytest.approx(truly, rel=0.01)
+    assert name == "r2" or moved == pytest.approx(truly, rel=0.01)
 
 
 def test_precision_and_recall_are_scikit_learns():
@@ -142,6 +143,44 @@ def test_the_users_metric_chooses_as_the_same_built_in_one():
     assert theirs.metric.corrected == pytest.approx(ours.metric.corrected, abs=0.04)
     widths = [np.ptp(answer.metric.corrected_interval) for answer in (ours, theirs)]
     assert 0.5 < widths[0] / widths[1] < 2
+
+
+def test_one_of_scikit_learns_metrics_is_taken_as_it_is():
+    words = ["data=diabetes", "model=linear", "trials=4", "lam_path=false", "workers=2"]
+    ours, theirs = (
+        untracked(make_plan(compose([*words, f"metric={name}"]), resume=False)).answer
+        for name in ("mae", "sklearn.metrics:mean_absolute_error")
+    )
+    assert theirs.metric.out == pytest.approx(ours.metric.out)
+
+
+def test_balanced_classes_leave_precision_a_share_of_rows():
+    test = rare(1, 2000)
+    found = concluded({"data": rare(0), "test": test}, "data.weight=balanced", "lam_path=false")
+    sick, said = test.y == "sick", found.model.predict(test).prediction == "sick"
+    row = found.answer.final.classes[0]
+    assert (row.share, row.precision) == pytest.approx((sick.mean(), sick[said].mean()))
+
+
+def test_r2_is_corrected_as_the_squared_error_is_even_on_a_few_rows():
+    table = pd.DataFrame({"x": [*np.linspace(0, 1, 11), 3]})
+    table["y"] = table.x + np.random.default_rng(0).normal(0, 0.2, 12)
+    frames = {"data": table, "test": table + 0.01}
+    r2, rmse = (concluded(frames, f"metric={m}").answer.metric.corrected for m in ("r2", "rmse"))
+    assert 1 - r2 == pytest.approx(rmse**2 / table.y.var(ddof=0))
+
+
+def test_a_polynomial_reaches_a_quantile_of_a_large_target():
+    x = np.random.default_rng(0).uniform(0, 9, 400)
+    table = pd.DataFrame(
+        {"x": x, "y": 5000 + 100 * x + np.random.default_rng(1).normal(0, 50, 400)}
+    )
+    words = "data=table data.target=y model=legendre loss=quantile loss.level=0.9 workers=1"
+    plan = make_plan(
+        compose([*words.split(), "space.order=1", "space.lam=0"]), {"data": table}, False
+    )
+    below = table.y < untracked(plan).model.predict(table).prediction
+    assert below.mean() == pytest.approx(0.9, abs=0.04)
 
 
 def test_choosing_among_models_of_noise_earns_no_auc():

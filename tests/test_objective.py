@@ -1,7 +1,10 @@
 """Sweeping the user's own training function."""
 
+import decimal
 import json
 import shlex
+import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -211,3 +214,43 @@ def test_the_examples_run_as_their_first_lines_say(name, below, monkeypatch):
 def test_what_cannot_work_is_refused_before_any_call(values, said):
     with pytest.raises(InputError, match=said):
         planned(**{"objective": bowl} | values)
+
+
+def test_pruned_trials_do_not_lure_the_search():
+    def overfitting(x, trial):
+        for step in range(10):
+            trial.report(E_val := x * x + 0.1 * (step - 3) ** 2)
+        return E_val
+
+    late = searched(planned(overfitting, trials=64))[32:]
+    assert np.median([abs(fit.score.trial.params["x"]) for fit in late]) < 0.25
+
+
+SET_UP = """
+import decimal
+import numpy as np
+
+decimal.getcontext().prec = 3
+rng = np.random.default_rng(0)
+
+def train(x):
+    from parts import values
+    return {"E_val": float(decimal.Decimal(1) / 3) + values.SHIFT, "drawn": rng.random()}
+"""
+
+
+def test_a_files_set_up_reaches_workers_and_no_state_passes_between_trials(tmp_path, monkeypatch):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "own.py").write_text(SET_UP)
+    (tmp_path / "pipeline.py").touch()
+    identities = set()
+    for shift in 0, 10:
+        (tmp_path / "parts/values.py").write_text(f"SHIFT = {shift}")
+        with decimal.localcontext():
+            identities.add((plan := planned(f"{tmp_path / 'own.py'}:train", trials=3)).identity)
+        del sys.modules["parts"], sys.modules["parts.values"]
+    assert len(identities) == 2
+    with closing(plan.executor()) as executor:
+        (fits,) = waves(plan, executor)
+    wanted = {"E_val": 10.333, "drawn": np.random.default_rng(0).random()}
+    assert [fit.metrics for fit in fits] == [pytest.approx(wanted)] * 3

@@ -97,6 +97,8 @@ class _Occam(BaseEstimator):
             given["refit"] = True
         rows = rows.assign(**{TARGET: y})
         if weight is not None:
+            if "data.weight" in (*(w.partition("=")[0] for w in overrides), *dict(flatten(values))):
+                raise InputError("Give data.weight or sample_weight. For both, multiply them.")
             given["data.weight"], rows[WEIGHT] = WEIGHT, weight
         values = dict([*flatten(values), *given.items(), *flatten(self._keywords())])
         if self.store is not None:

@@ -71,7 +71,9 @@ def load(key: str, named: Named) -> Code:
         )
     with blamed(f"{label} cannot be sent to the workers"):
         digest = Digest(function)
-        return Code(digest.text, function, _by_value(function, digest.modules))
+        place = named.rpartition(":")[0] if isinstance(named, str) else ""
+        place = str(Path(place).expanduser().resolve()) if place.endswith(".py") else place
+        return Code(digest.text, function, _by_value(function, digest.modules), place)
 
 
 def _find(named: str, label: str) -> Any:
@@ -114,7 +116,8 @@ def _by_value(function: Any, modules: set[str]) -> bytes:
             return super().reducer_override(value)
 
     names = modules - cloudpickle.list_registry_pickle_by_value() - {"__main__"}
-    by_value = [sys.modules[name] for name in names if name in sys.modules]
+    loaded = [sys.modules[name] for name in names if name in sys.modules]
+    by_value = [module for module in loaded if "-packages" not in str(vars(module).get("__file__"))]
     try:
         for module in by_value:
             cloudpickle.register_pickle_by_value(module)

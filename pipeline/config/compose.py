@@ -204,6 +204,8 @@ def _refuse_sweep(key: str, text: str) -> None:
         if (last := key.rpartition(".")[2]) in DOMAINS and key != "data.order":
             raise InputError(f"{key} is not a setting. Did you mean space.{last}?")
         within = f" Or, if the model can, sweep space.{last}." if key.startswith("model.") else ""
+        if key.isidentifier() and key not in Settings.__annotations__ and key != "objective":
+            raise InputError(f"{key} is not a setting. To sweep it, write space.{key}={text}.")
         raise InputError(
             f"{key}={text} has several values, and only keys under space are swept within a "
             f"study. Add -m to run one study for each.{within}"

@@ -81,7 +81,10 @@ class Digest:
                 if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
                     used.append(function.__globals__[step.argval])
                 elif step.opname == "IMPORT_NAME" and self._is_custom(step.argval):
-                    used.append(importlib.import_module(step.argval))
+                    used.append(package := importlib.import_module(step.argval))
+                    for name in names if hasattr(package, "__path__") else ():
+                        if find_spec(f"{step.argval}.{name}"):  # as in `from package import name`
+                            importlib.import_module(f"{step.argval}.{name}")
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # an empty cell
                 used.append(cell.cell_contents)

@@ -123,6 +123,7 @@ class Dataset(Sample):
             test_block=self.test_units.blocks()[0][new],
             test_weight=self.test_weight,
             noise_variance=self.noise_variance,
+            balanced=self.balanced,
         )
         return split, [encoder for _, encoder in encoded]
 

@@ -35,6 +35,7 @@ class Sample:
     truth: Callable[[Array], Array] | None = None  # the noiseless target of a raw matrix
     test_weight: Array | None = None
     noise_variance: float = 0.0
+    balanced: bool = False  # whether its weights only even out the classes
 
 
 _NONE = np.zeros(0)

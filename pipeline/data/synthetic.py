@@ -36,13 +36,14 @@ def draw(data: SyntheticData, seed: int) -> Sample:
         names, truth = ["x"], partial(_of_first_column, curve)
         nodes, weights = targets.quadrature()
         nodes, x = nodes[:, None], stream(seed, "x").uniform(-1, 1, (data.n, 1))
+    arguments = sorted(data.arguments.items()) if isinstance(data, CustomData) else []
     noise = stream(seed, "noise").standard_normal(data.n)
     return Sample(
         label=data.kind,
         task="regression",
         schema=Schema(tuple(map(Column, names)), "y", (*names, "y")),
         # Of the draws, not of y, whose last bits depend on the machine's linear algebra.
-        fingerprint=fingerprint([repr(data), x, noise]),
+        fingerprint=fingerprint([repr(data), x, noise, *map(repr, arguments)]),
         x=x,
         y=truth(x) + np.sqrt(data.noise_variance) * noise,
         units=Units(np.arange(data.n)),

@@ -122,6 +122,7 @@ def sample(
     return Sample(
         label=_label(data.path or ""),
         task=task,
+        balanced=weights.balanced,
         schema=schema,
         fingerprint=fingerprint([task, *digests, *([] if scaled is None else [scaled])]),
         x=train.x,
@@ -183,5 +184,8 @@ def _of_known_classes(part: Part, role: str, reader: Reader) -> Part:
         fix = "Add validation.time=null." if reader.time else "Check how the classes are spelt."
         raise InputError(f"Most {role} rows have a class that no training row has. {fix}")
     if count:
-        reader.notes.append(f"Warning: {count:,} {role} rows of unseen classes are not scored.")
+        reader.notes.append(
+            f"Warning: {count:,} {role} rows of unseen classes are not scored or trained on, so "
+            "the model will never predict those classes."
+        )
     return part.take(~unknown)

@@ -15,8 +15,8 @@ class Weights:
 
     def __init__(self, setting: str | None, reader: Reader) -> None:
         self._reader, self._column, names = reader, None, reader.names
-        self._balanced = setting == "balanced" and setting not in names
-        if setting is not None and not self._balanced:
+        self.balanced = setting == "balanced" and setting not in names
+        if setting is not None and not self.balanced:
             self._column = name = names[position_of(setting, names, "data.weight", "column")]
             if name == reader.target:
                 raise InputError(f"data.weight and data.target are both {name!r}. Change one.")
@@ -45,7 +45,7 @@ class Weights:
 
     def scaled(self, y: Array, values: Array, training: int, classes: bool) -> Array | None:
         """Every row's weight, such that the first `training` rows alone set a mean of 1."""
-        if self._balanced:
+        if self.balanced:
             if not classes:
                 raise InputError(
                     "data.weight=balanced is for classes, and the target holds numbers. Name a "
@@ -53,4 +53,15 @@ class Weights:
                 )
             index = y.astype(np.intp)
             values = 1 / np.bincount(index[:training], minlength=index.max() + 1).clip(1)[index]
-        return values / values[:training].mean() if self._balanced or self._column else None
+        elif self._column is None:
+            return None
+        values = values / values[:training].mean()
+        if (
+            not self.balanced
+            and (worth := training / np.mean(values[:training] ** 2)) < training / 10
+        ):
+            self._reader.notes.append(
+                f"Warning: the weights are so uneven that the rows count as about {worth:,.0f}. "
+                "The errors' intervals may be far too narrow."
+            )
+        return values

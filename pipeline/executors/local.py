@@ -12,6 +12,7 @@ import sys
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
+from pathlib import Path
 from queue import LifoQueue
 from threading import Lock
 from typing import Any
@@ -37,10 +38,13 @@ def start_spare() -> None:
     _spare[tuple(sys.path)] = _spawn("preload")
 
 
-def _spawn(*words: str) -> "subprocess.Popen[bytes]":
-    variables = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+def _spawn(mode: str = "plain") -> "subprocess.Popen[bytes]":
+    # A pipeline.py beside the user's code would hide Occam, so the worker adds its folder later.
+    later = [str(place) for place in sys.path if Path(place, "pipeline.py").exists()]
+    folders = [str(place) for place in sys.path if str(place) not in later]
+    variables = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(folders)}
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "pipeline.executors.worker", *words],
+        [sys.executable, "-P", "-m", "pipeline.executors.worker", mode, *later],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env={key: text for key, text in variables.items() if not key.startswith("MLFLOW_")},

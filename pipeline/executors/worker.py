@@ -53,7 +53,9 @@ def main() -> None:
         os.register_at_fork(after_in_child=lambda: os.dup2(2, replies.fileno()) and None)
     inbox: SimpleQueue[Split | Stack] = SimpleQueue()
     Thread(target=_listen, args=(requests, inbox), daemon=True).start()
-    if "preload" in sys.argv and cache.is_compiled():
+    sys.path += sys.argv[2:]
+    del sys.argv[2:]
+    if sys.argv.pop() == "preload" and cache.is_compiled():
         cache.kernel()
     while True:
         message = inbox.get()

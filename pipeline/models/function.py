@@ -41,8 +41,10 @@ class Function(Model, Custom):
         for key in space:
             if key in HANDLES or key not in taken:
                 known = [name for name in taken if name not in HANDLES]
-                fix = suggestion(key, known) if known else "Add it to the function."
-                raise InputError(f"space.{key} is not a setting that {self.named} takes. {fix}")
+                fix = suggestion(key, known) if known else ""
+                raise InputError(
+                    f"space.{key} is not an argument that {self.named} takes by name. {fix}".strip()
+                )
         return sorted(space)
 
     def reads_in_order(self, penalty: Penalty) -> bool:
@@ -90,11 +92,11 @@ class FunctionLearner:
         return 0
 
     def fit(self, stack: Stack, split: Split) -> list[Fit]:
-        (trial,), sign = stack.trials, -1 if split.maximize else 1
+        (trial,), sign = stack.trials, -1 if split.maximize and not split.folds else 1
         running = RunningTrial(trial, self.seed, sign, stack.deadline)
         if running.late and not stack.needs_result:
             return [Fit(Score(trial, "timed_out"))]
-        custom.function(self.model)  # code that cannot be loaded is no fault of this trial's
+        custom.start_afresh(self.model)  # code that cannot be loaded is no fault of this trial's
         try:
             with suppress(Stopped), custom.blamed(f"{self.model.named} failed"):
                 fit = self._folds(running, split) if split.folds else self._alone(running, sign)
@@ -189,4 +191,7 @@ def _flat(results: Mapping[Any, Any], prefix: str = "") -> Any:
         if isinstance(value, Mapping):
             yield from _flat(value, f"{prefix}{key}/")
         else:
-            yield f"{prefix}{key}".replace(FINAL, "final_"), value  # which is Occam's own prefix
+            yield (
+                f"{prefix}{key}".replace(FINAL, "final_") or "_",
+                value,
+            )  # which is Occam's own prefix

@@ -54,7 +54,7 @@ class RunningTrial:
         if self._reports % 2 ** max(0, self._reports.bit_length() - 6):
             return
         bars = self.trial.thresholds[len(self._points) :]
-        point = {key: float(value) for key, value in others.items()}
+        point = {key or "_": float(value) for key, value in others.items()}
         self._points[step] = point | {"E_val": float(E_val)}
         if bars and self._best > bars[0]:
             self._status = "pruned"
@@ -97,10 +97,11 @@ class RunningTrial:
         )
 
     def stopped(self, scored: bool) -> Fit:
-        """If `scored`, it counts with the best E_val that it reported."""
+        """If `scored`, it counts with the last E_val that it reported."""
         fit = Fit(Score(self.trial, "pruned"))
         if scored and self._points:
-            E_val, metric = self._sign * self._best, self._best if self._sign < 0 else None
+            E_val = next(reversed(self._points.values()))["E_val"]
+            metric = -E_val if self._sign < 0 else None
             fit = Fit(replace(fit.score, E_val=E_val, metric=metric), {"E_val": E_val})
         return self.finished(fit)
 

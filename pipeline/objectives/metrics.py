@@ -28,6 +28,7 @@ class Predicted:
     block: Array | None = None
     threshold: float | None = None  # above which the second of two classes is given
     positive: int = 1  # the one of two classes that F1 is of
+    variance: float | None = None  # that R² is a share of, if not that of these rows
 
     @cached_property
     def true(self) -> Array:
@@ -76,10 +77,7 @@ def _squared_log(p: Predicted) -> Array:
 
 
 def _unexplained(p: Predicted) -> Array:
-    errors, spread = _squared(p), (p.y - p.mean(p.y)) ** 2
-    variance = p.mean(spread) or math.nan
-    share = p.mean(errors) / variance
-    return share + (errors - share * spread) / variance
+    return _squared(p) / (p.variance or p.mean((p.y - p.mean(p.y)) ** 2) or math.nan)
 
 
 def _balanced_error(p: Predicted) -> Array:

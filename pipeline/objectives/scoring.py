@@ -60,16 +60,23 @@ class Scorer:
         )
 
     @cached_property
+    def _variance(self) -> float:
+        """Of all of D_v, since a few of its rows may have next to none."""
+        y, weight = self.val.y, self.val.weight
+        return float(np.average((y - np.average(y, weights=weight)) ** 2, weights=weight))
+
+    @cached_property
     def _second_share(self) -> float:
         train = self.split.largest.train
-        return float(np.average(train.y, weights=train.weight))
+        return float(np.average(train.y, weights=None if self.split.balanced else train.weight))
 
     @cached_property
     def threshold(self) -> float | None:
         """Between two classes, until the delivered model's own is chosen. It needs no D_v."""
         if self.split.classes != 2:
             return None
-        share = min(max(self._second_share, 1e-6), 1 - 1e-6)
+        train = self.split.largest.train  # whose weights set the model's probabilities
+        share = min(max(float(np.average(train.y, weights=train.weight)), 1e-6), 1 - 1e-6)
         guesses = {"error_rate": 0.5, "balanced_error": share, "f1": (share + 0.5) / 2}
         return guesses.get(self.split.metric.kind)
 
@@ -78,9 +85,9 @@ class Scorer:
     ) -> Predicted:
         values = outputs if self.split.classes else self.objective.link(outputs)
         positive = int(self.split.classes != 2 or self._second_share <= 2 / 3)
-        return Predicted(
-            values, rows.y, _weight(rows), block, threshold or self.threshold, positive
-        )
+        weight = None if self.split.balanced else _weight(rows)
+        threshold = threshold or self.threshold
+        return Predicted(values, rows.y, weight, block, threshold, positive, self._variance)
 
     def losses(self, outputs: Array, rows: Rows) -> Array:
         return weighted(self.objective.losses(outputs, rows.y), _weight(rows))
@@ -142,7 +149,9 @@ class Scorer:
                 (np.arange(4001) + 0.5) / 4001 * len(NOISE),
             )
             outputs, rows = outputs[:, even], Rows(rows.x[even], rows.y[even])
-        return self._predicted(outputs, rows, self.split.test_block, threshold)
+        return replace(
+            self._predicted(outputs, rows, self.split.test_block, threshold), variance=None
+        )
 
     def _metrics(self, p: Predicted, names: Sequence[str], suffix: str) -> dict[str, float]:
         """The named metrics and the study's own, where these rows give them a value."""

@@ -31,7 +31,7 @@ class Step:
     def command(self, store: commands.Store) -> str:
         if self.whole:
             return commands.program_folder() + commands.command(store, "sweep", *self.words)
-        return f"# in pipeline.sweep, set {' and '.join(self.words)}"
+        return f"# in pipeline.sweep, set {' and '.join(self.words)}".replace("=null", "=None")
 
 
 @dataclass(frozen=True)
@@ -104,8 +104,6 @@ def _mishaps(found: Findings) -> Iterator[Idea]:
 
 def _cures(found: Findings, kind: Kind) -> Iterator[Idea]:
     answer = found.answer
-    if answer.widen:
-        yield "The best λ is at the edge of its range. Widen it.", answer.widen
     if kind == "overfits" and found.penalty == "lam" and "lam" not in found.swept:
         lams = "1e-4,1e-3,0.01,0.1,1,10,100" if _is_grid(found) else "tag(log,interval(1e-4,100))"
         yield "λ was fixed. Sweep it.", f"space.lam={lams}"
@@ -113,6 +111,8 @@ def _cures(found: Findings, kind: Kind) -> Iterator[Idea]:
         yield "Let each class count the same, which moves the threshold.", "metric=balanced_error"
     elif kind == "rare class" and found.config["data"].get("weight", "") is None:
         yield "Let each class count the same in training.", "data.weight=balanced"
+    if answer.widen:
+        yield "The best λ is at the edge of its range. Widen it.", answer.widen
     if kind in ("underfits", "noise", "good") and found.penalty:
         yield from _limits(found, kind == "underfits")
 

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from pipeline.reports.findings import Findings
-from pipeline.reports.text import number, percent
+from pipeline.reports.text import chosen_by, number, percent
 from pipeline.settings.space import ends
 from pipeline.split import Array
 
@@ -65,6 +65,10 @@ def verdict(found: Findings) -> tuple[Kind, str]:
         return "noise", f"{errors}, which is not clearly below {against}."
     if neglect := _neglect(found):
         return "rare class", neglect
+    if constant.ours_is == "worse":
+        return "none", ""
+    if answer.metric and constant.ours_is == "better":
+        return "good", f"{errors}. By its {chosen_by(answer)} it clearly beats a constant."
     why = "The gap is wide, but the search found no better trade." * wide
     return "good", f"{errors}, against {against}. {why}".strip()
 

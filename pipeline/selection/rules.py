@@ -38,6 +38,8 @@ def winner(fits: Sequence[Fit], rule: Rule) -> Fit:
     if not any(fit.metrics for fit in fits):
         for score in (fit.score for fit in fits if fit.score.cause):
             raise OccamError(f"Every trial failed. In trial {score.trial.number}, {score.cause}")
+        if all(fit.score.status == "pruned" for fit in fits):
+            raise OccamError(f"All {len(fits)} trials pruned themselves before they had an E_val.")
         raise OccamError(
             f"All {len(fits)} trials diverged: their errors overflowed. Lower space.lr or, with "
             "model.optimizer=sgd, space.lam; or scale the inputs with model.scaling=robust."

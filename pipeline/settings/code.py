@@ -22,9 +22,10 @@ class Code:
     digest: str
     function: Callable[..., Any] | None = field(default=None, compare=False, repr=False)
     pickled: bytes = field(default=b"", compare=False, repr=False)  # for the workers
+    place: str = field(default="", compare=False, repr=False)  # its file or module
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Code, (self.digest, None, self.pickled)
+        return Code, (self.digest, None, self.pickled, self.place)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> Any:
@@ -42,7 +43,7 @@ class Custom(Checked):
 
     group: ClassVar[str]
     source: Code | None = None
-    arguments: dict[str, Any] = field(default_factory=dict, hash=False)  # fixed, given by name
+    arguments: dict[str, Any] = field(default_factory=dict, hash=False, repr=False)  # fixed ones
 
     @property
     def key(self) -> str:

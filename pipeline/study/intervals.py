@@ -66,7 +66,8 @@ class Intervals:
             most = max(1000 * (len(self.scores) - 1) // (len(self.scores) + 1), 0) / 1000
             raise InputError(
                 f"An interval of {level:g} needs {math.ceil(2 / (1 - level) - 1 - 1e-6):,} "
-                f"validation residuals, and the study has {len(self.scores):,}. Ask for at most "
+                f"validation residuals, and the study has {len(self.scores):,}, after any weights. "
+                "Ask for at most "
                 f"{most:g}."
             )
         values = _values(self.ramps, np.column_stack([matrix, predicted]), "float64")

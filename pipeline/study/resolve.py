@@ -7,6 +7,7 @@ from typing import Any
 from pipeline.data.dataset import Dataset
 from pipeline.errors import InputError, suggestion
 from pipeline.models.base import Problem
+from pipeline.objectives.metrics import FOR_NUMBERS
 from pipeline.search.conditions import check_conditions, queued
 from pipeline.search.space import grid_numbers, grid_size
 from pipeline.settings.check import SYNONYMS
@@ -90,6 +91,11 @@ def _check_pairings(settings: Settings, dataset: Dataset) -> None:
 
 def point_out_idle_keys(settings: Settings) -> None:
     """Not refused: with validation=auto, or under -m, one set of keys serves several kinds."""
+    if getattr(settings.loss, "level", 0.5) != 0.5 and settings.metric.kind in FOR_NUMBERS:
+        log.warning(
+            "metric=%s favours models that stop short of the quantile. Leave it out to get that.",
+            settings.metric.kind,
+        )
     for name, readers in READ_BY.items():
         group = getattr(settings, name)
         for key, reader in readers.items():

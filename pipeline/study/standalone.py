@@ -33,7 +33,7 @@ def write_model(model: Delivered, folder: Path) -> None:
     kinds = {type(label) for label in schema.classes} or {float}
     outputs = {"prediction": kinds.pop() if len(kinds) == 1 else object}
     outputs |= {f"probability_{label}": float for label in schema.classes}
-    params = {"interval": 0.0} if model.intervals else {}
+    params = {"interval": 0.0} if model.intervals and loader != delivered.__name__ else {}
     save_model(folder, loader, REQUIREMENTS, *_example(schema), outputs, params)
 
 

@@ -14,6 +14,7 @@ from pipeline.selection.rules import candidates, choose
 from pipeline.settings.code import Custom
 from pipeline.split import Split
 from pipeline.study.plan import Plan
+from pipeline.study.settings import Settings
 from pipeline.tracking.provenance import environment
 from pipeline.training.stopping import pruning_thresholds
 from pipeline.trial import Fit, Score, Trial, Weights
@@ -110,7 +111,8 @@ def waves(
                     fits.append(fit)
                     best = _best([*filter(None, [best]), fit.score])
                     listen(Progress(len(scores) + len(fits), plan.trials, best))
-                    if fit.score.status == "timed_out" and best:
+                    overdue = not settings.delivers and deadline and time.time() > deadline
+                    if best and (overdue or fit.score.status == "timed_out"):
                         break
             # Any trial but the best that was cut short is left to a later run.
             fits = [fit for fit in fits if fit.score.status != "timed_out" or fit.score is best]
@@ -123,7 +125,14 @@ def waves(
             if late or any(number not in scores for number in numbers):
                 return
         with clock.on("sampling"):
-            search.tell([scores[number] for number in numbers])
+            search.tell([_as_told(scores[number], settings) for number in numbers])
+
+
+def _as_told(score: Score, settings: Settings) -> Score:
+    """What a function reports need not compare with what it returns, so a pruned one ranks last."""
+    return (
+        score if settings.delivers or score.status == "complete" else Score(score.trial, "pruned")
+    )
 
 
 def _best(scores: Sequence[Score]) -> Score | None:

@@ -122,7 +122,10 @@ class Job:
 
     @property
     def _scales_targets(self) -> bool:
-        return not self.split.classes and self.descent.scaling not in ("none", "range")
+        """`range` leaves alone a synthetic target, and one whose intercept is penalised."""
+        theory = self.split.test_weight is not None or self.penalty.biases is True
+        unscaled = self.descent.scaling == "none" or (self.descent.scaling == "range" and theory)
+        return not (self.split.classes or unscaled)
 
     @cached_property
     def target_scale(self) -> tuple[Array, Array]:

@@ -35,7 +35,7 @@ def python(*words, cwd=ROOT, **variables):
 @pytest.mark.parametrize(
     "processor",
     [
-        pytest.param({}, id="this"),
+        pytest.param({"NUMBA_OPT": "0"}, id="this"),  # optimising its checks takes half a minute
         pytest.param(AVX2, id="avx2", marks=x86),
         # LLVM ignores the feature on x86, and the kernel takes NEON's blocking from it.
         pytest.param(AVX2 | {"NUMBA_CPU_FEATURES": "+avx2,+fma,+neon"}, id="neon", marks=x86),
