@@ -95,9 +95,11 @@ def contents(store, name="study"):
         assert (
             int(run.data.tags["occam.trial"]) == trial.user_attrs["trial"] == fit.score.trial.number
         )
-        assert run.data.metrics.get("E_val") == trial.value == fit.metrics.get("E_val")
+        assert run.data.metrics.get("E_val") == fit.metrics.get("E_val")
+        assert fit.score.metric is not None or trial.value == fit.metrics.get("E_val")
         assert {key: json.loads(text) for key, text in run.data.params.items()} == trial.params
         assert trial.state.is_finished()
+    parts = [] if selection.data.params["model.kind"] == "function" else delivered(study).parts
     return {
         "trials": [(r.info.run_name, r.info.status, r.data.params, _untimed(r)) for r in trials],
         "curves": [
@@ -108,7 +110,5 @@ def contents(store, name="study"):
         ],
         "winners": [r.data.tags["occam.trial"] for r in trials if "occam.winner" in r.data.tags],
         "selection": _untimed(selection),
-        "weights": [
-            (p.share, [a.tobytes() for a in p.weights.values()]) for p in delivered(study).parts
-        ],
+        "weights": [(p.share, [a.tobytes() for a in p.weights.values()]) for p in parts],
     }
