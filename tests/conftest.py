@@ -14,6 +14,8 @@ import pytest
 from pipeline.cli.main import run
 from pipeline.split import Fold, Rows, Split
 from pipeline.study import baselines
+from pipeline.study.plan import Plan
+from pipeline.study.untracked import InProcess
 from pipeline.tracking.store import Store
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -36,6 +38,19 @@ def _without_boosting(request, monkeypatch):
     """It would add a second to every sweep of a table."""
     if "boosting" not in request.node.name:
         monkeypatch.setattr(baselines, "_boosting", lambda *_: [])
+
+
+@pytest.fixture(autouse=True)
+def _without_workers(request, monkeypatch):
+    """Starting them takes a second. Users' code gets them still, and so do tests of workers."""
+    real = Plan.executor
+
+    def executor(plan):
+        plain = plan.settings.executor.kind == "local" and not plan.settings.about(None).code
+        return InProcess() if plain else real(plan)
+
+    if "worker" not in request.node.name:
+        monkeypatch.setattr(Plan, "executor", executor)
 
 
 @pytest.fixture(autouse=True)

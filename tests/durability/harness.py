@@ -11,6 +11,7 @@ import psutil
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from pipeline.study.predict import delivered
+from pipeline.tracking import fields
 from pipeline.tracking.journal import Journal
 from pipeline.tracking.read import pages, record
 from pipeline.tracking.store import Store
@@ -97,7 +98,7 @@ def contents(store, name="study"):
         )
         assert run.data.metrics.get("E_val") == fit.metrics.get("E_val")
         assert fit.score.metric is not None or trial.value == fit.metrics.get("E_val")
-        assert {key: json.loads(text) for key, text in run.data.params.items()} == trial.params
+        assert fields.decode(run.data.params) == trial.params
         assert trial.state.is_finished()
     parts = [] if selection.data.params["model.kind"] == "function" else delivered(study).parts
     return {
