@@ -4,6 +4,7 @@ import os
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -42,14 +43,14 @@ def _without_boosting(request, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _without_workers(request, monkeypatch):
-    """Starting them takes a second. Users' code gets them still, and so do tests of workers."""
+    """Starting them takes a second. Users' code gets them still, as do tests of what runs beside."""
     real = Plan.executor
 
     def executor(plan):
         plain = plan.settings.executor.kind == "local" and not plan.settings.about(None).code
         return InProcess() if plain else real(plan)
 
-    if "worker" not in request.node.name:
+    if not re.search("worker|durability/|services/|test_ui", request.node.nodeid):
         monkeypatch.setattr(Plan, "executor", executor)
 
 

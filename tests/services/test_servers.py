@@ -80,6 +80,7 @@ def assert_no_secret(store, *texts):
 def test_every_command_works_on_a_server(occam, whole, line, monkeypatch, tmp_path):
     monkeypatch.setattr("pipeline.study.publish.write_report", write_report)  # no secret there
     occam.store, uri = tmp_path / "mine", f"tracking.uri={line.uri}"
+    monkeypatch.setattr("pipeline.study.recorder.SECONDS_FOR_LAST_TRIES", 5)
     line.lose_answer_to = b"runs/create"  # MLflow sends it again, and so makes two runs
     answer = occam("sweep", *RIDGE, uri)
     store = Store.at(occam.store, line.uri)
