@@ -43,7 +43,7 @@ def _without_boosting(request, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _without_workers(request, monkeypatch):
-    """Starting them takes a second. Users' code gets them still, as do tests of what runs beside."""
+    """Starting them takes a second. Users' code keeps them, as do tests of concurrency."""
     real = Plan.executor
 
     def executor(plan):

@@ -12,6 +12,8 @@ from optuna.samplers import TPESampler
 
 from pipeline.search.space import rounded
 
+MANY = 200  # trials, and values of a key
+
 
 class PortableTPE(TPESampler):
     def sample_relative(self, study: Any, trial: Any, search_space: Any) -> dict[str, Any]:
@@ -35,7 +37,17 @@ class PortableTPE(TPESampler):
         for kernels in mpe_above._mixture_distribution.distributions:
             if hasattr(kernels, "step"):
                 kernels.mu[:], kernels.sigma[:] = kernels.mu.round(7), kernels.sigma.round(7)
+        # Its exact mass of a whole number is slow, and among very many equals the density.
+        for estimator in (
+            (mpe_below, mpe_above) if len(mpe_above._mixture_distribution.weights) > MANY else ()
+        ):
+            every = estimator._mixture_distribution.distributions
+            every[:] = [k._replace(step=0.0) if _is_fine(k) else k for k in every]
         return super()._compute_acquisition_func(samples, mpe_below, mpe_above).round(6)
+
+
+def _is_fine(kernels: Any) -> bool:
+    return getattr(kernels, "step", 0) > 0 and kernels.high - kernels.low > MANY
 
 
 def _ramp(values: Any) -> Any:
