@@ -39,7 +39,7 @@ def trial(metric, seed):
 
 
 def main():
-    count = int(sys.argv[1]) if sys.argv[1:] else 60
+    count = int(sys.argv[1]) if sys.argv[1:] else 40
     header("Metric", "Mean truth", "Raw bias", "Corrected", "Bias of E_val_corrected", "Covers")
     for metric in "mae", "r2", "auc", "balanced_error", "f1":
         found = pd.DataFrame(each_core(partial(trial, metric), list(range(count))))

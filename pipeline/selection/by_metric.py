@@ -3,19 +3,35 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
 from pipeline import portable
 from pipeline.errors import InputError
 from pipeline.objectives.scoring import Scorer, predicted_rows
-from pipeline.selection.bootstrap import Bootstrap
+from pipeline.selection.bootstrap import Bootstrap, Estimate
 from pipeline.split import Array
 from pipeline.trial import Fit
 
 SIZES = (1, 3, 8, 20)  # of the plain means of the best trials, which rival the greedy ensemble
 REPEATED = 48  # resamples that choose their own ensemble: each takes several passes over the rows
 THRESHOLDS = 99
+
+
+@dataclass(frozen=True)
+class Weighed:
+    """A choice on the rows that each resample leaves out."""
+
+    errors: Array  # by what choices go by
+    losses: Array
+    E_val: float
+    threshold: float | None = None
+    excess: float = 0.0  # by which `errors` overstate a metric
+    slope: float = 0.0  # how much the metric moves with the loss
+
+    def metric(self, saved_loss: float) -> Estimate:
+        return Estimate.of(self.errors - self.excess - self.slope * saved_loss)
 
 
 class OutOfFold:
@@ -73,7 +89,17 @@ class OutOfFold:
         gain = (self.totals.T * weights).sum(axis=1) - self._errors(self.together(weights))
         return weights, self._error(weights, every), self.left_out(gain[None])[:, 0] - luck
 
-    def threshold(self, weights: Array) -> tuple[float, Array]:
+    def weigh(self, weights: Array, raw: float, errors: Array, tune: bool) -> Weighed:
+        """For an ensemble whose metric is `raw` on all rows. With `tune`, it gets its threshold."""
+        luck = self._luck(weights, raw, float(errors.mean()))
+        losses, slope = self._loss(weights, luck)
+        excess, threshold = float(errors.mean()) - raw - luck, self._scorer.threshold
+        if threshold and tune:
+            threshold, gain = self._threshold(weights)
+            errors = errors - gain
+        return Weighed(errors, losses, float(losses.mean()), threshold, excess, slope)
+
+    def _threshold(self, weights: Array) -> tuple[float, Array]:
         """The median of the resamples' best thresholds if they beat the usual one on the rows left
         out, and what that gains in each resample."""
         outputs, usual = self.together(weights), self._scorer.threshold
@@ -88,7 +114,7 @@ class OutOfFold:
             return float(options[0]), 0 * gain
         return float(np.sort(options[best])[len(best) // 2]), gain
 
-    def luck(self, weights: Array, raw: float, left_out: float) -> float:
+    def _luck(self, weights: Array, raw: float, left_out: float) -> float:
         """How much `raw` flatters the ensemble, by the .632+ rule (Efron and Tibshirani, 1997).
 
         A resample holds 63.2% of the rows, so by a noisy metric it chooses worse than all rows do,
@@ -99,7 +125,7 @@ class OutOfFold:
         room = self._scorer.error(shuffled, self._rows) - raw
         return gap * 0.632 / (1 - 0.368 * (gap / room if 0 <= gap < room else 1))
 
-    def loss(self, weights: Array, luck: float) -> tuple[Array, float]:
+    def _loss(self, weights: Array, luck: float) -> tuple[Array, float]:
         """The ensemble's loss in each resample, given the `luck` in its metric; and how much the
         metric moves with the loss. Both follow from how the two vary among likely winners."""
         wins = portable.weighted_sums(self._bootstrap.drawn, self.totals).argmin(axis=1)

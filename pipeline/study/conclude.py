@@ -13,7 +13,7 @@ from pipeline.objectives.scoring import Scorer
 from pipeline.selection import ensemble, lam_path
 from pipeline.selection.answer import Answer, Target, answer
 from pipeline.selection.bootstrap import Bootstrap, Estimate
-from pipeline.selection.by_metric import OutOfFold
+from pipeline.selection.by_metric import OutOfFold, Weighed
 from pipeline.selection.ensemble import Selected
 from pipeline.selection.evidence import Copies, Evidence, compare, ensemble_gain
 from pipeline.selection.rules import candidates, winner
@@ -68,34 +68,32 @@ def conclude(
         selected = _winner(pool, best, fits, rivals, recorded, bootstrap)
     chosen = [(fit, w) for fit, w in zip(pool, selected.weights.tolist(), strict=True) if w]
 
-    if scorer.measure and len(predicting) < len(pool):  # one_se may choose beyond the contenders
-        (again,) = train(executor, plan.recipe, [best.score.trial], plan.split)
-        pool = [again if fit.predictions is None else fit for fit in pool]
-    errors = losses = selected.held_out
-    threshold, slope, spared = scorer.threshold, 0.0, 0.0
-    if scorer.measure:
-        predicted = OutOfFold(pool, scorer, bootstrap)
-        luck = predicted.luck(selected.weights, selected.error, float(errors.mean()))
-        losses, slope = predicted.loss(selected.weights, luck)
-        spared = float(errors.mean()) - selected.error - luck
-        if threshold and settings.delivers:
-            threshold, gain = predicted.threshold(selected.weights)
-            errors = errors - gain
+    weighed = Weighed(selected.held_out, selected.held_out, selected.error)
+    if scorer.measure:  # rule=one_se may choose a trial that kept no predictions
+        missing = [fit.score.trial for fit in pool if fit.predictions is None]
+        again = list(train(executor, plan.recipe, missing, plan.split))
+        predicted = OutOfFold(
+            [again[0] if f.predictions is None else f for f in pool], scorer, bootstrap
+        )
+        weighed = predicted.weigh(
+            selected.weights, selected.error, selected.held_out, settings.delivers
+        )
+    threshold = weighed.threshold
 
     model = deliver(plan, executor, chosen, kept or {}, threshold) if settings.delivers else None
     tested = _tested(plan.dataset, scorer, model, None if together else best.final, threshold)
-    averaging = _averaging(plan, model, float(losses.mean()) if scorer.measure else selected.error)
+    averaging = _averaging(plan, model, weighed.E_val)
     evidence = Evidence(
         best.score.trial.number,
         {fit.score.trial.number: weight for fit, weight in chosen if together},
         selected.error,
-        Estimate.of(losses),
+        Estimate.of(weighed.losses),
         averaging,
-        compare(errors, baselines(), bootstrap),
+        compare(weighed.errors, baselines(), bootstrap),
         None,
         _copies(plan.dataset, model),
         tested,
-        Estimate.of(errors - spared - slope * averaging) if scorer.measure else None,
+        weighed.metric(averaging) if scorer.measure else None,
         threshold,
     )
     about = settings.about(Target(schema.target, [*map(str, schema.classes)]))
