@@ -39,7 +39,7 @@ def sweep(plan: Plan, listen: Listener, started: float) -> Answer:
         known = [light(fit) for fit in journal.recover()]
         if all(fit.score.status == "failed" for fit in known):  # the cause may have been fixed
             known = []
-            journal.erase("wave-*")
+            journal.erase("wave-*.npz")
         selection = record.find_selection() if record else None
         had = max(len(known), selection.trials if selection else 0)
         if had > plan.trials:
