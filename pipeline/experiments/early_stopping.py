@@ -18,11 +18,10 @@ from pipeline.settings.experiments import EarlyStopping
 from pipeline.settings.search import Stopping
 from pipeline.split import Array, Rows, Split
 from pipeline.training.penalties import L2
-from pipeline.trial import Fit, Trial
+from pipeline.trial import ERRORS, Fit, Trial
 
 CHECKPOINTS = 150
 STOPS = ("validation", "best", "last")
-ERRORS = ("E_in", "E_val", "E_out")
 
 
 def _stops(fit: Fit) -> Array:

@@ -191,7 +191,5 @@ def _flat(results: Mapping[Any, Any], prefix: str = "") -> Any:
         if isinstance(value, Mapping):
             yield from _flat(value, f"{prefix}{key}/")
         else:
-            yield (
-                f"{prefix}{key}".replace(FINAL, "final_") or "_",
-                value,
-            )  # which is Occam's own prefix
+            name = f"{prefix}{key}".replace(FINAL, "final_")  # that prefix is Occam's own
+            yield name or "_", value

@@ -10,10 +10,10 @@ from pipeline.objectives.metrics import measure_for
 from pipeline.reports import commands
 from pipeline.selection.answer import Answer, OfClass, Reproduction
 from pipeline.settings.metric import Metrics
+from pipeline.trial import ERRORS
 
 FIRST = ("lam", "C", "order", "depth", "width")
 SYMBOLS = {"lam": "λ", "beta": "β"}
-ERRORS = ("E_in", "E_val", "E_out")
 VERDICTS = {"better": "ours is better", "worse": "ours is worse", "unclear": "no clear difference"}
 METRICS = {"rmse": "RMSE", "mae": "MAE", "rmsle": "RMSLE", "r2": "R²", "auc": "AUC", "f1": "F1"}
 METRICS |= {"error_rate": "error rate", "balanced_error": "balanced error"}

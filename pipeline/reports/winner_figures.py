@@ -9,8 +9,9 @@ import numpy as np
 
 from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid
 from pipeline.reports.findings import Curve, Findings, Predictions
-from pipeline.reports.text import ERRORS, counted, errors_of, number
+from pipeline.reports.text import counted, errors_of, number
 from pipeline.training.evaluation import CURVE_ROWS
+from pipeline.trial import ERRORS
 
 MOST_CLASSES = 10  # in a confusion matrix
 MOST_BARS = 12

@@ -38,11 +38,10 @@ class PortableTPE(TPESampler):
             if hasattr(kernels, "step"):
                 kernels.mu[:], kernels.sigma[:] = kernels.mu.round(7), kernels.sigma.round(7)
         # Its exact mass of a whole number is slow, and among very many equals the density.
-        for estimator in (
-            (mpe_below, mpe_above) if len(mpe_above._mixture_distribution.weights) > MANY else ()
-        ):
-            every = estimator._mixture_distribution.distributions
-            every[:] = [k._replace(step=0.0) if _is_fine(k) else k for k in every]
+        if len(mpe_above._mixture_distribution.weights) > MANY:
+            for estimator in mpe_below, mpe_above:
+                every = estimator._mixture_distribution.distributions
+                every[:] = [k._replace(step=0.0) if _is_fine(k) else k for k in every]
         return super()._compute_acquisition_func(samples, mpe_below, mpe_above).round(6)
 
 

@@ -22,7 +22,7 @@ from pipeline.tracking import fields, view
 from pipeline.tracking.description import describe
 from pipeline.tracking.read import Record, records
 from pipeline.tracking.store import FORMAT, Store, check_format, slug
-from pipeline.trial import Fit
+from pipeline.trial import ERRORS, Fit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,7 +91,7 @@ def _summary(record: Record) -> dict[str, Any]:
         "model": selection.config["model"]["kind"],
         "metric": metric,
         "lam": metrics.get("best/lam"),
-        **{key: metrics.get(f"best/{key}") for key in view.ERRORS},
+        **{key: metrics.get(f"best/{key}") for key in ERRORS},
     }
 
 
@@ -146,7 +146,7 @@ def trials_frame(record: Record) -> pd.DataFrame:
         "stage": ["search" if score.trial.like is None else "path" for score in scores],
     }
     results: dict[str, list[Any]] = {
-        key: [fit.metrics.get(key, math.nan) for fit in fits] for key in view.ERRORS
+        key: [fit.metrics.get(key, math.nan) for fit in fits] for key in ERRORS
     }
     for key in "E_val_se", "step":
         results[key] = [getattr(fit.score, key) if fit.metrics else math.nan for fit in fits]
@@ -156,7 +156,7 @@ def trials_frame(record: Record) -> pd.DataFrame:
     if any(score.cause for score in scores):
         results["cause"] = [score.cause or None for score in scores]
     metrics = [fit.flat_metrics() | fit.remarks for fit in fits]
-    for key in sorted({key for row in metrics for key in row} - set(view.ERRORS)):
+    for key in sorted({key for row in metrics for key in row} - set(ERRORS)):
         name = f"returned.{key}" if key in about | results else key
         results[name] = [row.get(key, math.nan) for row in metrics]
     params = {

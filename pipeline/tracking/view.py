@@ -7,13 +7,12 @@ from typing import Any
 
 from pipeline.tracking import fields
 from pipeline.tracking.read import Record
-from pipeline.trial import Fit
+from pipeline.trial import ERRORS, Fit
 
 VIEW = "mlflow.sharedViewState."
 TRIALS, WINNER = "occam", "occam-winner"  # the keys of the two views
 MODE = "workflowType=machine_learning"  # or else MLflow shows its GenAI pages
 NAME_COLUMN = "attributes.`Run Name`"
-ERRORS = ("E_in", "E_val", "E_out")
 
 
 def links(record: Record, run_id: str | None = None) -> dict[str, str]:
