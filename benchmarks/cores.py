@@ -11,7 +11,6 @@ import os
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import pandas as pd
@@ -30,15 +29,12 @@ def outside_kernel(plan, params):
     """That share of one trial's time."""
     kernel, inside = trainer.kernel(), []
 
-    def clocked(function, *arguments):
+    def clocked(*arguments):
         began = time.perf_counter()
-        function(*arguments)
+        kernel(*arguments)
         inside.append(time.perf_counter() - began)
 
-    timing = SimpleNamespace(
-        train=lambda *a: clocked(kernel.train, *a), predict=lambda *a: clocked(kernel.predict, *a)
-    )
-    with patch.object(trainer, "kernel", lambda: timing):
+    with patch.object(trainer, "kernel", lambda: clocked):
         (fit,) = fit_stack(Stack(plan.recipe, (Trial(0, params),)), plan.split)
     return 1 - sum(inside) / fit.seconds
 

@@ -1,23 +1,14 @@
-"""Worker processes on this machine. Where they are fewer than the cores, they share out the rest.
-
-They are plain subprocesses. multiprocessing imports the caller's script again, which then needs a
-main guard, and in loky one trial that kills its process breaks the whole pool.
-"""
+"""Worker processes on this machine. If they are fewer than the cores, they share out the rest."""
 
 import os
-import pickle
-import signal
-import subprocess
-import sys
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
-from pathlib import Path
 from queue import LifoQueue
 from threading import Lock
-from typing import Any
 from weakref import ReferenceType, ref
 
+from pipeline.child import LOST, Child
 from pipeline.errors import OccamError
 from pipeline.models.base import Stack
 from pipeline.models.stacks import lost
@@ -25,55 +16,34 @@ from pipeline.split import Split
 from pipeline.trial import Fit
 
 ATTEMPTS = 3
-ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
-
-
-_spare: dict[Any, "subprocess.Popen[bytes]"] = {}  # under its sys.path, which users' code extends
-
-
-def start_spare() -> None:
-    """Start a first worker now, to load the kernel on another core while the driver starts up."""
-    _spare[tuple(sys.path)] = _spawn("preload")
-
-
-def _spawn(mode: str = "plain") -> "subprocess.Popen[bytes]":
-    # A pipeline.py beside the user's code would hide Occam, so the worker adds its folder later.
-    later = [str(place) for place in sys.path if Path(place, "pipeline.py").exists()]
-    folders = [str(place) for place in sys.path if str(place) not in later]
-    variables = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(folders)}
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", "pipeline.executors.worker", mode, *later],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env={key: text for key, text in variables.items() if not key.startswith("MLFLOW_")},
-        start_new_session=True,  # Ctrl-C is for the driver, which then ends its workers
-    )
 
 
 class _Worker:
     def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Child | None = None
         self._sent_split: ReferenceType[Split] | None = None
         self._sending, self._cores = Lock(), 1
         self.busy = False
 
     def start(self) -> None:
         if self._process is None:
-            self._process, self._cores = _spare.pop(tuple(sys.path), None) or _spawn(), 1
+            variables = {k: text for k, text in os.environ.items() if not k.startswith("MLFLOW_")}
+            self._process, self._cores = Child("pipeline.executors.worker", variables), 1
+
+    @property
+    def _running(self) -> Child:
+        if (process := self._process) is None:
+            raise EOFError
+        return process
 
     def _send(self, message: Split | Stack | int) -> None:
-        if not ((process := self._process) and process.stdin):
-            raise EOFError
         with self._sending:
-            pickle.dump(message, process.stdin, pickle.HIGHEST_PROTOCOL)
-            process.stdin.flush()
+            self._running.send(message)
 
     def allow(self, cores: int) -> None:
         """Skipped while a large split is on its way, which nobody should have to wait for."""
         if cores != self._cores and not self._sending.locked():
-            with suppress(OSError, EOFError, ValueError):  # `result` notices a dead worker
+            with suppress(*LOST):  # `result` notices a dead worker
                 self._send(cores)
                 self._cores = cores
 
@@ -84,23 +54,12 @@ class _Worker:
         self._send(stack)
 
     def result(self) -> list[Fit] | Exception:
-        if not ((process := self._process) and process.stdout):
-            raise EOFError
-        return pickle.load(process.stdout)
+        return self._running.receive()
 
-    def stop(self, grace: float = 0) -> int:
-        """Its exit code. Any processes that the user's code has started end with it."""
+    def stop(self, grace: float = 0) -> str:
+        """How it ended."""
         process, self._process, self._sent_split = self._process, None, None
-        if process is None:
-            return 0
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(grace)
-        with suppress(OSError, AttributeError):  # Windows has no groups
-            os.killpg(process.pid, signal.SIGKILL)
-        process.kill()
-        with suppress(OSError), process:  # closes the pipes, which may be broken, and waits
-            pass
-        return process.returncode
+        return process.stop(grace) if process else "stopped"
 
 
 class LocalExecutor:
@@ -133,8 +92,8 @@ class LocalExecutor:
                     worker.hand(stack, split)
                     self._share(worker, busy=True)
                     result = worker.result()
-                except (OSError, EOFError, ValueError, pickle.UnpicklingError):
-                    code = worker.stop(grace=1)  # a stack is pure, so another can redo it
+                except LOST:
+                    ending = worker.stop(grace=1)  # a stack is pure, so another can redo it
                     continue
                 if isinstance(result, Exception):
                     raise result
@@ -142,7 +101,7 @@ class LocalExecutor:
         finally:
             self._share(worker, busy=False)
             self._idle.put(worker)
-        return lost(stack, f"exit code {code}" if code >= 0 else signal.Signals(-code).name)
+        return lost(stack, ending)
 
     def _share(self, changed: _Worker, busy: bool) -> None:
         with self._lock:

@@ -136,8 +136,8 @@ class Learner(Protocol):
     def check(self, params: Params, split: Split) -> None:
         """Raise now, with its fix, what training this trial would."""
 
-    def prepare(self, to_predict: bool = False) -> None:
-        """Do once what every worker would otherwise do; and load now what predicting will need."""
+    def prepare(self) -> None:
+        """Do once what every worker would otherwise do."""
 
     def shape(self, params: Params) -> Hashable:
         """Trials of equal shape can share a stack."""

@@ -41,7 +41,7 @@ class ClosedForm:
     def check(self, params: Params, split: Split) -> None:
         self.model.check(params, split, self.recipe)
 
-    def prepare(self, to_predict: bool = False) -> None:
+    def prepare(self) -> None:
         pass
 
     def shape(self, params: Params) -> Hashable:

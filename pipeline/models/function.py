@@ -76,7 +76,7 @@ class FunctionLearner:
                     "argument a default."
                 )
 
-    def prepare(self, to_predict: bool = False) -> None:
+    def prepare(self) -> None:
         pass
 
     def shape(self, params: Params) -> Hashable:

@@ -110,8 +110,8 @@ class GradientLearner:
         self.recipe.regularizer.check(params)
         objective_for(split.classes, split.loss).check(split.folds[0].train.y)
 
-    def prepare(self, to_predict: bool = False) -> None:
-        if self._compiled and (to_predict or not cache.is_compiled()):
+    def prepare(self) -> None:
+        if self._compiled:
             cache.kernel()
 
     def shape(self, params: Params) -> Hashable:

@@ -12,7 +12,7 @@ from optuna.samplers import TPESampler
 
 from pipeline.search.space import rounded
 
-MANY = 200  # trials, and values of a key
+MANY = 200  # values of a key
 
 
 class PortableTPE(TPESampler):
@@ -38,10 +38,9 @@ class PortableTPE(TPESampler):
             if hasattr(kernels, "step"):
                 kernels.mu[:], kernels.sigma[:] = kernels.mu.round(7), kernels.sigma.round(7)
         # Its exact mass of a whole number is slow, and among very many equals the density.
-        if len(mpe_above._mixture_distribution.weights) > MANY:
-            for estimator in mpe_below, mpe_above:
-                every = estimator._mixture_distribution.distributions
-                every[:] = [k._replace(step=0.0) if _is_fine(k) else k for k in every]
+        for estimator in mpe_below, mpe_above:
+            every = estimator._mixture_distribution.distributions
+            every[:] = [k._replace(step=0.0) if _is_fine(k) else k for k in every]
         return super()._compute_acquisition_func(samples, mpe_below, mpe_above).round(6)
 
 

@@ -13,6 +13,7 @@ from pipeline.search.mirror import Mirror
 from pipeline.settings.services import DATABASES, checked_address
 from pipeline.study.browse import show_progress
 from pipeline.study.plan import Plan
+from pipeline.tracking import process
 from pipeline.tracking.background import Background
 from pipeline.tracking.names import Name
 from pipeline.tracking.write import Writer, mark_latest
@@ -37,6 +38,7 @@ class Recorder:
         self._mirrors: dict[Path | str, Mirror] = {}
         self._copied, self._shown, self._next_shown = 0, -1, 0.0
         self._connected = self._behind = self._abandoned = False
+        self._process_seconds = process.seconds  # that earlier sweeps have used
         self._background = Background(self._keep_up)
         places: list[Path | str] = [name.journal.folder / "optuna.log"]
         if address := plan.settings.tracking.optuna:
@@ -73,12 +75,12 @@ class Recorder:
         self._background.end()
         self.check()
         self._next_shown = math.inf if publish else 0.0  # the result takes the place of progress
-        began = time.thread_time() - self._background.seconds
+        began = time.thread_time() - self._background.seconds + self._process_seconds
 
         def conclude() -> None:
             writer = self._track()
             if publish:
-                publish(writer, time.thread_time() - began)
+                publish(writer, time.thread_time() + process.seconds - began)
                 writer.finish()
 
         self._insist([conclude, *self._to_optuna])

@@ -111,7 +111,6 @@ def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: fl
         def progressed(progress: Progress) -> None:
             recorder.check()
             listen(progress)
-            plan.recipe.learner.prepare(to_predict=True)  # while the workers have work in hand
 
         journal.begin(name.header)
         recorder.start()

@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -27,6 +27,7 @@ FAIL_FAST = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
 NO_ACTIVE_MODEL = dict.fromkeys(("MLFLOW_ACTIVE_MODEL_ID", "_MLFLOW_ACTIVE_MODEL_ID"))
+Point = tuple[str, float, int, int, str | None]  # key, value, time, step and any model
 
 
 class Location(Protocol):
@@ -40,6 +41,7 @@ class Location(Protocol):
     def is_server(self) -> bool: ...
     @property
     def artifacts(self) -> Path: ...
+    def connect(self) -> "Client": ...
 
 
 def load_mlflow() -> Any:
@@ -112,6 +114,17 @@ class Client:
     def _call(self, method: Callable[..., Any], *args: Any, **options: Any) -> Any:
         with guarded(self.store):
             return method(*args, **options)
+
+    def log(self, run_id: str, points: Iterable[Point], params: Mapping[str, str]) -> None:
+        """`log_batch` from plain values, which a caller can give without importing MLflow."""
+        entities = load_mlflow().entities
+        metrics = [entities.Metric(*point) for point in points]
+        self.log_batch(
+            run_id, metrics, [entities.Param(*p) for p in params.items()], synchronous=True
+        )
+
+    def log_output(self, run_id: str, model_id: str) -> None:
+        self.log_outputs(run_id, [load_mlflow().entities.LoggedModelOutput(model_id, 0)])
 
     def log_batch(self, *args: Any, **options: Any) -> Any:
         """MLflow would attach the metrics to the caller's active model. A new thread has none."""

@@ -12,7 +12,7 @@ from pipeline.errors import InputError
 from pipeline.tracking import fields
 from pipeline.tracking.names import free_name
 from pipeline.tracking.read import pages
-from pipeline.tracking.store import Store, load_mlflow, slug
+from pipeline.tracking.store import Store, slug
 from pipeline.tracking.view import MODE
 
 
@@ -51,16 +51,12 @@ class ExperimentWriter:
         files: Path,
     ) -> tuple[str, Path]:
         """The new run's id, and the folder that now holds `files`."""
-        client, entities = self._client, load_mlflow().entities
+        client = self._client
         tags = {fields.PROVENANCE + key: value for key, value in provenance.items()}
         tags[fields.KIND] = "experiment"
         info = client.create_run(self._id, self._started, tags, label[: fields.LONGEST_NAME]).info
-        client.log_batch(
-            info.run_id,
-            [entities.Metric(key, value, self._started, 0) for key, value in metrics.items()],
-            [entities.Param(key, text) for key, text in fields.encode(params).items()],
-            synchronous=True,
-        )
+        points = [(key, value, self._started, 0, None) for key, value in metrics.items()]
+        client.log(info.run_id, points, fields.encode(params))
         client.log_artifacts(info.run_id, str(files))
         client.set_terminated(info.run_id)
         folder = self._store.artifacts / slug(self.name) / info.run_id / "artifacts"

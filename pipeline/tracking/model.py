@@ -6,13 +6,13 @@
 import json
 import platform
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import yaml
-
-from pipeline.tracking.client import load_mlflow
 
 TYPES = {float: "double", int: "long", bool: "boolean", str: "string", object: "any"}
 
@@ -30,34 +30,38 @@ def save_model(
 
     MLflow would refuse a column of integers for a `double`, and one of numbers for a `string`.
     """
-    load_mlflow()
-    from mlflow.models import Model, ModelSignature
-
     signature = {
         "inputs": [
             {"type": "any", "name": name if named else None, "required": True} for name in example
         ],
-        "outputs": [{"type": TYPES[kind], "name": name} for name, kind in outputs.items()],
-        "params": [{"name": k, "type": "double", "default": v} for k, v in params.items()],
+        "outputs": [
+            {"type": TYPES[kind], "name": name, "required": True} for name, kind in outputs.items()
+        ],
+        "params": [
+            {"name": k, "type": "double", "default": v, "shape": None} for k, v in params.items()
+        ],
     }
-    model = Model(
-        signature=ModelSignature.from_dict({k: json.dumps(v) for k, v in signature.items() if v}),
-        saved_input_example_info={
+    python = platform.python_version()
+    flavor = {
+        "loader_module": loader,
+        "data": "data/occam",
+        "code": "code" if (folder / "code").exists() else None,
+        "env": {"conda": "conda.yaml", "virtualenv": "python_env.yaml"},
+        "python_version": python,
+    }
+    model = {
+        "flavors": {"python_function": flavor},
+        "mlflow_version": version("mlflow"),
+        "model_uuid": uuid4().hex,
+        "utc_time_created": str(datetime.now(UTC).replace(tzinfo=None)),
+        "signature": {key: json.dumps(part) if part else None for key, part in signature.items()},
+        "saved_input_example_info": {
             "artifact_path": "input_example.json",
             "serving_input_path": "serving_input_example.json",
             "type": "dataframe",
             "pandas_orient": "split",
         },
-    )
-    python = platform.python_version()
-    model.add_flavor(
-        "python_function",
-        loader_module=loader,
-        data="data/occam",
-        code="code" if (folder / "code").exists() else None,
-        env={"conda": "conda.yaml", "virtualenv": "python_env.yaml"},
-        python_version=python,
-    ).save(folder / "MLmodel")
+    }
     pins = [f"{name}=={version(name)}" for name in requirements]
     row = {"data": [[*example.values()]]} | ({"columns": [*example]} if named else {})
     conda = {
@@ -65,6 +69,7 @@ def save_model(
         "dependencies": [f"python={python}", "pip", {"pip": pins}],
     }
     files = {
+        "MLmodel": yaml.safe_dump(model),
         "requirements.txt": "\n".join([*pins, ""]),
         "python_env.yaml": yaml.safe_dump(
             {

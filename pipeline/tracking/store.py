@@ -13,9 +13,10 @@ from urllib.parse import quote, unquote, urlsplit
 
 from pipeline.errors import InputError
 from pipeline.settings.services import DATABASES, checked_address, scheme
-from pipeline.tracking import reader
+from pipeline.tracking import process, reader
 from pipeline.tracking.client import Client, guarded
 from pipeline.tracking.client import load_mlflow as load_mlflow
+from pipeline.tracking.proxy import Proxy
 
 FORMAT = 2
 SERVERS = ("http", "https")
@@ -98,7 +99,7 @@ class Store:
             return self.database.exists() and self.database.stat().st_size > 0
         if self.is_server:
             return True
-        with guarded(self), self._connect() as connection:
+        with guarded(self), self._connection() as connection:
             return bool(connection.dialect.get_table_names(connection))
 
     def study_folder(self, name: str) -> Path:
@@ -111,6 +112,10 @@ class Store:
                 f"There is no study in {self.place if self.remote else self.database.parent}. Run "
                 "`occam sweep`, or give store=DIR or tracking.uri=ADDRESS."
             )
+        return Proxy(self) if process.is_running() else self.connect()
+
+    def connect(self) -> Client:
+        """The client in this very process."""
         with guarded(self):
             if self.is_server:
                 return Client(self, load_mlflow().MlflowClient(self.uri, self.uri))
@@ -123,10 +128,10 @@ class Store:
                 return self.client()
             if reader.revision(self.database) not in reader.REVISIONS:
                 return self.client()
-        return Client(self, reader.Reader(self.database, cache(self._sqlite)))
+        return Client(self, reader.Reader(self.database, cache(self.client)))
 
     @contextmanager
-    def _connect(self) -> Iterator[Any]:
+    def _connection(self) -> Iterator[Any]:
         """To PostgreSQL. This fails at once where MLflow would keep trying for minutes."""
         import sqlalchemy
 
@@ -137,7 +142,7 @@ class Store:
     def _postgres(self) -> Any:
         from pipeline.tracking import schema
 
-        with self._connect() as connection:
+        with self._connection() as connection:
             mlflow = load_mlflow()
             # MLflow creates its tables under no lock.
             connection.exec_driver_sql(f"SELECT pg_advisory_lock({CREATION_LOCK})")
@@ -156,6 +161,10 @@ class Store:
     def expect_writes(self, many: bool) -> None:
         """Switch the store's own database to a write-ahead log for a sweep, or back after it."""
         if not self.shared and self.exists():
-            from pipeline.tracking import sqlite
+            process.call(_set_wal, self.database, many)
 
-            (sqlite.enable_wal if many else sqlite.disable_wal)(self.database)
+
+def _set_wal(database: Path, on: bool) -> None:
+    from pipeline.tracking import sqlite
+
+    (sqlite.enable_wal if on else sqlite.disable_wal)(database)

@@ -13,7 +13,7 @@ from pipeline.settings.check import flatten
 from pipeline.tracking import description, fields
 from pipeline.tracking.names import Name
 from pipeline.tracking.read import ACTIVE, DELETED, Record, pages
-from pipeline.tracking.store import FORMAT, load_mlflow
+from pipeline.tracking.store import FORMAT
 from pipeline.trial import FINAL, Fit
 
 SHORT = {"lam": "λ", "iterations": "steps"}
@@ -87,10 +87,9 @@ class Writer:
         if isinstance(lam, float) and lam > 0:  # MLflow's charts have no log axis
             metrics["log10_lam"] = math.log10(lam)
         points = [(key, value, 0) for key, value in metrics.items()]
-        for key, curve in fit.curves.items():
-            points += [
-                (fields.CURVE + key, *point) for point in zip(curve, score.steps, strict=True)
-            ]
+        for key, curve in fit.curves.items():  # the last first, so MLflow sets its latest only once
+            steps = zip(curve[::-1], score.steps[::-1], strict=True)
+            points += [(fields.CURVE + key, *point) for point in steps]
         self._log(run, points, trial.params)
         status = "FAILED" if score.status in ("diverged", "failed") else "FINISHED"
         ended = run.info.start_time + round(1000 * fit.seconds)  # so Duration is its training time
@@ -157,7 +156,7 @@ class Writer:
         self, folder: Path, run: Any, winner: str | None, metrics: Mapping[str, float]
     ) -> None:
         """As an output of the selection run and of the winner's, with its final errors."""
-        client, entities, run_id = self._client, load_mlflow().entities, run.info.run_id
+        client, run_id = self._client, run.info.run_id
         tags = {fields.SELECTION: run_id}
         number = client.create_logged_model(self._id, "model", winner or run_id, tags).model_id
         client.log_model_artifacts(number, str(folder))
@@ -166,7 +165,7 @@ class Writer:
         final = {k.removeprefix(FINAL): v for k, v in metrics.items() if k.startswith(FINAL)}
         self._log(run, [(f"delivered/{key}", value, 0) for key, value in final.items()], {}, number)
         for source in filter(None, (run_id, winner)):
-            client.log_outputs(source, [entities.LoggedModelOutput(number, 0)])
+            client.log_output(source, number)
 
     def finish(self) -> None:
         """Mark the study finished. Until then, the same command checks the whole record again."""
@@ -193,16 +192,9 @@ class Writer:
         model: str | None = None,
     ) -> None:
         """Metrics bear the run's own time, so that MLflow sees a repeat as the same point."""
-        entities, when = load_mlflow().entities, run.info.start_time
-        self._client.log_batch(
-            run.info.run_id,
-            [
-                entities.Metric(fields.escape(key), value, when, step, model)
-                for key, value, step in points
-            ],
-            [entities.Param(key, text) for key, text in fields.encode(params).items()],
-            synchronous=True,
-        )
+        when = run.info.start_time
+        timed = [(fields.escape(key), value, when, step, model) for key, value, step in points]
+        self._client.log(run.info.run_id, timed, fields.encode(params))
 
 
 def _own(metric: str) -> str:

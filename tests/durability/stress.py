@@ -64,9 +64,14 @@ def _hear_interrupts():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def is_worker(process):
+def words(process):
     with suppress(psutil.Error):
-        return "pipeline.executors.worker" in process.cmdline()
+        return process.cmdline()
+    return []
+
+
+def is_worker(process):
+    return "pipeline.executors.worker" in words(process)
 
 
 def survive(store, blows, expected, chance):

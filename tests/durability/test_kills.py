@@ -16,7 +16,17 @@ from pipeline.executors.local import ATTEMPTS
 from pipeline.tracking.read import record
 from pipeline.tracking.store import Store
 from tests.durability import stress
-from tests.durability.harness import NETWORK, PATIENCE, RIDGE, contents, result, start, until, waves
+from tests.durability.harness import (
+    NETWORK,
+    PATIENCE,
+    RIDGE,
+    contents,
+    descendants,
+    result,
+    start,
+    until,
+    waves,
+)
 
 
 def test_a_study_killed_in_every_way_ends_the_same(occam, tmp_path):
@@ -130,3 +140,17 @@ main.main()
 def test_a_signal_that_lands_in_a_finalizer_is_not_lost():
     ended = subprocess.run([sys.executable, "-c", IN_A_FINALIZER], capture_output=True, text=True)
     assert (ended.returncode, "Traceback" in ended.stderr) == (128 + signal.SIGTERM, False)
+
+
+def mlflow_process(sweep):
+    found = (p for p in descendants(sweep) if "pipeline.tracking.process" in stress.words(p))
+    return next(found, None)
+
+
+def test_a_sweep_outlives_the_process_that_writes_to_mlflow(tmp_path, whole):
+    sweep = start(tmp_path, "sweep", *RIDGE)
+    writer = until(lambda: mlflow_process(sweep))
+    until((Store.at(tmp_path).study_folder("study") / "recorded.json").exists)
+    writer.kill()
+    assert result(sweep) == api.load(store=whole[0]).answer
+    assert contents(tmp_path) == whole[1]

@@ -34,7 +34,7 @@ def crash_after(monkeypatch, is_fatal):
 
     def crashing(self, method, *args, **options):
         returned = call(self, method, *args, **options)
-        if is_fatal(method.__name__):
+        if is_fatal(getattr(method, "__name__", None)):
             raise Crash
         return returned
 

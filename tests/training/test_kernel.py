@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from pipeline.training.compiled import vector
+from pipeline.training.compiled.calls import described
 from pipeline.training.compiled.layout import LANES
 from tests.training.awkward_sizes import digest
 
@@ -43,6 +44,7 @@ def python(*words, cwd=ROOT, **variables):
 )
 def test_every_blocking_stays_in_bounds_and_gives_the_same_bits(processor):
     checked = python("-m", "tests.training.awkward_sizes", NUMBA_BOUNDSCHECK="1", **processor)
+    assert "IndexError" not in checked.stderr  # which a C function can print, but not raise
     assert checked.stdout.strip() == digest()
 
 
@@ -93,18 +95,34 @@ def test_it_compiles_once_says_so_and_needs_no_writable_install(tmp_path):
     # A file in the cache folder's place stops root too, as permissions would not.
     (tmp_path / "pipeline/training/compiled/__pycache__").touch()
     code = """
-import logging; logging.basicConfig(level="INFO")
-from pipeline.training.compiled.cache import kernel
-print(sum(kernel().train.stats.cache_hits.values()))
+import logging, sys; logging.basicConfig(level="INFO")
+from pipeline.training.compiled import cache
+if sys.argv[1:]:
+    cache._compiled = sys.exit  # where compiling would begin
+cache.kernel()
+print("numba" in sys.modules)
 """
     where = {"cwd": tmp_path, "XDG_CACHE_HOME": str(tmp_path / "home"), "NUMBA_CACHE_DIR": ""}
     where |= AVX2 if platform.machine() == "x86_64" else {}  # which compiles sooner
     first, second = (python("-c", code, **where) for _ in range(2))
-    assert ("Compiling the trainer" in first.stderr, first.stdout) == (True, "0\n")
-    assert (second.stderr, second.stdout) == ("", "1\n")
+    assert ("Compiling the trainer" in first.stderr, first.stdout) == (True, "True\n")
+    assert (second.stderr, second.stdout) == ("", "False\n")
 
+    def compiles(**variables):
+        return python("-c", code, "stop", **where | variables).stderr
+
+    assert "set NUMBA_CACHE_DIR" in compiles(XDG_CACHE_HOME=str(tmp_path / "pipeline/errors.py"))
+    (stored,) = (tmp_path / "home").rglob("*.o")
+    stored.write_bytes((whole := stored.read_bytes())[:-100])
+    assert "Compiling" in compiles()
+    stored.write_bytes(whole)
+    assert not compiles()
     with (tmp_path / "pipeline/training/compiled/layers.py").open("a") as file:
-        file.write("# Numba alone would not notice this.\n")
-    assert python("-c", code, **where).stdout == "0\n"
-    nowhere = python("-c", code, **where | {"XDG_CACHE_HOME": str(tmp_path / "pipeline/errors.py")})
-    assert "set NUMBA_CACHE_DIR" in nowhere.stderr
+        file.write("# Any change to any of the kernel's files.\n")
+    assert "Compiling" in compiles()
+
+
+@pytest.mark.parametrize("wrong", [np.zeros((2, 2)), np.zeros(2, "f4"), np.zeros((2, 2), "f4").T])
+def test_an_array_that_the_kernel_would_misread_is_refused(wrong):
+    with pytest.raises(TypeError, match="contiguous float32"):
+        described([(np.dtype("f4"), 2)], wrong)

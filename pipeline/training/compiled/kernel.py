@@ -1,19 +1,16 @@
-"""One member's passes and steps, and the two functions that Python calls."""
+"""One member's passes and steps, and the function that Python calls."""
 
 from typing import Any
 
-import numba
 import numpy as np
-from numba import types
 
-from pipeline.training.compiled import layers
+from pipeline.training.compiled import calls, layers
 from pipeline.training.compiled import vector as v
-from pipeline.training.compiled.cache import entry_point
-from pipeline.training.compiled.layout import BLOCK, LANES, PENALTIES, Layout, Work
-from pipeline.training.compiled.llvm import OPTIONS, function, macro
+from pipeline.training.compiled.entry import arrays_at, entry_point
+from pipeline.training.compiled.layout import BLOCK, LANES, PENALTIES, Work
+from pipeline.training.compiled.llvm import function, macro
 from pipeline.training.compiled.products import padded, product, stride_for, transpose
 from pipeline.training.compiled.vector import Matrix, fma, load, store, view
-from pipeline.training.network import Network
 
 ELIMINATION = PENALTIES.index("weight_elimination")
 NARROW = 4  # a layer with at most this many outputs sums its gradient along the lanes
@@ -127,19 +124,9 @@ def _update(
         store(state, 0, j, v.flush(fma(rate, direction, w), NEGLIGIBLE))
 
 
-def _given(dtype: Any, dimensions: int) -> Any:
-    return types.Array(dtype, dimensions, "C", readonly=True)
-
-
-WORK, STATES = numba.typeof(tuple(Layout(Network(1, 1), 1).work)), types.float32[:, :, ::1]
-MATRIX = _given(types.float32, 2)
-ROWS = MATRIX, MATRIX, _given(types.intp, 3), _given(types.intp, 1)
-SLOPE, PENALTY = types.UniTuple(types.float64, 3), types.UniTuple(types.float64, 2)
-
-
-@entry_point(types.none(WORK, STATES, STATES, *ROWS, SLOPE, PENALTY, MATRIX), OPTIONS)
-def train(
-    arrays: Any,  # a Work, as a plain tuple, which Numba takes in far more quickly
+@macro
+def _train(
+    work: Work,
     states: Any,  # [members, weights and moments, size]
     gamma: Any,  # [1, 1, size]
     x: Matrix,
@@ -151,7 +138,7 @@ def train(
     steps: Matrix,  # as `Descent.step_sizes` gives them
 ) -> None:
     """Take members that share their rows through these steps, one member after another."""
-    work, (_, different, batch), size = Work(*arrays), batches.shape, states.shape[2]
+    (_, different, batch), size = batches.shape, states.shape[2]
     net, first, last = work.network[0], work.layers[0], work.layers[-1]
     end, gradient = last.outputs + last.fan_out, view(work.gradient, 0, 1, size, size)
     for member in range(len(states)):
@@ -185,10 +172,9 @@ def train(
             _update(net, states[member], gradient, gamma[0], penalty, steps[t])
 
 
-@entry_point(types.none(WORK, STATES, MATRIX, STATES), OPTIONS)
-def predict(arrays: Any, states: Any, x: Matrix, out: Any) -> None:
+@macro
+def _predict(work: Work, states: Any, x: Matrix, out: Any) -> None:
     """Fill out[members, outputs, rows], which has room for a last whole vector."""
-    work = Work(*arrays)
     net, first, last = work.network[0], work.layers[0], work.layers[-1]
     for member in range(len(states)):
         w = states[member, 0]
@@ -201,3 +187,17 @@ def predict(arrays: Any, states: Any, x: Matrix, out: Any) -> None:
             for unit in range(last.fan_out):
                 for r in range(0, count, LANES):
                     store(out[member], unit, start + r, load(work.values, last.outputs + unit, r))
+
+
+_work, _to_train, _to_predict = map(arrays_at, (calls.WORK, calls.TRAIN, calls.PREDICT))
+
+
+@entry_point
+def run(trains: bool, arrays: Any, arguments: Any) -> None:
+    work = Work(*_work(arrays))
+    if trains:
+        states, gamma, x, y, batches, keys, slope, penalty, steps = _to_train(arguments)
+        _train(work, states, gamma, x, y, batches, keys, slope, penalty, steps)
+    else:
+        states, x, out = _to_predict(arguments)
+        _predict(work, states, x, out)

@@ -1,7 +1,6 @@
 """Where the kernel keeps a network's weights and its working values."""
 
 import math
-import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,26 +75,17 @@ class Layout:
         given = table | training | {"dropout": net.dropout}
         stride, widest = stride_for(min(rows, BLOCK)), stride_for(max(net.width, net.outputs))
         longest = max(widest, stride_for(net.layers[0][0] + 1), stride)
-        scratch = self.size, net.gate_count * layers[0][2], stride * widest
-        self.work = Work._make(
-            [
-                np.array([tuple(given.get(key, 0) for key in NETWORK.names or ())], NETWORK),
-                np.array(layers, LAYER),
-                *aligned_zeros(3, units + net.outputs + 2, stride),
-                *map(aligned_zeros, [*scratch, 2 * longest * max(widest, stride) * reduced]),
-                np.arange(max(widest, BLOCK)),
-            ]
-        )
-        self.work.values[self.work.layers["outputs"] - 1] = 1
-        self._copies: dict[int, tuple[Any, ...]] = {}
+        self._network = np.array([tuple(given.get(k, 0) for k in NETWORK.names or ())], NETWORK)
+        self._layers, self._plane = np.array(layers, LAYER), (units + net.outputs + 2, stride)
+        packed = 2 * longest * max(widest, stride) * reduced
+        self._scratch = self.size, net.gate_count * layers[0][2], stride * widest, packed
+        self._counting = np.arange(max(widest, BLOCK))
 
-    def own_work(self) -> tuple[Any, ...]:
-        """A copy of `work` that only the calling thread writes to."""
-        if (thread := threading.get_ident()) not in self._copies:
-            fresh = [aligned_zeros(*a.shape) if a.dtype == np.float32 else a for a in self.work]
-            fresh[Work._fields.index("values")][:] = self.work.values
-            self._copies[thread] = tuple(fresh)
-        return self._copies[thread]
+    def new_work(self) -> Work:
+        planes = aligned_zeros(3, *self._plane)
+        planes[0, self._layers["outputs"] - 1] = 1
+        scratch = map(aligned_zeros, self._scratch)
+        return Work._make([self._network, self._layers, *planes, *scratch, self._counting])
 
     def pack(self, weights: Array, arrays: int = 1) -> Array:
         """[members, arrays, size] from stored [members, weights], which fill the first array."""

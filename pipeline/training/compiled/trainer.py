@@ -1,5 +1,6 @@
 """The kernel behind the trainer's protocol."""
 
+import threading
 from collections.abc import Sequence
 from functools import partial
 from itertools import product
@@ -9,9 +10,30 @@ import numpy as np
 from pipeline.split import Array
 from pipeline.training import threads
 from pipeline.training.compiled.cache import kernel
-from pipeline.training.compiled.layout import BLOCK, LANES, PENALTIES, Layout
+from pipeline.training.compiled.calls import PREDICT, TRAIN, WORK, described
+from pipeline.training.compiled.layout import BLOCK, LANES, PENALTIES, Layout, Work
 from pipeline.training.job import Job
 from pipeline.training.network import Network
+
+
+class _Kernel:
+    """Calls the kernel for one layout, with working arrays of its own for each thread."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._work: dict[int, tuple[bytes, Work]] = {}
+
+    def train(self, *arrays: Array) -> None:
+        kernel()(True, self._own_work(), described(TRAIN, *arrays))
+
+    def predict(self, *arrays: Array) -> None:
+        kernel()(False, self._own_work(), described(PREDICT, *arrays))
+
+    def _own_work(self) -> bytes:
+        if (thread := threading.get_ident()) not in self._work:
+            work = self._layout.new_work()
+            self._work[thread] = described(WORK, *work), work
+        return self._work[thread][0]
 
 
 class CompiledTrainer:
@@ -29,13 +51,15 @@ class CompiledTrainer:
             beta1=descent.beta1,
             beta2=float(descent.beta2),
         )
+        self._kernel = _Kernel(layout)
         weights, self._shuffles = job.start()
         states = layout.pack(weights, 1 + descent.moments)
         self._states = states.reshape(len(job.trials), len(job.counts), -1, *states.shape[1:])
         self._gamma = layout.pack(job.penalty.factors(network.degree)[None])
         self._x = [np.ascontiguousarray(fold.train.x, np.float32) for fold in job.split.folds]
         self._y = job.targets()
-        self._slopes = [job.objective.slope(scale) for scale in job.target_scale[1].tolist()]
+        scales = job.target_scale[1].tolist()
+        self._slopes = np.array([job.objective.slope(scale) for scale in scales], float)
         self._members = np.arange(len(weights)).reshape(self._states.shape[:3])
         # Dropout draws from a counter, which each member begins far from the others.
         seeds = [job.trial_seed(trial) for trial in range(len(job.trials))]
@@ -57,9 +81,9 @@ class CompiledTrainer:
         x, y, states = self._x[fold], self._y[fold], self._states[members]
         batches = self._batches(self._members[members], len(x), len(sizes))
         keys = self._keys[members] + start * batches.shape[2]
-        penalty = 2 * float(params["lam"]) / len(x), float(params.get("beta", 0))
-        work, slope = self._layout.own_work(), self._slopes[fold]
-        kernel().train(work, states, self._gamma, x, y, batches, keys, slope, penalty, sizes)
+        penalty = np.array([2 * float(params["lam"]) / len(x), float(params.get("beta", 0))])
+        slope = self._slopes[fold]
+        self._kernel.train(states, self._gamma, x, y, batches, keys, slope, penalty, sizes)
 
     def _batches(self, members: Array, rows: int, steps: int) -> Array:
         if self._job.full_batches:
@@ -77,6 +101,7 @@ class CompiledForward:
 
     def __init__(self, network: Network) -> None:
         self._network, self._layout = network, Layout(network, BLOCK)
+        self._kernel = _Kernel(self._layout)
 
     def __call__(self, weights: Array, inputs: Sequence[Array]) -> list[Array]:
         states = self._layout.pack(weights.reshape(-1, self._network.size))
@@ -86,5 +111,5 @@ class CompiledForward:
     def _fold(self, fold: tuple[Array, Array]) -> Array:
         copies, x = fold
         out = np.empty((len(copies), self._network.outputs, len(x) + LANES), np.float32)
-        kernel().predict(self._layout.own_work(), copies, np.ascontiguousarray(x, np.float32), out)
+        self._kernel.predict(copies, np.ascontiguousarray(x, np.float32), out)
         return out[..., : len(x)].astype(float)

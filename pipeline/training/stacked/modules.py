@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,15 @@ from pipeline.split import Array
 from pipeline.training.job import Architecture
 
 VALUES_AT_ONCE = 2**22  # of a module's activations, when it predicts
+_seeding = RLock()  # threads share the generators
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed every global generator that a module may draw from, and put the states back after."""
-    states = random.getstate(), np.random.get_state()
     cards = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    with torch.random.fork_rng(cards):
+    with _seeding, torch.random.fork_rng(cards):
+        states = random.getstate(), np.random.get_state()
         random.seed(seed)
         np.random.seed(seed)
         torch.default_generator.manual_seed(seed)
