@@ -118,9 +118,8 @@ class Study:
         `keep` names a column, or several, to copy. `interval=0.9` adds `low` and `high`.
         """
         frame, names = inputs.frame(rows), [keep] if isinstance(keep, str | int) else keep
-        return predict.with_kept(
-            self._model.predict(frame, interval), frame, [] if names is None else [*names]
-        )
+        table = predict.on_every_core(self._model, frame, interval)
+        return predict.with_kept(table, frame, [] if names is None else [*names])
 
     @property
     def importance(self) -> dict[str, float]:

@@ -63,7 +63,8 @@ class _Worker:
 
 
 class LocalExecutor:
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int, cores: int | None = None) -> None:
+        self._cores = cores or workers
         self._workers = [_Worker() for _ in range(workers)]
         self._idle: LifoQueue[_Worker] = LifoQueue()
         for worker in self._workers:
@@ -108,7 +109,7 @@ class LocalExecutor:
             changed.busy = busy
             working = [worker for worker in self._workers if worker.busy]
             for place, worker in enumerate(working):
-                worker.allow((len(self._workers) + place) // len(working))
+                worker.allow((self._cores + place) // len(working))
 
     def close(self) -> None:
         with self._lock:
@@ -116,3 +117,17 @@ class LocalExecutor:
         for worker in self._workers:
             worker.stop()
         self._threads.shutdown(cancel_futures=True)
+
+
+class CardExecutor:
+    """One worker has the GPU to itself, so that it never waits for the baselines on the CPU."""
+
+    def __init__(self, workers: int) -> None:
+        self._on = {"cuda": LocalExecutor(1, workers), "cpu": LocalExecutor(workers)}
+
+    def run(self, stacks: Sequence[Stack], split: Split) -> Generator[list[Fit], None, None]:
+        return self._on[stacks[0].recipe.device if stacks else "cpu"].run(stacks, split)
+
+    def close(self) -> None:
+        for executor in self._on.values():
+            executor.close()

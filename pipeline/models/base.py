@@ -1,6 +1,6 @@
 """What every model offers to a study."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol, Self
 
@@ -161,3 +161,10 @@ class Learner(Protocol):
 
     def modules(self, params: Params, weights: Weights, sizes: Sizes) -> list[Any]:
         """Fold by fold, each copy in torch. They give outputs before any scale and shift."""
+
+
+def alike_in(shape: Callable[[Params], Hashable], trials: Iterable[Trial]) -> list[list[Trial]]:
+    shapes: dict[Hashable, list[Trial]] = {}
+    for trial in trials:
+        shapes.setdefault(shape(trial.params), []).append(trial)
+    return list(shapes.values())

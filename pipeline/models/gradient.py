@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from pipeline.errors import InputError
-from pipeline.models.base import Learner, Model, Recipe, Stack
+from pipeline.models.base import Learner, Model, Recipe, Stack, alike_in
 from pipeline.objectives.losses import objective_for
 from pipeline.settings.code import Custom
 from pipeline.settings.loss import CustomLoss
@@ -199,10 +199,7 @@ class GradientLearner:
             with self.model.blamed(job.trials[0].params, split.sizes), own_lane():
                 yield
 
-        shapes: dict[Hashable, list[Trial]] = {}
-        for trial in trials:
-            shapes.setdefault(self._shape(trial.params), []).append(trial)
-        jobs = [self._job(alike, split) for alike in shapes.values()]
+        jobs = [self._job(alike, split) for alike in alike_in(self._shape, trials)]
         contexts = [partial(context, job, lane(job.device, job.trial_seed(0))) for job in jobs]
         with seeded(jobs[0].trial_seed(0)):
             fits = {id(fit.score.trial): fit for fit in finish([*map(run, jobs)], contexts)}

@@ -1,29 +1,22 @@
 """From trials to stacks, and from a stack to its fits."""
 
 import time
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from pipeline.errors import OccamError
-from pipeline.models.base import Learner, Recipe, Stack
+from pipeline.models.base import Recipe, Stack, alike_in
 from pipeline.models.function import Function
 from pipeline.split import Split
 from pipeline.trial import Fit, Score, Trial
 
 
-def _by_shape(learner: Learner, trials: Iterable[Trial]) -> list[list[Trial]]:
-    shapes: dict[Hashable, list[Trial]] = {}
-    for trial in trials:
-        shapes.setdefault(learner.shape(trial.params), []).append(trial)
-    return list(shapes.values())
-
-
 def group(recipe: Recipe, trials: Sequence[Trial], split: Split) -> list[tuple[Trial, ...]]:
     """Trials of like shape in even groups, the costliest first so that workers finish together."""
     learner, groups = recipe.learner, []
-    for alike in _by_shape(learner, trials):
+    for alike in alike_in(learner.shape, trials):
         count = -(-len(alike) // min(learner.stack_size(trial.params, split) for trial in alike))
         groups += [tuple(alike[first::count]) for first in range(count)]
     return sorted(groups, key=lambda trials: -sum(learner.cost(t.params, split) for t in trials))
@@ -34,7 +27,7 @@ def fit_stack(stack: Stack, split: Split) -> list[Fit]:
     learner = stack.recipe.learner
     fits: dict[int, Fit] = {}
     with np.errstate(all="ignore"):  # a member that overflows is reported as diverged
-        for alike in _by_shape(learner, stack.trials):
+        for alike in alike_in(learner.shape, stack.trials):
             began = time.perf_counter()
             trained = learner.fit(replace(stack, trials=tuple(alike)), split)
             each = (time.perf_counter() - began) / len(alike)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.errors import OccamError, StoreError
 from pipeline.reports.text import description, number
 from pipeline.selection.answer import Answer
+from pipeline.selection.rules import candidates, choose
 from pipeline.settings.check import check, flatten
 from pipeline.settings.space import Choice, Interval
 from pipeline.study.identity import AFTERWARDS, decisive
@@ -43,8 +44,8 @@ def pages(record: Record) -> dict[str, str]:
 def show_progress(record: Record, swept: Sequence[str], fits: Sequence[Fit], trials: int) -> None:
     view.save_views(record, swept, fits)
     text = "No trial has a result yet."
-    if scores := [fit.score for fit in fits if fit.metrics]:
-        best = min(scores, key=lambda score: score.error)
+    if scores := candidates(fit.score for fit in fits):
+        best = choose(scores, "min")
         text = f"The best so far is #{best.trial.number}, with E_val {number(best.E_val)}."
     describe(record, f"{len(fits):,} of {trials:,} trials done", view.links(record), text)
 

@@ -8,6 +8,7 @@ from pipeline.executors.resources import available_cores
 from pipeline.search.space import at_share, largest
 from pipeline.split import Split
 from pipeline.study.settings import Settings
+from pipeline.tracking.provenance import card
 
 WORKER_BYTES = 2**28  # an interpreter, and a full stack of small trials
 # On an H100: the seconds to start, its speed in cores, and the seconds for a step of any size.
@@ -17,12 +18,16 @@ GPU_START, GPU_CORES, GPU_STEP = 6.0, 25, 4e-4
 def uses_gpu(settings: Settings, split: Split) -> bool:
     if settings.device == "cpu" or settings.recipe.learner.exact:
         return False
-    if settings.device == "auto" and not (shutil.which("nvidia-smi") and gpu_pays(settings, split)):
+    if settings.device == "cuda":
+        if card() == "unknown":  # or else only the worker spends seconds on importing torch
+            from pipeline.training.stacked.gpu import require_card
+
+            require_card()
+        return True
+    if not (shutil.which("nvidia-smi") and gpu_pays(settings, split)):
         return False
     import torch
 
-    if settings.device == "cuda" and not torch.cuda.is_available():
-        raise InputError("device=cuda needs a GPU, and torch sees none. Use device=cpu.")
     return torch.cuda.is_available()
 
 
@@ -53,4 +58,4 @@ def workers(settings: Settings, split: Split, free: int) -> int:
             f"{free / 1e9:.1f} GB is free. Lower {fix}, model.batch_size or validation.folds."
         )
     fitting = max(1, free // (data + trial + WORKER_BYTES))
-    return 1 if settings.device == "cuda" else min(wanted, fitting)
+    return min(wanted, fitting)

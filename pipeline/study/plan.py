@@ -14,7 +14,7 @@ import numpy as np
 from pipeline.data.dataset import Dataset, Encoder, load
 from pipeline.errors import InputError
 from pipeline.executors import Executor
-from pipeline.executors.local import LocalExecutor
+from pipeline.executors.local import CardExecutor, LocalExecutor
 from pipeline.executors.resources import free_memory
 from pipeline.models.base import Recipe
 from pipeline.objectives.scoring import Scorer
@@ -80,7 +80,7 @@ class Plan:
     def executor(self) -> Executor:
         where, workers = self.settings.executor, int(self.settings.workers)
         if where.kind == "local":
-            return LocalExecutor(workers)
+            return (CardExecutor if self.settings.device == "cuda" else LocalExecutor)(workers)
         from pipeline.executors.ray import RayExecutor
 
         return RayExecutor(where.address, workers, self.settings.device)

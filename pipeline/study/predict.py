@@ -22,6 +22,7 @@ from pipeline.settings.code import Code
 from pipeline.study.delivered import Delivered
 from pipeline.study.output import check_destination, writing
 from pipeline.tracking.read import Record
+from pipeline.training import threads
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,6 +48,14 @@ def delivered(record: Record, codes: Mapping[str, Code] | None = None) -> Delive
 
 def stored_answer(record: Record) -> dict[str, Any]:
     return record.read("answer.json", lambda path: json.loads(path.read_bytes()))
+
+
+def on_every_core(model: Delivered, *arguments: Any) -> pd.DataFrame:
+    """`model.predict`, whose bits do not depend on the number of cores."""
+    from pipeline.executors.resources import available_cores
+
+    with threads.using(available_cores()):
+        return model.predict(*arguments)
 
 
 def with_kept(predictions: pd.DataFrame, rows: pd.DataFrame, keep: Sequence[Any]) -> pd.DataFrame:
@@ -95,7 +104,7 @@ def write_predictions(
     review = Review(model.schema)
     typed: Any = read_rows(source, model.schema, as_typed=True) if keep else repeat(None)
     for rows, cells in zip(read_rows(source, model.schema), typed, strict=bool(keep)):
-        first, table = not review.rows, model.predict(rows, interval, review)
+        first, table = not review.rows, on_every_core(model, rows, interval, review)
         table = with_kept(table, cells, keep) if keep else table
         for name in table.select_dtypes(["object", "str", "category"]):
             table[name] = np.frompyfunc(as_text, 1, 1)(table[name].to_numpy(object))

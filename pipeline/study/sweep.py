@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from pipeline.errors import InputError, OccamError, StoreError
+from pipeline.executors.resources import available_cores
 from pipeline.search.space import largest
 from pipeline.selection.answer import Answer
 from pipeline.settings.check import check
@@ -24,6 +25,7 @@ from pipeline.study.waves import Clock, Kept, Listener, Progress, light, waves
 from pipeline.tracking import fields, write
 from pipeline.tracking.names import Name
 from pipeline.tracking.read import Record
+from pipeline.training import threads
 from pipeline.trial import Fit
 
 log = logging.getLogger(__name__)
@@ -120,6 +122,7 @@ def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: fl
         if plan.dataset.rows:
             simpler = opened.enter_context(baselines.in_background(plan, executor, soon))
         kept: Kept = {}
+        cores = min(int(plan.settings.workers), available_cores())  # for the driver to predict on
         scores = [fit.score for fit in known]
         for fits in waves(
             plan, executor, scores, _search_deadline(plan, deadline), progressed, clock, kept
@@ -129,7 +132,7 @@ def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: fl
             if deadline:
                 recorder.keep_pace()
         try:
-            with clock.on("selection"):
+            with clock.on("selection"), threads.using(cores):
                 conclusion = conclude(plan, executor, journal.fits, simpler, deadline, kept)
         except OccamError:
             recorder.finish(None)  # trials that all broke down are still worth seeing

@@ -1,6 +1,10 @@
 """The way that a GPU trains, run on the CPU, and on a card if there is one."""
 
+import os
 import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -8,15 +12,22 @@ import pytest
 import torch
 from torch import nn
 
+from pipeline.config.compose import compose
 from pipeline.custom import blamed
 from pipeline.errors import InputError, OccamError
 from pipeline.models.base import Stack
 from pipeline.models.custom import CustomModel
 from pipeline.models.stacks import fit_stack, group
 from pipeline.settings.code import Code
+from pipeline.study.baselines import RIDGE_LAMS, baselines
+from pipeline.study.plan import make_plan
+from pipeline.study.waves import waves
+from pipeline.tracking import provenance
+from pipeline.training import threads
 from pipeline.training.loop import finish
 from pipeline.training.stacked import graphs
 from pipeline.training.stacked.gpu import DeviceForward, in_halves
+from pipeline.training.stacked.modules import seeded
 from pipeline.training.stacked.trainer import StackedTrainer
 from tests.training.test_trainers import RICH, recipe, trials
 
@@ -123,3 +134,50 @@ def test_running_out_of_memory_halves_the_work():
         in_halves(lambda part: fit(part, 0), WAVE)
     with pytest.raises(InputError, match="ValueError"):
         in_halves(lambda part: fit(part, failure=ValueError), WAVE)
+
+
+@pytest.fixture
+def pretend_card(tmp_path, monkeypatch):
+    """A machine whose NVIDIA driver lists a card."""
+    (tool := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'NVIDIA H100, 580.1'")
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    provenance.card.cache_clear()
+    yield
+    provenance.card.cache_clear()
+
+
+def test_provenance_names_the_card(pretend_card):
+    assert provenance.provenance("cuda")["gpu"] == "NVIDIA H100, 580.1"
+    assert "gpu" not in provenance.provenance("cpu")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="torch would see the card")
+def test_the_cards_worker_is_apart_and_says_when_torch_cannot_use_it(pretend_card):
+    plan = make_plan(compose(["device=cuda", "workers=2"]), resume=False)
+    with closing(plan.executor()) as executor:
+        assert len(baselines(plan, executor)["linear"]) == len(RIDGE_LAMS)
+        assert not any(worker._process for worker in executor._on["cuda"]._workers)
+        with pytest.raises(InputError, match="torch sees none"):
+            next(waves(plan, executor))
+
+
+def test_minibatches_do_not_depend_on_the_threads_that_draw_them(make_split, monkeypatch):
+    job = recipe(batch_size=7, copies=2).learner._job(WAVE[::2], make_split())
+    expected = np.array([shuffle.draw(5 * 7) for shuffle in job.start()[1]])
+    monkeypatch.setattr(threads, "available", lambda work: 3)
+    drawn = StackedTrainer(job)._batches([1], 5).flatten(1).numpy()
+    np.testing.assert_array_equal(drawn[6:], expected[6:])
+    assert not drawn[:6].any()  # that trial has ended
+
+
+def test_threads_that_seed_at_once_get_their_own_numbers_and_leave_the_callers():
+    def draw(seed):
+        with seeded(seed):
+            time.sleep(0.01)
+            return torch.rand(1).item()
+
+    before = torch.get_rng_state()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(draw, range(4))) == list(map(draw, range(4)))
+    assert torch.equal(before, torch.get_rng_state())

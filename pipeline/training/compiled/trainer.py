@@ -68,8 +68,8 @@ class CompiledTrainer:
 
     def advance(self, trials: Sequence[int], start: int, end: int) -> None:
         job, (folds, copies) = self._job, self._states.shape[1:3]
-        count = threads.available(folds * copies * self._layout.size * job.batch * (end - start))
-        parts = [slice(None)] if count == 1 else [slice(c, c + 1) for c in range(copies)]
+        work = folds * copies * self._layout.size * job.batch * (end - start)
+        count, parts = _shared(work, copies)
         for trial in trials:
             sizes = job.step_sizes(trial, start, end).astype(np.float32)
             units = list(product(range(folds), parts))
@@ -104,12 +104,18 @@ class CompiledForward:
         self._kernel = _Kernel(self._layout)
 
     def __call__(self, weights: Array, inputs: Sequence[Array]) -> list[Array]:
-        states = self._layout.pack(weights.reshape(-1, self._network.size))
-        folds = list(zip(states.reshape(len(weights), -1, *states.shape[1:]), inputs, strict=True))
-        return threads.each(self._fold, folds, threads.available(states.size * len(inputs[0]) / 3))
+        packed = self._layout.pack(weights.reshape(-1, self._network.size))
+        states = packed.reshape(len(weights), -1, *packed.shape[1:])
+        rows, copies = [np.ascontiguousarray(x, np.float32) for x in inputs], states.shape[1]
+        outs = [np.empty((copies, self._network.outputs, len(x) + LANES), np.float32) for x in rows]
+        count, parts = _shared(states.size * len(rows[0]) / 3, copies)
+        folds = zip(states, rows, outs, strict=True)
+        units = [(own[part], x, out[part]) for own, x, out in folds for part in parts]
+        threads.each(lambda unit: self._kernel.predict(*unit), units, count)
+        return [out[..., : len(x)].astype(float) for x, out in zip(rows, outs, strict=True)]
 
-    def _fold(self, fold: tuple[Array, Array]) -> Array:
-        copies, x = fold
-        out = np.empty((len(copies), self._network.outputs, len(x) + LANES), np.float32)
-        self._kernel.predict(copies, np.ascontiguousarray(x, np.float32), out)
-        return out[..., : len(x)].astype(float)
+
+def _shared(work: float, copies: int) -> tuple[int, list[slice]]:
+    """The threads that this work is worth, and the copies that go together on each fold."""
+    count = threads.available(work)
+    return count, [slice(None)] if count == 1 else [slice(c, c + 1) for c in range(copies)]

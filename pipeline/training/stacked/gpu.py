@@ -10,19 +10,26 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from pipeline.errors import OccamError
+from pipeline.errors import InputError, OccamError
 from pipeline.split import Array
 from pipeline.training.job import Architecture
 from pipeline.training.stacked.modules import VALUES_AT_ONCE, StackedForward, apply, tensors_of
 from pipeline.trial import Fit, Trial
 
 
+def require_card() -> None:
+    if not torch.cuda.is_available():
+        raise InputError("device=cuda needs a GPU, and torch sees none. Use device=cpu.")
+
+
 def lane(device: str, seed: int) -> Callable[[], AbstractContextManager[None]]:
     """Makes contexts in which torch uses one stream and one generator of their own."""
     if device != "cuda":
         return nullcontext
+    require_card()
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # or sums have no fixed order
     torch.set_deterministic_debug_mode("warn")
+    torch.cuda.init()  # until then there are no default generators
     stream = torch.cuda.Stream()
     shared = torch.cuda.default_generators[torch.cuda.current_device()]
     own = torch.Generator("cuda").manual_seed(seed)

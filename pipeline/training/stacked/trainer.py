@@ -8,9 +8,12 @@ import torch
 from torch import Tensor
 
 from pipeline.split import Array
+from pipeline.training import threads
 from pipeline.training.job import STAGED, Job
 from pipeline.training.stacked.graphs import Step, captured
 from pipeline.training.stacked.passes import InTurn, Together
+
+DRAW_WORK = 300  # drawing a row takes as long as passing it through this many weights
 
 
 class StackedTrainer:
@@ -114,13 +117,21 @@ class StackedTrainer:
                 sizes[..., trial] = job.step_sizes(trial, first, first + steps)
             self._sizes[:steps] = torch.tensor(sizes.repeat(self._each, axis=2)[..., None])
             if not job.full_batches:
-                drawn = np.array([shuffle.draw(steps * job.batch) for shuffle in self._shuffles])
-                self._rows[:steps] = (
-                    torch.from_numpy(drawn).unflatten(1, (steps, -1)).transpose(0, 1)
-                )
+                self._rows[:steps] = self._batches(trials, steps).transpose(0, 1)
             self._t.zero_()
             for _ in range(steps):
                 self._step()
+
+    def _batches(self, trials: Sequence[int], steps: int) -> Tensor:
+        """[members, steps, batch] of row numbers. Drawn on the host, they are the CPU's own."""
+        drawn = np.zeros((len(self._shuffles), steps * self._job.batch), np.int32)
+        live = [trial * self._each + member for trial in trials for member in range(self._each)]
+
+        def draw(member: int) -> None:
+            drawn[member] = self._shuffles[member].draw(drawn.shape[1])
+
+        threads.each(draw, live, threads.available(drawn.size * DRAW_WORK))
+        return torch.from_numpy(drawn).to(self._job.device).unflatten(1, (steps, -1))
 
     def weights(self, trial: int) -> Array:
         own = self._weights[trial * self._each : (trial + 1) * self._each]
