@@ -47,9 +47,11 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit("Occam needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv $(VENV)
 
+# pip compiles no bytecode for a checkout, and under PYTHONDONTWRITEBYTECODE Python never would.
 $(VENV)/.installed: pyproject.toml requirements.lock | $(BIN)/pip
 	@echo "Installing Occam into $(VENV). This takes a few minutes, once." >&2
 	@$(BIN)/pip install -q -c requirements.lock -e . >&2
+	@$(BIN)/python -m compileall -q pipeline
 	@touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pipeline.errors import InputError, OccamError, StoreError
 from pipeline.executors.resources import available_cores
@@ -17,13 +19,14 @@ from pipeline.study.identity import AFTERWARDS, decisive
 from pipeline.study.path import wants_path
 from pipeline.study.plan import Plan
 from pipeline.study.predict import delivered, stored_answer
-from pipeline.study.publish import publish
+from pipeline.study.publish import publish, write_files
 from pipeline.study.recorder import Recorder
 from pipeline.study.select import select
 from pipeline.study.settings import Settings
 from pipeline.study.waves import Clock, Kept, Listener, Progress, light, waves
 from pipeline.tracking import fields, write
 from pipeline.tracking.names import Name
+from pipeline.tracking.provenance import provenance
 from pipeline.tracking.read import Record
 from pipeline.training import threads
 from pipeline.trial import Fit
@@ -138,9 +141,11 @@ def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: fl
             recorder.finish(None)  # trials that all broke down are still worth seeing
             raise
         executor.close()  # workers need not wait for the record
+        files = Path(opened.enter_context(TemporaryDirectory()))
+        write_files(plan, conclusion, made_by := provenance(plan.settings.device), files)
         recorder.finish(
             lambda writer, tracking: publish(
-                plan, conclusion, writer, {**clock.seconds, "tracking": tracking}
+                plan, conclusion, made_by, files, writer, {**clock.seconds, "tracking": tracking}
             )
         )
     return conclusion.answer
