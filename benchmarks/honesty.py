@@ -28,13 +28,15 @@ def trial(seed, overrides=(), signal=True):
     found = study(settings, {"data": table[:rows], "test": table[rows:]})
     nodes, weights = leggauss(400)
     predicted = found.model.predict(pd.DataFrame({"x": nodes})).prediction.to_numpy()
-    truth = noise + weights @ (predicted - legval(nodes, a)) ** 2 / 2
+    misses = weights * (predicted - legval(nodes, a)) ** 2 / 2
+    truth, seen = noise + misses.sum(), (x[:rows].min() < nodes) & (nodes < x[:rows].max())
     answer = to_json(found.answer)
     final = answer["final"]
     return {
         "truth": truth,
         "raw": found.evidence.raw - truth,
         "corrected": final["E_val_corrected"] - truth,
+        "outside": misses[~seen].sum(),
         **{
             f"{key} covers": final[f"{key}_interval"][0] <= truth <= final[f"{key}_interval"][1]
             for key in ("E_out", "E_val_corrected")
@@ -47,6 +49,7 @@ def main():
     count, overrides = int(sys.argv[1]) if sys.argv[1:] else 100, sys.argv[2:]
     header(
         *("Problems", "Mean true E_out", "Bias of E_val", "Bias of E_val_corrected"),
+        "E_out from beyond the rows",
         *("E_out's interval covers", "E_val_corrected's covers", "Claims to beat the constant"),
     )
     for label, signal, problems in (
@@ -55,8 +58,8 @@ def main():
     ):
         run = partial(trial, overrides=overrides, signal=signal)
         found = pd.DataFrame(each_core(run, list(range(1000, 1000 + problems))))
-        biases = [f"{found[k].mean():+.4f} ± {found[k].sem():.4f}" for k in ("raw", "corrected")]
-        shares = [f"{share:.0%}" for share in found.iloc[:, 3:].mean()]
+        biases = [f"{found[k].mean():+.4f} ± {found[k].sem():.4f}" for k in found.columns[1:4]]
+        shares = [f"{share:.0%}" for share in found.iloc[:, 4:].mean()]
         row(f"{problems} {label}", found.truth.mean(), *biases, *shares)
 
 

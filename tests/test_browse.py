@@ -1,10 +1,13 @@
 import csv
 import json
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 import pipeline
+from pipeline.study.browse import show_progress
+from pipeline.tracking import fields
 from pipeline.tracking.read import Record
 
 RIDGE = ["model=legendre", "sampler=grid", "space.order=12", "space.lam=1e-6,0.1,3", "workers=1"]
@@ -29,6 +32,7 @@ def test_studies_lists_the_latest_first_without_reading_their_trials(occam, monk
     lines = occam.run("studies")[1].splitlines()
     assert [line.split()[:2] for line in lines[1:]] == [["cut", "unfinished"], ["done", "finished"]]
     assert [study["study"] for study in occam("compare")["studies"]] == ["done"]
+    monkeypatch.undo()
     for command in "compare", "report":
         code, _, err = occam.run(command, "cut")
         assert code == 2 and "has not finished" in err
@@ -137,3 +141,13 @@ def test_an_extension_moves_the_star_and_keeps_a_readers_note(occam):
     assert note.endswith("Ask about the noise.") and "Out of date: Finished at last" in note
     (model,) = client.search_logged_models(["1"])
     assert client.get_run(model.source_run_id).info.run_name == starred[0]
+
+
+def test_a_pruned_trial_is_never_shown_as_the_best_so_far(occam):
+    occam("sweep", *RIDGE)
+    study = pipeline.load(store=occam.store).record
+    lowest, *others = sorted(study.fits(), key=lambda fit: fit.score.error)
+    show_progress(
+        study, ["lam"], [replace(lowest, score=replace(lowest.score, status="pruned")), *others], 9
+    )
+    assert f"so far is #{others[0].score.trial.number}," in study.experiment.tags[fields.NOTE]

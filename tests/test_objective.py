@@ -105,6 +105,7 @@ def test_a_trial_that_fails_costs_only_itself(occam, tmp_path, monkeypatch):
         True,
         True,
     )
+    assert "FileNotFoundError" in occam.run("select")[2]
     score.write_text("2")
     assert occam("sweep", *words, "space.how=file")["best"]["E_val"] == 2
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
-from urllib.parse import urlsplit
 
 from pipeline.api import inputs
 from pipeline.api.isolation import isolated
-from pipeline.errors import PUBLIC, InputError
+from pipeline.errors import InputError
+from pipeline.reports.commands import public
 from pipeline.selection.answer import Answer, Reproduction, to_json
 from pipeline.selection.rules import Rule
 from pipeline.settings.code import Code, Custom
@@ -58,7 +56,8 @@ class Study:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle refers to the store, and opens the study there again. It holds no secret."""
-        return _reopen, (_without_secrets(self.store), self.name, self._codes, self._rule)
+        where = self.store.folder, public(self.store.uri)
+        return _reopen, (*where, self.name, self._codes, self._rule)
 
     @isolated()
     def __repr__(self) -> str:
@@ -194,20 +193,13 @@ class Study:
         return reproduce(self.record, trial, listen, overrides, frames, self._codes)
 
 
-def _without_secrets(store: Store) -> Store:
-    if not store.remote:
-        return store
-    parts = urlsplit(store.remote)
-    user = f"{parts.username}@" if parts.username and not store.is_server else ""  # or a token
-    query = "&".join(re.findall(rf"(?:^|&)((?:{PUBLIC})=[^&]*)", parts.query))
-    address = f"{parts.scheme}://{user}{parts.netloc.rpartition('@')[2]}{parts.path}?{query}"
-    return replace(store, remote=address.removesuffix("?"))
-
-
 @isolated()
-def _reopen(store: Store, name: str, codes: Mapping[str, Code], rule: Rule | None) -> Study:
+def _reopen(
+    folder: Path, uri: str, name: str, codes: Mapping[str, Code], rule: Rule | None
+) -> Study:
     """Credentials come from the environment: MLFLOW_TRACKING_URI, PGPASSWORD and the like."""
+    store = Store.at(folder, uri)
     with suppress(InputError):
-        if _without_secrets(given := Store.at(store.folder)) == store:
+        if public((given := Store.at(folder)).uri) == uri:
             store = given
     return Study(read.record(store, name), store, codes, rule)

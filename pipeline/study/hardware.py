@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from importlib.metadata import version
 
 from pipeline.errors import InputError
 from pipeline.executors.resources import available_cores
@@ -19,7 +20,8 @@ def uses_gpu(settings: Settings, split: Split) -> bool:
     if settings.device == "cpu" or settings.recipe.learner.exact:
         return False
     if settings.device == "cuda":
-        if card() == "unknown":  # or else only the worker spends seconds on importing torch
+        # Where both look right, only the worker spends seconds on importing torch.
+        if card() == "unknown" or version("torch").endswith("+cpu"):
             from pipeline.training.stacked.gpu import require_card
 
             require_card()

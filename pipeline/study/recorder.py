@@ -97,7 +97,7 @@ class Recorder:
 
     def _keep_up(self) -> bool:
         failures = self._attempt([self._track, *self._to_optuna])
-        if failures and not self._behind:
+        if failures and not (self._behind or self._abandoned):
             failure = next(iter(failures.values()))
             log.warning("\n%s\nTraining goes on, and the record will catch up.", failure)
         self._behind = bool(failures)

@@ -12,7 +12,7 @@ class Background:
     """Runs one job on its own thread when woken or idle, and after a pause if it returns False."""
 
     def __init__(self, job: Callable[[], bool]) -> None:
-        self._woken, self._ending = Event(), Event()
+        self._woken, self._ending, self._ended = Event(), Event(), Event()
         self._failure: BaseException | None = None
         self.seconds = 0.0  # of processor time
         # A daemon, since a server that hangs must not keep the process alive.
@@ -32,6 +32,7 @@ class Background:
         except BaseException as failure:
             self._failure = failure
         self.seconds = time.thread_time()
+        self._ended.set()
 
     def wake(self) -> None:
         self._woken.set()
@@ -45,5 +46,5 @@ class Background:
         """Let the job finish its current run, and start no other."""
         self._ending.set()
         self._woken.set()
-        if self._thread.is_alive():
-            self._thread.join(timeout)
+        if self._thread.ident:  # a `join` that was once interrupted would not wait again
+            self._ended.wait(timeout)

@@ -2,10 +2,11 @@
 
 import gc
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from threading import Lock
 from typing import Any
@@ -18,15 +19,20 @@ _turn = Lock()
 seconds = 0.0  # of processor time, that the process has used
 
 
+class _DiedError(StoreError):
+    pass
+
+
 @contextmanager
 def started() -> Iterator[None]:
     """Meanwhile `call` goes to that process, which begins to import MLflow now."""
     global _child
-    _child = Child(__name__, os.environ)
+    with suppress(OSError):  # the driver can do without it
+        _child = Child(__name__, os.environ)
     try:
         yield
     finally:
-        _stop()
+        stop()
 
 
 def is_running() -> bool:
@@ -42,9 +48,11 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
                 child.send((function, arguments))
                 result, seconds = child.receive()
             except LOST:
-                raise StoreError(f"The process that writes to MLflow died ({_stop()}).") from None
+                raise _DiedError(
+                    f"The process that writes to MLflow died ({stop()}). Is memory short?"
+                ) from None
             except BaseException:  # an interrupt, after which the pipes are out of step
-                _stop()
+                stop()
                 raise
     if not child:
         return function(*arguments)
@@ -53,13 +61,22 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
     return result
 
 
-def _stop() -> str | None:
+def call_to_the_end(function: Callable[..., None], *arguments: Any) -> None:
+    """For a function that is safe to repeat, which this process takes over if that one dies."""
+    try:
+        call(function, *arguments)
+    except _DiedError:
+        function(*arguments)
+
+
+def stop() -> str | None:
     global _child
     child, _child = _child, None
     return child.stop() if child else None
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the driver gets it too, and then ends this one
     inbox: SimpleQueue[Any] = SimpleQueue()
     reply = serve(inbox.put)
     gc.disable()  # importing makes a million objects, and no garbage

@@ -1,6 +1,5 @@
 """A `Client` that lives in MLflow's own process. Its results come back as plain objects."""
 
-import os
 from enum import Enum
 from functools import partial
 from types import SimpleNamespace
@@ -16,7 +15,7 @@ _clients: dict[Location, Client] = {}
 class Proxy:
     def __init__(self, store: Location) -> None:
         self.store = store
-        process.call(_connect, store, dict(os.environ))
+        process.call_to_the_end(_connect, store)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -27,14 +26,13 @@ class Proxy:
         return process.call(_call, self.store, name, args, options)
 
 
-def _connect(store: Location, variables: dict[str, str]) -> None:
-    os.environ.update(variables)  # the user's code may have added credentials
+def _connect(store: Location) -> None:
     _clients[store] = store.connect()
 
 
 def _call(store: Location, name: str, args: Any, options: Any) -> Any:
     if store not in _clients:  # that process has died, and the driver carries on alone
-        _clients[store] = store.connect()
+        _connect(store)
     return _plain(getattr(_clients[store], name)(*args, **options))
 
 

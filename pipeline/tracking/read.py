@@ -162,6 +162,12 @@ class Record:
     def selection(self) -> Selection:
         if found := self.find_selection():
             return found
+        if (fits := self.fits()) and not any(fit.metrics for fit in fits):
+            first = fits[0].score
+            raise InputError(
+                f"Study {self.name} has no result in any of its {len(fits)} trials. Fix the cause, "
+                f"and sweep again. Trial {first.trial.number}: {first.cause or first.status}"
+            )
         raise InputError(f"Study {self.name} has not finished. Run its sweep again to resume it.")
 
     def read(self, path: str, parse: Callable[[Path], T]) -> T:

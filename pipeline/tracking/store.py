@@ -112,6 +112,8 @@ class Store:
                 f"There is no study in {self.place if self.remote else self.database.parent}. Run "
                 "`occam sweep`, or give store=DIR or tracking.uri=ADDRESS."
             )
+        if self.remote:  # the user's code may have set up credentials or plugins in this process
+            process.stop()
         return Proxy(self) if process.is_running() else self.connect()
 
     def connect(self) -> Client:
@@ -161,7 +163,7 @@ class Store:
     def expect_writes(self, many: bool) -> None:
         """Switch the store's own database to a write-ahead log for a sweep, or back after it."""
         if not self.shared and self.exists():
-            process.call(_set_wal, self.database, many)
+            process.call_to_the_end(_set_wal, self.database, many)
 
 
 def _set_wal(database: Path, on: bool) -> None:

@@ -54,6 +54,7 @@ def strike(store, moment, blow, chance):
         _, err = sweep.communicate(timeout=harness.PATIENCE)
         assert sweep.returncode in (0, 128 + number, -number) or "Study" not in err, err
         assert "Traceback" not in err or "Study" not in err, err  # Python's own start is not ours
+        assert "died" not in err, err
         until(lambda: not any(map(alive, workers)))
         return sweep.returncode != 0
     finally:

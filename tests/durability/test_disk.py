@@ -167,3 +167,10 @@ def test_a_trial_too_large_for_memory_is_refused_before_anything_is_written(occa
     code, _, err = occam.run("sweep", "space.width=2048", "space.depth=4")
     assert (code, "Lower space.width or space.depth" in err) == (2, True), err
     assert [path.name for path in occam.store.iterdir()] == ["mlflow.db"]
+
+
+def test_a_study_that_starts_over_keeps_its_damaged_waves(finished, whole):
+    for wave in (folder := finished.store / "studies/study").glob("wave-*.npz"):
+        tear(wave)
+    finished("sweep", *RIDGE, "trials=8")
+    assert len([*folder.glob("wave-*.damaged")]) == 3

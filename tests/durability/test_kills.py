@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -154,3 +155,15 @@ def test_a_sweep_outlives_the_process_that_writes_to_mlflow(tmp_path, whole):
     writer.kill()
     assert result(sweep) == api.load(store=whole[0]).answer
     assert contents(tmp_path) == whole[1]
+
+
+def test_sigterm_to_a_whole_job_is_an_ordinary_interrupt(tmp_path):
+    """systemd and Slurm send it to every process."""
+    sweep = start(tmp_path, "sweep", *RIDGE, "sampler=random", "sampler.wave=400", "trials=400")
+    until(lambda: waves(tmp_path) and (tmp_path / "mlflow.db-wal").exists())
+    for process in [*descendants(sweep), sweep]:
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+    _, err = sweep.communicate(timeout=PATIENCE)
+    assert (sweep.returncode, "died" in err) == (128 + signal.SIGTERM, False), err
+    assert not [*tmp_path.glob("mlflow.db-*")]

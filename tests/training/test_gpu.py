@@ -19,6 +19,7 @@ from pipeline.models.base import Stack
 from pipeline.models.custom import CustomModel
 from pipeline.models.stacks import fit_stack, group
 from pipeline.settings.code import Code
+from pipeline.study import hardware
 from pipeline.study.baselines import RIDGE_LAMS, baselines
 from pipeline.study.plan import make_plan
 from pipeline.study.waves import waves
@@ -153,7 +154,11 @@ def test_provenance_names_the_card(pretend_card):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="torch would see the card")
-def test_the_cards_worker_is_apart_and_says_when_torch_cannot_use_it(pretend_card):
+def test_the_cards_worker_is_apart_and_says_when_torch_cannot_use_it(pretend_card, monkeypatch):
+    monkeypatch.setattr(hardware, "version", lambda _: "2.13.0+cpu")
+    with pytest.raises(InputError, match="torch sees none"):
+        make_plan(compose(["device=cuda"]), resume=False)
+    monkeypatch.setattr(hardware, "version", lambda _: "2.13.0")
     plan = make_plan(compose(["device=cuda", "workers=2"]), resume=False)
     with closing(plan.executor()) as executor:
         assert len(baselines(plan, executor)["linear"]) == len(RIDGE_LAMS)

@@ -20,14 +20,14 @@ class _Kernel:
     """Calls the kernel for one layout, with working arrays of its own for each thread."""
 
     def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+        self._layout, self._run = layout, kernel()
         self._work: dict[int, tuple[bytes, Work]] = {}
 
     def train(self, *arrays: Array) -> None:
-        kernel()(True, self._own_work(), described(TRAIN, *arrays))
+        self._run(True, self._own_work(), described(TRAIN, *arrays))
 
     def predict(self, *arrays: Array) -> None:
-        kernel()(False, self._own_work(), described(PREDICT, *arrays))
+        self._run(False, self._own_work(), described(PREDICT, *arrays))
 
     def _own_work(self) -> bytes:
         if (thread := threading.get_ident()) not in self._work:
