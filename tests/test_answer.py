@@ -9,11 +9,13 @@ import pandas as pd
 import pytest
 
 from pipeline.config.compose import compose
+from pipeline.executors.local import LocalExecutor
 from pipeline.reports.text import lam_verdict
 from pipeline.selection.answer import Lam
-from pipeline.study.baselines import baselines
+from pipeline.study import baselines
 from pipeline.study.plan import make_plan
 from pipeline.study.untracked import InProcess
+from pipeline.study.waves import waves
 from pipeline.tracking.read import record
 from pipeline.tracking.store import Store
 
@@ -179,12 +181,22 @@ def test_a_setting_without_effect_is_pointed_out(caplog, words, idle):
 def test_past_the_deadline_slow_baselines_and_boosting_are_left_out():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(1500, 60))).add_prefix("x")
     plan = make_plan(compose(["data=table", "data.target=x0"]), {"data": frame}, resume=False)
-    found = baselines(plan, InProcess(), deadline=1.0)
+    found = baselines.start(plan, InProcess(), deadline=1.0)()
     assert {name: len(fits) for name, fits in found.items()} == {
         "linear": 0,
         "boosting": 0,
         "constant": 1,
     }
+
+
+def test_boosting_and_the_linear_baseline_reach_the_workers_before_the_search():
+    plan = make_plan(compose(["data=diabetes", "trials=1", "workers=1"]), resume=False)
+    with closing(LocalExecutor(1)) as executor:
+        wait = baselines.start(plan, executor)
+        next(waves(plan, executor))
+    found = wait()  # with the worker gone
+    assert [len(found[name]) for name in ("linear", "boosting")] == [len(baselines.RIDGE_LAMS), 1]
+    assert found["boosting"][0].score.E_val < found["constant"][0].score.E_val
 
 
 def test_defaults_follow_rows_columns_and_classes():

@@ -10,7 +10,10 @@ from pipeline.trial import Fit
 
 class Executor(Protocol):
     def run(self, stacks: Sequence[Stack], split: Split) -> Generator[list[Fit], None, None]:
-        """Each stack's fits as it finishes. Closing the generator drops stacks not yet begun."""
+        """Queues the stacks at once, behind any others, and gives each one's fits as it finishes.
+
+        Closing the generator midway drops stacks not yet begun.
+        """
 
     def close(self) -> None:
         """End every worker."""

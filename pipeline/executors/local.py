@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from queue import LifoQueue
 from threading import Lock
@@ -62,6 +62,15 @@ class _Worker:
         return process.stop(grace) if process else "stopped"
 
 
+def _results(pending: Sequence[Future[list[Fit]]]) -> Generator[list[Fit], None, None]:
+    try:
+        for future in as_completed(pending):
+            yield future.result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
 class LocalExecutor:
     def __init__(self, workers: int, cores: int | None = None) -> None:
         self._cores = cores or workers
@@ -73,13 +82,7 @@ class LocalExecutor:
         self._lock, self._open = Lock(), True
 
     def run(self, stacks: Sequence[Stack], split: Split) -> Generator[list[Fit], None, None]:
-        pending = [self._threads.submit(self._fit, stack, split) for stack in stacks]
-        try:
-            for future in as_completed(pending):
-                yield future.result()
-        finally:
-            for future in pending:
-                future.cancel()
+        return _results([self._threads.submit(self._fit, stack, split) for stack in stacks])
 
     def _fit(self, stack: Stack, split: Split) -> list[Fit]:
         worker = self._idle.get()

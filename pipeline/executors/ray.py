@@ -145,34 +145,42 @@ class RayExecutor:
         return [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
 
     def run(self, stacks: Sequence[Stack], split: Split) -> Generator[list[Fit], None, None]:
-        ray, pending = self._ray, {}
-        try:
-            sent = self._sent  # which the baselines' thread may replace
-            if sent is None or sent[0]() is not split:
-                sent = self._sent = ref(split), ray.put(split)  # a node fetches it only once
+        with self._explained():
+            if self._sent is None or self._sent[0]() is not split:
+                self._sent = ref(split), self._ray.put(split)  # a node fetches it only once
             nodes = self._nodes()
-            for stack in stacks:
-                task = self._task.options(**_needs(stack, split, nodes))
-                pending[task.remote(stack, sent[1], __version__)] = stack
+            tasks = [self._task.options(**_needs(stack, split, nodes)) for stack in stacks]
+            sent, pairs = self._sent[1], zip(tasks, stacks, strict=True)
+            return self._results({task.remote(s, sent, __version__): s for task, s in pairs})
+
+    def _results(self, pending: dict[Any, Stack]) -> Generator[list[Fit], None, None]:
+        ray = self._ray
+        try:
             while pending:
-                (ready,), _ = ray.wait(list(pending))
-                stack = pending.pop(ready)
-                try:
-                    result = ray.get(ready)
-                except ray.exceptions.WorkerCrashedError:
-                    result = lost(stack, "under Ray")
+                with self._explained():
+                    (ready,), _ = ray.wait(list(pending))
+                    stack = pending.pop(ready)
+                    try:
+                        result = ray.get(ready)
+                    except ray.exceptions.WorkerCrashedError:
+                        result = lost(stack, "under Ray")
                 if isinstance(result, Exception):
                     raise result
                 yield result
-        except ray.exceptions.RayError as failure:
+        finally:
+            for left in pending:
+                ray.cancel(left, force=True)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except self._ray.exceptions.RayError as failure:
             cause = root_cause(getattr(failure, "cause", None) or failure)
             raise OccamError(
                 f"Ray could not train a stack: {cause}. Check that every node has "
                 "Occam and enough memory, and run the same command to carry on."
             ) from None
-        finally:
-            for left in pending:
-                ray.cancel(left, force=True)
 
     def close(self) -> None:
         self._sent = None

@@ -2,10 +2,9 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -35,27 +34,22 @@ Baselines = dict[str, list[Fit]]
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def in_background(
-    plan: Plan, executor: Executor, deadline: float | None
-) -> Iterator[Callable[[], Baselines]]:
-    """Trains the baselines beside the search, and gives the means to wait for them."""
-    thread = ThreadPoolExecutor(1)
-    try:
-        yield thread.submit(baselines, plan, executor, deadline).result
-    finally:
-        thread.shutdown(wait=False)
+def start(plan: Plan, executor: Executor, deadline: float | None = None) -> Callable[[], Baselines]:
+    """Queues the baselines, and gives the means to wait for them.
+
+    They go before the search. Behind it they would miss a deadline, or run while other cores idle.
+    """
+    boosting, linear = _boosting(plan, executor, deadline), _linear(plan, executor, deadline)
+    return cache(
+        lambda: {
+            "constant": [constant(plan.split)],
+            "linear": sorted(linear, key=lam_of),
+            "boosting": list(boosting),
+        }
+    )
 
 
-def baselines(plan: Plan, executor: Executor, deadline: float | None = None) -> Baselines:
-    found = {
-        "linear": _linear(plan, executor, deadline),
-        "boosting": _boosting(plan, executor, deadline),
-    }
-    return {"constant": [constant(plan.split)]} | found
-
-
-def _boosting(plan: Plan, executor: Executor, deadline: float | None) -> list[Fit]:
+def _boosting(plan: Plan, executor: Executor, deadline: float | None) -> Iterable[Fit]:
     """On tables, with as many trees as its share of the search's time allows."""
     if plan.dataset.synthetic or not plan.split.folds:
         return []
@@ -68,10 +62,10 @@ def _boosting(plan: Plan, executor: Executor, deadline: float | None) -> list[Fi
     recipe = Recipe(Boosting(), L2(), Stopping(), plan.settings.seed)
     iterations = min(100, int(seconds / recipe.learner.cost({"iterations": 1}, plan.split)))
     trials = [Trial(0, {"iterations": iterations})] if iterations >= 10 else []
-    return list(train(executor, recipe, trials, plan.split))
+    return train(executor, recipe, trials, plan.split)
 
 
-def _linear(plan: Plan, executor: Executor, deadline: float | None) -> list[Fit]:
+def _linear(plan: Plan, executor: Executor, deadline: float | None) -> Iterable[Fit]:
     """Ridge or logistic regression along λ if that fits in the time and memory."""
     features = plan.split.sizes.features
     dataset, ridge = plan.dataset, not plan.split.classes and plan.split.loss.least_squares
@@ -93,8 +87,7 @@ def _linear(plan: Plan, executor: Executor, deadline: float | None) -> list[Fit]
     descent = {"iterations": 300 if dataset.rows < 5000 else 1500, "lr": min(0.1, 10 / features)}
     lams = RIDGE_LAMS if exact else [lam * max(1, features / 100) for lam in DESCENT_LAMS]
     trials = [Trial(0, {"lam": lam, **descent}) for lam in lams]
-    fits = train(executor, recipe, trials, _scored_like(plan.split, split), deadline=deadline)
-    return sorted(fits, key=lam_of)
+    return train(executor, recipe, trials, _scored_like(plan.split, split), deadline=deadline)
 
 
 def _scored_like(study: Split, encoded: Split) -> Split:

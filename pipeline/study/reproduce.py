@@ -20,7 +20,7 @@ from pipeline.selection.rules import winner
 from pipeline.settings.check import check, differences
 from pipeline.settings.code import Code
 from pipeline.settings.space import holds
-from pipeline.study.baselines import Baselines, baselines
+from pipeline.study import baselines
 from pipeline.study.conclude import Conclusion, conclude
 from pipeline.study.delivered import Delivered, Part
 from pipeline.study.identity import PATHS, recorded_identity
@@ -91,10 +91,10 @@ def reproduce(
         mismatches, again = _trial_mismatches(wanted, fits), None
         if number is None:
             # Neither what a timeout left out nor boosting's bits elsewhere can be had again.
-            def simpler() -> Baselines:
+            def simpler() -> baselines.Baselines:
                 if settings.timeout or changed:
                     return {"constant": [constant(plan.split)]}
-                return baselines(plan, executor)
+                return baselines.start(plan, executor)()
 
             same = replace(plan, settings=replace(settings, lam_path=bool(path), trials=len(fits)))
             again, before = (

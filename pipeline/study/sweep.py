@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -121,9 +120,7 @@ def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: fl
         recorder.start()
         clock.seconds["startup"] = time.time() - started
         soon = deadline and started + (deadline - started) / 3
-        simpler: Callable[[], baselines.Baselines] = dict
-        if plan.dataset.rows:
-            simpler = opened.enter_context(baselines.in_background(plan, executor, soon))
+        simpler = baselines.start(plan, executor, soon) if plan.dataset.rows else dict
         kept: Kept = {}
         cores = min(int(plan.settings.workers), available_cores())  # for the driver to predict on
         scores = [fit.score for fit in known]

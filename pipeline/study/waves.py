@@ -55,7 +55,7 @@ def train(
     deadline: float | None = None,
     needs_result: bool = False,
 ) -> Generator[Fit, None, None]:
-    """The trials' fits, in the order that they finish."""
+    """Sets the trials going, and gives their fits in the order that they finish."""
     recipe.learner.prepare()
     made_in = environment(
         recipe.learner.portable and not isinstance(split.loss, Custom), recipe.device
@@ -66,9 +66,14 @@ def train(
     ]
     if deadline is not None:  # the quickest first, so that as many as can be are finished
         stacks.reverse()
-    with closing(executor.run(stacks, split)) as results:
-        for fits in results:
-            yield from (replace(fit, environment=made_in) for fit in fits)
+    results = executor.run(stacks, split)
+
+    def stamped() -> Generator[Fit, None, None]:
+        with closing(results):
+            for fits in results:
+                yield from (replace(fit, environment=made_in) for fit in fits)
+
+    return stamped()
 
 
 def light(fit: Fit) -> Fit:
@@ -105,8 +110,8 @@ def waves(
             worst = leading[-1].error if len(leading) == CONTENDERS else float("inf")
             alone = not (best and best.status == "complete")
             fits: list[Fit] = []
-            results = train(executor, plan.recipe, trials, plan.split, worst, deadline, alone)
-            with clock.on("training"), closing(results):
+            wave = executor, plan.recipe, trials, plan.split, worst, deadline, alone
+            with clock.on("training"), closing(train(*wave)) as results:
                 for fit in results:
                     fits.append(fit)
                     best = _best([*filter(None, [best]), fit.score])

@@ -55,7 +55,7 @@ def report():
         fits = [fit for wave in waves(plan, executor) for fit in wave]
         if plan.dataset.rows:
             simpler = {"constant": [baselines.constant(plan.split)]}
-            simpler = baselines.baselines(plan, executor) if rivals else simpler
+            simpler = baselines.start(plan, executor)() if rivals else simpler
         conclusion = conclude(plan, executor, lambda: fits, lambda: simpler, deadline)
         found = findings(plan, conclusion)
         advice = advise(found)

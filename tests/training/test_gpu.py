@@ -20,7 +20,7 @@ from pipeline.models.custom import CustomModel
 from pipeline.models.stacks import fit_stack, group
 from pipeline.settings.code import Code
 from pipeline.study import hardware
-from pipeline.study.baselines import RIDGE_LAMS, baselines
+from pipeline.study.baselines import RIDGE_LAMS, start
 from pipeline.study.plan import make_plan
 from pipeline.study.waves import waves
 from pipeline.tracking import provenance
@@ -161,7 +161,7 @@ def test_the_cards_worker_is_apart_and_says_when_torch_cannot_use_it(pretend_car
     monkeypatch.setattr(hardware, "version", lambda _: "2.13.0")
     plan = make_plan(compose(["device=cuda", "workers=2"]), resume=False)
     with closing(plan.executor()) as executor:
-        assert len(baselines(plan, executor)["linear"]) == len(RIDGE_LAMS)
+        assert len(start(plan, executor)()["linear"]) == len(RIDGE_LAMS)
         assert not any(worker._process for worker in executor._on["cuda"]._workers)
         with pytest.raises(InputError, match="torch sees none"):
             next(waves(plan, executor))
