@@ -163,22 +163,17 @@ def product(
     _matmul_of_pairs(left, _paired_rows(b, memory[len(memory) >> 1 :]), out, accumulate)
 
 
-@instruction(types.none, MATRIX, ROWS, MATRIX, index, index)
+@instruction(types.none, MATRIX, ROWS, MATRIX, index, index, index, index)
 def _transpose_block(
-    context: Any, builder: Any, x: Any, rows: Any, out: Any, i: Any, j: Any
+    context: Any, builder: Any, x: Any, rows: Any, out: Any, i: Any, j: Any, height: Any, width: Any
 ) -> None:
-    """One register's width squared of `transpose`, by swapping ever larger corners."""
-    chosen = context.make_array(types.intp[::1])(context, builder, rows)
-    left = builder.sub(
-        builder.extract_value(context.make_array(MATRIX)(context, builder, x).shape, 1), j
-    )
-    count = builder.select(builder.icmp_signed("<", left, INDEX(REGISTER)), left, INDEX(REGISTER))
-    block = []
-    for offset in range(REGISTER):
-        place = builder.add(i, INDEX(offset))
-        real = builder.icmp_signed("<", place, chosen.nitems)
-        row = builder.load(builder.gep(chosen.data, [builder.select(real, place, INDEX(0))]))
-        wanted = builder.select(real, count, INDEX(0))
+    """Up to one register's width squared of `transpose`, by swapping ever larger corners."""
+    chosen, block = context.make_array(types.intp[::1])(context, builder, rows), []
+    for offset in map(INDEX, range(REGISTER)):
+        real = builder.icmp_signed("<", offset, height)
+        place = builder.select(real, builder.add(i, offset), INDEX(0))
+        row = builder.load(builder.gep(chosen.data, [place]))
+        wanted = builder.select(real, width, INDEX(0))
         block.append(llvm.masked_load(context, builder, x, row, j, wanted, REGISTER))
     for size in (1 << power for power in range(REGISTER.bit_length() - 1)):
         lows = [REGISTER + n - size if n & size else n for n in range(REGISTER)]
@@ -187,7 +182,7 @@ def _transpose_block(
             block[top] = llvm.shuffle(builder, *pair, lows)
             block[top + size] = llvm.shuffle(builder, *pair, (n + size for n in lows))
     for offset, column in enumerate(block):
-        with builder.if_then(builder.icmp_signed(">", count, INDEX(offset))):
+        with builder.if_then(builder.icmp_signed(">", width, INDEX(offset))):
             place = llvm.address(context, builder, out, builder.add(j, INDEX(offset)), i, REGISTER)
             builder.store(column, place, align=4)
 
@@ -197,4 +192,8 @@ def transpose(x: Matrix, rows: Any, out: Matrix) -> None:
     """out = x[rows].T, with zeros in any further columns of `out`."""
     for i in range(0, out.shape[1], REGISTER):
         for j in range(0, x.shape[1], REGISTER):
-            _transpose_block(x, rows, out, i, j)
+            height, width = len(rows) - i, min(REGISTER, x.shape[1] - j)
+            if height >= REGISTER and width == REGISTER:  # constants compile to no masks
+                _transpose_block(x, rows, out, i, j, REGISTER, REGISTER)
+            else:
+                _transpose_block(x, rows, out, i, j, height, width)
