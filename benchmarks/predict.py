@@ -2,7 +2,7 @@
 
     python -m benchmarks.predict [--rows 1000000] [--table california] [key=value ...]
 
-Both learn the same table. In memory they run on one core and are timed by CPU time; `occam predict`
+Both learn the same table. In memory they are timed by CPU time; `occam predict`
 is timed as a whole process, from a CSV file to a CSV file.
 """
 
