@@ -1,7 +1,6 @@
 """The textbook network on the sweep's trainer."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -23,8 +22,9 @@ PLAIN = MLP(kind="plain_mlp", scaling="none", batch_size="full", precision="floa
 def train(jobs: Sequence[tuple[Stack, Split]], workers: int) -> list[list[Fit]]:
     """Each stack's fits on its own split, in order."""
     jobs[0][0].recipe.learner.prepare()
-    with ThreadPoolExecutor(workers) as threads, closing(LocalExecutor(workers)) as executor:
-        return list(threads.map(lambda job: next(executor.run([job[0]], job[1])), jobs))
+    with closing(LocalExecutor(workers)) as executor:
+        queued = [executor.run([stack], split) for stack, split in jobs]
+        return [next(results) for results in queued]
 
 
 def converged(fits: Sequence[Fit], key: str) -> Sequence[Fit]:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -106,11 +106,7 @@ def _stored_answer(plan: Plan, record: Record) -> Answer | None:
 
 def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: float) -> Answer:
     journal, clock, deadline = name.journal, Clock(), _deadline(plan.settings.timeout, started)
-    with (
-        closing(Recorder(plan, name, known)) as recorder,
-        closing(plan.executor()) as executor,
-        ExitStack() as opened,
-    ):
+    with closing(Recorder(plan, name, known)) as recorder, closing(plan.executor()) as executor:
 
         def progressed(progress: Progress) -> None:
             recorder.check()
@@ -138,13 +134,14 @@ def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: fl
             recorder.finish(None)  # trials that all broke down are still worth seeing
             raise
         executor.close()  # workers need not wait for the record
-        files = Path(opened.enter_context(TemporaryDirectory()))
-        write_files(plan, conclusion, made_by := provenance(plan.settings.device), files)
-        recorder.finish(
-            lambda writer, tracking: publish(
-                plan, conclusion, made_by, files, writer, {**clock.seconds, "tracking": tracking}
+        with TemporaryDirectory() as folder:
+            files, made_by = Path(folder), provenance(plan.settings.device)
+            write_files(plan, conclusion, made_by, files)
+            recorder.finish(
+                lambda writer, spent: publish(
+                    plan, conclusion, made_by, files, writer, {**clock.seconds, "tracking": spent}
+                )
             )
-        )
     return conclusion.answer
 
 

@@ -14,7 +14,7 @@ from pipeline.trial import Fit
 
 
 class InProcess:
-    """An executor that starts no worker."""
+    """An executor that starts no worker, and trains each stack only when its fits are read."""
 
     def run(self, stacks: Sequence[Stack], split: Split) -> Generator[list[Fit], None, None]:
         return (fit_stack(stack, split) for stack in stacks)

@@ -110,8 +110,12 @@ def waves(
             worst = leading[-1].error if len(leading) == CONTENDERS else float("inf")
             alone = not (best and best.status == "complete")
             fits: list[Fit] = []
-            wave = executor, plan.recipe, trials, plan.split, worst, deadline, alone
-            with clock.on("training"), closing(train(*wave)) as results:
+            with (
+                clock.on("training"),
+                closing(
+                    train(executor, plan.recipe, trials, plan.split, worst, deadline, alone)
+                ) as results,
+            ):
                 for fit in results:
                     fits.append(fit)
                     best = _best([*filter(None, [best]), fit.score])
