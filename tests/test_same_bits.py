@@ -93,7 +93,7 @@ def test_another_processor_gives_the_recorded_bits():
 def test_on_another_processor_reproduce_demands_equality(occam, quick, model, tolerance):
     occam("sweep", "data=diabetes", *(quick if model == "mlp" else ["model=linear", "trials=8"]))
     code, result = elsewhere("pipeline", "reproduce", f"store={occam.store}", "--json")
-    assert (code, result["tolerance"]) == (0, tolerance)
+    assert (code, result["tolerance"]) == (0, 0 if result["identical"] else tolerance)
     assert result["identical"] or tolerance
     assert [change.partition(":")[0] for change in result["environment"]] == ["blas"]
 

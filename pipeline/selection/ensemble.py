@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -21,6 +22,17 @@ BITS = 17  # of a residual, so that sums of products of two are exact in any ord
 def contenders(scores: Iterable[Score]) -> list[Score]:
     usable = (score for score in scores if np.isfinite(score.error))
     return sorted(usable, key=lambda score: (score.error, score.trial.number))[:CONTENDERS]
+
+
+def ever_contenders(scores: Iterable[Score], wave: int) -> set[int]:
+    """The trials that were contenders when their wave ended. Only these keep their predictions."""
+    numbers: set[int] = set()
+    leading: list[Score] = []
+    in_order = sorted(scores, key=lambda score: score.trial.number)
+    for _, its_own in groupby(in_order, lambda score: score.trial.number // wave):
+        leading = contenders([*leading, *its_own])
+        numbers |= {score.trial.number for score in leading}
+    return numbers
 
 
 def greedy(grams: Array) -> Array:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from pipeline.executors import Executor
 from pipeline.selection.bootstrap import Bootstrap
+from pipeline.selection.ensemble import ever_contenders
 from pipeline.selection.lam_path import lam_of, points, weighed
 from pipeline.selection.rules import winner
 from pipeline.settings.space import is_swept
@@ -45,12 +46,13 @@ def train_path(
         lam: Trial(number, best.params | {"lam": lam}, early=False, like=best.number)
         for number, lam in enumerate(lams, fits[-1].score.trial.number + 1)
     }
-    path = []
+    path, predicting = [], ever_contenders((fit.score for fit in fits), settings.sampler.wave)
     for fit in recorded if trained else ():
         run, score = trials.get(lam_of(fit)), fit.score
         if run and run.params == score.trial.params and score.status == "complete":
             run = replace(trials.pop(lam_of(fit)), like=score.trial.number)
-            path.append(replace(fit, score=replace(score, trial=run)))
+            kept = fit.predictions if score.trial.number in predicting else None
+            path.append(replace(fit, score=replace(score, trial=run), predictions=kept))
     rest = train(executor, plan.recipe, [*trials.values()], plan.split, math.inf, deadline, False)
     with closing(rest):
         for fit in rest:

@@ -14,7 +14,7 @@ from pipeline.errors import InputError, OccamError
 from pipeline.models.constant import constant
 from pipeline.search.conditions import applies
 from pipeline.selection.answer import Answer, Reproduction, Summary, answer
-from pipeline.selection.ensemble import contenders
+from pipeline.selection.ensemble import ever_contenders
 from pipeline.selection.lam_path import PATH_METRICS
 from pipeline.selection.rules import winner
 from pipeline.settings.check import check, differences
@@ -73,7 +73,7 @@ def reproduce(
     )
     about = settings.about(selection.target)
     stated, before = answer(about, recorded, path, evidence, settings.rule), wanted[0]
-    leading = {score.trial.number for score in contenders(fit.score for fit in recorded)}
+    leading = ever_contenders([fit.score for fit in recorded], settings.sampler.wave)
 
     with closing(plan.executor()) as executor:
         fits = []
@@ -112,9 +112,11 @@ def reproduce(
     if number is not None and plan.settings.device == "cuda":
         changed.append("stack: on a GPU, rounding depends on a trial's neighbours")
         moved = wanted
-    if moved:
+    if moved and mismatches:
         tolerance = ROUNDING if plan.recipe.learner.exact else SEED_NOISE
-        mismatches = mismatches and _beyond_tolerance(before, wanted, fits, plan, tolerance)
+        mismatches = _beyond_tolerance(before, wanted, fits, plan, tolerance)
+    if again:
+        mismatches = _lam_mismatch(stated, again.answer, tolerance == SEED_NOISE) + mismatches
     mismatches += _damage(record, settings, again.model if again and identical else None)
     mismatches += _tampering(record, selection, recorded, path, stated)
     agrees, was = not mismatches, stated.best if again else Summary.of(before)
@@ -145,6 +147,17 @@ def _plan(
             f"{plan.dataset.fingerprint[:12]}. Restore it, or point data.path at the original."
         )
     return plan
+
+
+def _lam_mismatch(was: Answer, now: Answer, noisy: bool) -> list[str]:
+    """The best λ must be the recorded one or, if training is `noisy`, in the recorded range."""
+    if not (was.lam and now.lam):
+        return []
+    allowed = [was.lam.best, *(was.lam_range or () if noisy else ())]
+    if min(allowed) <= now.lam.best <= max(allowed):
+        return []
+    outside = f", outside {min(allowed):g} to {max(allowed):g}" * (min(allowed) < max(allowed))
+    return [f"the best λ was {was.lam.best:g}, and is now {now.lam.best:g}{outside}"]
 
 
 def _moved(config: Mapping[str, Any]) -> bool:
