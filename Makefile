@@ -17,7 +17,7 @@ experiments: $(VENV)/.installed
 
 # The trainer compiles on the core that lint leaves idle.
 test: $(VENV)/.installed-dev
-	$(BIN)/python -c 'from pipeline.training.compiled.cache import kernel; kernel()' & $(MAKE) lint
+	$(BIN)/python -c 'from pipeline.learners.training.compiled.cache import kernel; kernel()' & $(MAKE) lint
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.installed-dev

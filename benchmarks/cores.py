@@ -18,11 +18,10 @@ import pandas as pd
 from benchmarks.harness import OCCAM, header, row, timed
 from benchmarks.speed import write_table
 from pipeline.config.compose import compose
-from pipeline.models.base import Stack
-from pipeline.models.stacks import fit_stack
+from pipeline.core.trial import Trial
+from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.training.compiled import trainer
 from pipeline.study.plan import make_plan
-from pipeline.training.compiled import trainer
-from pipeline.trial import Trial
 
 
 def outside_kernel(plan, params):
@@ -35,7 +34,7 @@ def outside_kernel(plan, params):
         inside.append(time.perf_counter() - began)
 
     with patch.object(trainer, "kernel", lambda: clocked):
-        (fit,) = fit_stack(Stack(plan.recipe, (Trial(0, params),)), plan.split)
+        (fit,) = fit_stack(Stack(plan.learner, (Trial(0, params),)), plan.split)
     return 1 - sum(inside) / fit.seconds
 
 

@@ -17,12 +17,11 @@ import torch
 from torch import nn
 
 from pipeline.config.compose import compose
-from pipeline.models.base import Stack
-from pipeline.models.stacks import fit_stack
+from pipeline.core.trial import Trial
+from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.training.stopping import checkpoints
 from pipeline.reports.text import table
 from pipeline.study.plan import Plan, make_plan
-from pipeline.training.stopping import checkpoints
-from pipeline.trial import Trial
 
 STEPS, LAM, LR, REPEATS = 600, 0.1, 0.003, 3
 
@@ -80,7 +79,7 @@ def plain_loop(plan: Plan, build: Callable[..., nn.Module], batch: int | str) ->
 
 def occam(plan: Plan) -> float:
     trial = Trial(0, {"lam": LAM, "lr": LR, "iterations": STEPS})
-    return fit_stack(Stack(plan.recipe, (trial,)), plan.split)[0].score.E_val
+    return fit_stack(Stack(plan.learner, (trial,)), plan.split)[0].score.E_val
 
 
 def timed(run: Callable[[], float]) -> tuple[float, float]:

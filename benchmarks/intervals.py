@@ -16,7 +16,7 @@ import pandas as pd
 from benchmarks.harness import header, row
 from benchmarks.sets import PUBLIC, Problem, problem
 from pipeline import OccamRegressor
-from pipeline.study import intervals
+from pipeline.model import intervals
 
 SYNTHETIC = ("even noise", "60 rows", "uneven noise", "skewed noise")
 DRIFT = ("drift: inputs shift", "drift: noise doubles", "drift: target rises")

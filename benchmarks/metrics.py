@@ -14,7 +14,7 @@ import pandas as pd
 
 from benchmarks.harness import each_core, header, row
 from benchmarks.untracked import study
-from pipeline.objectives.metrics import FOR_CLASSES, MEASURES
+from pipeline.core.metrics import FOR_CLASSES, MEASURES
 
 QUICK = ["trials=16", "space.iterations=300", "space.width=16", "model.copies=1"]
 

@@ -18,12 +18,12 @@ from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_limits
 
 from pipeline.config.experiment import compose_experiment
+from pipeline.core.settings.experiments import OptimalLambda
 from pipeline.experiments import optimal_lambda
 from pipeline.experiments.monte_carlo import Batch
 from pipeline.experiments.polynomials import Problems
+from pipeline.model import Array
 from pipeline.reports.text import table
-from pipeline.settings.experiments import OptimalLambda
-from pipeline.split import Array
 
 Solve = Callable[[Array, Array, Array], Array]  # z, [cases, n], lams → [cases, lams, weights]
 

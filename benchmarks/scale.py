@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import OCCAM, header, module, row, timed
-from pipeline.settings.experiments import EXPERIMENTS
+from pipeline.core.settings.experiments import EXPERIMENTS
 
 TABLE = "data=table", "data.path=table.csv", "data.target=y"
 AFTER = {

@@ -10,10 +10,10 @@ import numpy as np
 
 from benchmarks.harness import each_core, header, row
 from pipeline.config.compose import compose
+from pipeline.executors.local import InProcess
 from pipeline.selection.rules import winner
 from pipeline.study.plan import make_plan
-from pipeline.study.untracked import InProcess
-from pipeline.study.waves import waves
+from pipeline.study.search import waves
 
 VARIANTS = {
     "random, no pruning": ["sampler=random", "pruner=none"],

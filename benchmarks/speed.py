@@ -137,7 +137,7 @@ def ridge(shape):
     """Seconds for the leave-one-out errors and the weights along 100 values of λ."""
     from sklearn.linear_model import RidgeCV
 
-    from pipeline.models.ridge import Ridge
+    from pipeline.learners.ridge import Ridge
 
     rng, lams = np.random.default_rng(0), np.logspace(-3, 3, 100)
     x = rng.normal(size=shape)

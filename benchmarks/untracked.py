@@ -3,7 +3,7 @@
 from pipeline.config.compose import compose
 from pipeline.study.conclude import Conclusion
 from pipeline.study.plan import make_plan
-from pipeline.study.untracked import untracked
+from pipeline.study.sweep import untracked
 
 
 def study(overrides: list[str], frames=None) -> Conclusion:

@@ -16,7 +16,7 @@ from pipeline.config.compose import compose
 from pipeline.reports.verdict import verdict
 from pipeline.study.plan import make_plan
 from pipeline.study.report import findings
-from pipeline.study.untracked import untracked
+from pipeline.study.sweep import untracked
 
 LAMS = "space.lam=0.001,0.01,0.1,1,10,100,1000"
 NETWORK = "model=mlp trials=8 space.depth=2 space.width=32 model.copies=1 space.iterations=300"

@@ -4,8 +4,6 @@ import os
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import json
-import re
-import shutil
 import sys
 from pathlib import Path
 
@@ -13,11 +11,11 @@ import numpy as np
 import pytest
 
 from pipeline.cli.main import run
-from pipeline.split import Fold, Rows, Split
-from pipeline.study import baselines
-from pipeline.study.plan import Plan
-from pipeline.study.untracked import InProcess
-from pipeline.tracking.store import Store
+from pipeline.core.split import Fold, Rows, Split
+from pipeline.executors.local import reusing_workers
+from pipeline.store.store import Store
+from pipeline.tracking.catalog import find_record, open_sink
+from pipeline.tracking.client import Client
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -34,24 +32,18 @@ def shared_data():
     return folder
 
 
-@pytest.fixture(autouse=True)
-def _without_boosting(request, monkeypatch):
-    """It would add a second to every sweep of a table."""
-    if "boosting" not in request.node.name:
-        monkeypatch.setattr(baselines, "_boosting", lambda *_: [])
+@pytest.fixture(scope="session", autouse=True)
+def _warm_workers():
+    """Sweeps train in real workers, which go from study to study as under `occam sweep -m`."""
+    with reusing_workers():
+        yield
 
 
-@pytest.fixture(autouse=True)
-def _without_workers(request, monkeypatch):
-    """Starting them takes a second. Users' code keeps them, as do tests of concurrency."""
-    real = Plan.executor
-
-    def executor(plan):
-        plain = plan.settings.executor.kind == "local" and not plan.settings.about(None).code
-        return InProcess() if plain else real(plan)
-
-    if not re.search("worker|durability/|services/|test_ui", request.node.nodeid):
-        monkeypatch.setattr(Plan, "executor", executor)
+@pytest.fixture
+def own_workers():
+    """For a test that watches, kills or sets up its workers."""
+    with reusing_workers():
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -80,22 +72,21 @@ class Command:
         return json.loads(out)
 
     def client(self):
-        return Store.at(self.store).client()
+        return mlflow_client(self.store)
+
+    def record(self, name=None):
+        return find_record(Store.at(self.store), name)
 
 
-@pytest.fixture(scope="session")
-def empty_database(tmp_path_factory):
-    store = Store.at(tmp_path_factory.mktemp("empty"))
-    store.client(create=True)
-    return store.database
+def mlflow_client(store):
+    """MLflow's own client, on a database that is made if there is none."""
+    open_sink(store := Store.at(store))
+    return Client(store).mlflow
 
 
 @pytest.fixture
-def occam(tmp_path, capsys, empty_database):
-    store = tmp_path / "store"
-    store.mkdir()
-    shutil.copy(empty_database, store)  # MLflow takes over a second to create its tables
-    return Command(store, capsys)
+def occam(tmp_path, capsys):
+    return Command(tmp_path / "store", capsys)
 
 
 @pytest.fixture

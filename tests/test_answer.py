@@ -9,15 +9,13 @@ import pandas as pd
 import pytest
 
 from pipeline.config.compose import compose
-from pipeline.executors.local import LocalExecutor
+from pipeline.executors.local import InProcess, LocalExecutor
 from pipeline.reports.text import lam_verdict
 from pipeline.selection.answer import Lam
+from pipeline.store.store import Store
 from pipeline.study import baselines
 from pipeline.study.plan import make_plan
-from pipeline.study.untracked import InProcess
-from pipeline.study.waves import waves
-from pipeline.tracking.read import record
-from pipeline.tracking.store import Store
+from pipeline.study.search import waves
 
 PATH = ["model=legendre", "space.order=12", "sampler=grid", "space.lam=0.001,0.01,0.1,0.3,1"]
 
@@ -91,7 +89,7 @@ def test_select_by_another_rule_says_which_model_predicts(occam):
 
 
 def test_deleting_the_winning_run_leaves_one_answer(occam):
-    swept, study = occam("sweep", *PATH), record(Store.at(occam.store))
+    swept, study = occam("sweep", *PATH), find_record(Store.at(occam.store))
     (won,) = study.runs("path", " and tags.`occam.winner` = 'true'")
     study.client.delete_run(won.info.run_id)
     assert occam("select") == occam("sweep", *PATH) == swept

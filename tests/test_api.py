@@ -14,16 +14,15 @@ from torch import nn
 
 import pipeline
 from pipeline.api import inputs
+from pipeline.api.module import as_module
 from pipeline.config.compose import compose
-from pipeline.data.columns import raw_matrix
+from pipeline.core.trial import Trial
 from pipeline.errors import InputError, OccamError
-from pipeline.models.base import Stack
-from pipeline.models.stacks import fit_stack
+from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.model.matrix import raw_matrix
+from pipeline.model.model import Model
 from pipeline.search.space import at_share
-from pipeline.study.delivered import Delivered, Part
-from pipeline.study.export import as_module
 from pipeline.study.plan import make_plan
-from pipeline.trial import Trial
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(90, 3)) * [1, 10, 0.1]
@@ -138,9 +137,9 @@ def test_the_module_equals_predict(frame, values):
     settings = compose(["data=table", "data.target=price"], values)
     plan = make_plan(settings, {"data": frame})
     params = {key: at_share(dimension, 0.5) for key, dimension in plan.settings.space.items()}
-    params |= {} if plan.recipe.learner.exact else {"iterations": 20}
-    (fit,) = fit_stack(Stack(plan.recipe, (Trial(0, params),)), plan.split)
-    model = Delivered(plan.recipe, plan.dataset.schema, plan.encoders, [Part(params, fit.weights)])
+    params |= {} if plan.learner.exact else {"iterations": 20}
+    (fit,) = fit_stack(Stack(plan.learner, (Trial(0, params),)), plan.split)
+    model = Model(plan.learner, plan.dataset.schema, plan.encoders, [Part(params, fit.weights)])
     rows = frame.head(20).assign(colour=["red", "mauve", None, "blue"] * 5)
     state, module = torch.get_rng_state(), as_module(model)
     assert torch.equal(state, torch.get_rng_state())

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import pipeline
-from pipeline.study.browse import show_progress
-from pipeline.tracking import fields
-from pipeline.tracking.read import Record
+from pipeline.reports.tables import show_progress
+from pipeline.store import fields
+from pipeline.tracking.catalog import Record
 
 RIDGE = ["model=legendre", "sampler=grid", "space.order=12", "space.lam=1e-6,0.1,3", "workers=1"]
 

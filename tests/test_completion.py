@@ -8,7 +8,7 @@ import pytest
 
 from pipeline.cli.completion import complete
 from pipeline.cli.main import run
-from pipeline.tracking.fields import IDENTITY
+from pipeline.store.fields import IDENTITY
 
 ODD = "my $(touch hacked) study"
 

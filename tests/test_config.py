@@ -13,18 +13,17 @@ from pipeline.cli.arguments import GROUPS
 from pipeline.cli.main import run
 from pipeline.config import PACKAGED
 from pipeline.config.compose import compose, expand
-from pipeline.custom import function
+from pipeline.core.custom import function
+from pipeline.core.settings.as_yaml import config_yaml
+from pipeline.core.settings.check import flatten
+from pipeline.core.settings.space import Choice, Interval
+from pipeline.core.trial import Trial
 from pipeline.errors import InputError
-from pipeline.models.base import Stack
-from pipeline.models.stacks import fit_stack
+from pipeline.learners.stacks import Stack, fit_stack
 from pipeline.reports.listing import comparison_text, studies_text
 from pipeline.reports.seeds import over_seeds
 from pipeline.search.study import Search
-from pipeline.settings.as_yaml import config_yaml
-from pipeline.settings.check import flatten
-from pipeline.settings.space import Choice, Interval
 from pipeline.study.plan import make_plan
-from pipeline.trial import Trial
 
 REFUSED = {
     "trails=3": "trails is not a setting. Did you mean trials?",
@@ -265,7 +264,7 @@ def test_every_yaml_trains_a_trial(choice, mine):
     plan = make_plan(compose([choice, *NEEDS.get(choice, "").split()]))
     (params,) = Search(plan.settings.space, plan.settings.sampler, 0).ask(range(1))
     params |= {key: least for key, least in (("iterations", 2), ("width", 4)) if key in params}
-    (fit,) = fit_stack(Stack(plan.recipe, (Trial(0, params),)), plan.split)
+    (fit,) = fit_stack(Stack(plan.learner, (Trial(0, params),)), plan.split)
     errors = ("E_in", "E_val", "E_out") if plan.split.folds or plan.split.whole else ("E_val",)
     assert np.isfinite([fit.score.error, *(fit.metrics[key] for key in errors)]).all()
 

@@ -11,15 +11,14 @@ from torch import nn
 import pipeline
 from pipeline.config.code import load
 from pipeline.config.compose import compose
-from pipeline.data.columns import raw_matrix
+from pipeline.core.trial import Trial
 from pipeline.errors import InputError
-from pipeline.models.base import Stack
-from pipeline.models.stacks import fit_stack
+from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.training.job import member_rng
+from pipeline.learners.training.stacked.modules import seeded
+from pipeline.learners.training.stacked.passes import InTurn
+from pipeline.model.matrix import raw_matrix
 from pipeline.study.plan import make_plan
-from pipeline.training.job import member_rng
-from pipeline.training.stacked.modules import seeded
-from pipeline.training.stacked.passes import InTurn
-from pipeline.trial import Trial
 
 PARAMS = {"lam": 0.5, "lr": 0.02, "iterations": 12}
 
@@ -75,7 +74,7 @@ def planned(n=40, **values):
 
 
 def fitted(plan, *trials):
-    return fit_stack(Stack(plan.recipe, trials), plan.split)
+    return fit_stack(Stack(plan.learner, trials), plan.split)
 
 
 def plain_loop(build, fold, number, rows, steps, penalty=torch.square):
@@ -97,7 +96,7 @@ def plain_loop(build, fold, number, rows, steps, penalty=torch.square):
 
 
 def assert_matches_plain_loop(plan, fit, build, **options):
-    model, errors = plan.recipe.learner, []
+    model, errors = plan.learner, []
     ours = model.modules(fit.score.trial.params, fit.weights, plan.split.sizes)
     for f, fold in enumerate(plan.split.folds):
         plain = plain_loop(build, f, fit.score.trial.number, fold.train, fit.score.step, **options)

@@ -20,7 +20,7 @@ import pandas as pd
 import pytest
 
 from pipeline.cli.main import run
-from pipeline.settings.space import Choice
+from pipeline.core.settings.space import Choice
 from pipeline.study.sweep import sweep
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -69,7 +69,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, empty_database, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr("pipeline.study.sweep.sweep", lambda plan, *r: sweep(shrunk(plan), *r))
-    monkeypatch.setattr("pipeline.study.experiment.run_experiment", lambda *_: ({}, ""))
+    monkeypatch.setattr("pipeline.api.experiment.run_experiment", lambda *_: ({}, ""))
     write_houses()
     Path("mlruns").mkdir()
     shutil.copy(empty_database, "mlruns")

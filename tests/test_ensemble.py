@@ -8,10 +8,10 @@ import torch
 
 import pipeline
 from benchmarks.untracked import study
-from pipeline.objectives.scoring import Scorer
+from pipeline.core.scoring import Scorer
+from pipeline.core.trial import Fit, Score, Trial
 from pipeline.selection.bootstrap import Bootstrap
 from pipeline.selection.ensemble import ROUNDS, select
-from pipeline.trial import Fit, Score, Trial
 
 
 def pool_of(residuals, split):

@@ -8,14 +8,12 @@ import pytest
 
 import pipeline
 from pipeline.config.compose import compose
-from pipeline.models.base import Model
-from pipeline.models.mlp import MLP
+from pipeline.core.settings.identity import identity
+from pipeline.core.settings.space import Choice
+from pipeline.learners.mlp import MLP
 from pipeline.selection import ensemble
-from pipeline.settings.space import Choice
-from pipeline.study.identity import identity
+from pipeline.store.store import Store
 from pipeline.study.plan import make_plan
-from pipeline.tracking.journal import Journal
-from pipeline.tracking.store import Store
 from tests.durability import harness
 
 RIDGE = ["model=legendre", "space.order=12", "trials=16", "sampler=qmc", "workers=1"]
@@ -133,7 +131,7 @@ def test_reproduce_checks_the_stored_weights(occam):
 def test_only_contenders_keep_their_predictions_in_the_store(occam, monkeypatch):
     monkeypatch.setattr(ensemble, "CONTENDERS", 3)
     name = occam("sweep", *RIDGE, "trials=64", "sampler.wave=8")["study"]
-    fits = list(Journal(Store.at(occam.store).study_folder(name)).fits())
+    fits = list(Journal(Store.at(occam.store).study(name).path).fits())
     kept = [fit.predictions is not None for fit in sorted(fits, key=lambda fit: fit.score.E_val)]
     assert all(kept[:3]) and sum(kept) < 16
 

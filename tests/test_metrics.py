@@ -9,11 +9,11 @@ from sklearn import metrics as sk
 
 import pipeline
 from pipeline.config.compose import compose
+from pipeline.core.metrics import MEASURES, Predicted, by_class
+from pipeline.core.scoring import Scorer
 from pipeline.errors import InputError
-from pipeline.objectives.metrics import MEASURES, Predicted, by_class
-from pipeline.objectives.scoring import Scorer
 from pipeline.study.plan import make_plan
-from pipeline.study.untracked import untracked
+from pipeline.study.sweep import untracked
 
 SMALL = ["trials=6", "space.iterations=60", "space.width=8", "model.copies=1", "workers=1"]
 

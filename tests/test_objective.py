@@ -14,13 +14,13 @@ from sklearn.linear_model import Ridge
 
 import pipeline
 from pipeline.config.compose import compose
+from pipeline.core.trial import Trial
 from pipeline.errors import InputError
-from pipeline.models.base import Stack
-from pipeline.models.stacks import fit_stack
+from pipeline.executors.local import InProcess
+from pipeline.learners.stacks import Stack, fit_stack
 from pipeline.study.plan import make_plan
-from pipeline.study.untracked import InProcess, untracked
-from pipeline.study.waves import waves
-from pipeline.trial import Trial
+from pipeline.study.search import waves
+from pipeline.study.sweep import untracked
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 X = {"x": "interval(-1,1)"}
@@ -194,7 +194,7 @@ def test_the_examples_run_as_their_first_lines_say(name, below, monkeypatch):
     plan = make_plan(compose(shlex.split(command.replace("\\\\", ""))), resume=False)
     params = {"learning_rate": 0.05, "max_leaf_nodes": 4, "width": 32, "lr": 0.03, "decay": 1e-4}
     trial = Trial(0, {key: params[key] for key in plan.settings.space})
-    (fit,) = fit_stack(Stack(plan.recipe, (trial,)), plan.split)
+    (fit,) = fit_stack(Stack(plan.learner, (trial,)), plan.split)
     assert fit.metrics["E_in"] < fit.metrics["E_out"] < below
 
 

@@ -5,17 +5,16 @@ import pandas as pd
 import pytest
 
 from benchmarks.untracked import study
+from pipeline.core.settings.space import Choice, Interval
 from pipeline.selection.lam_path import lam_of, points
-from pipeline.settings.space import Choice, Interval
-from pipeline.tracking.read import record
-from pipeline.tracking.store import Store
+from pipeline.store.store import Store
 
 FREE = ["trials=4", "space.depth=2", "space.width=32", "space.iterations=600", "space.lr=0.03"]
 FREE += ["space.frequency=10", "data.n=60", "data.noise_variance=0.3", "model.copies=1"]
 
 
 def path_runs(occam, name):
-    runs = record(Store.at(occam.store), name).runs("path")
+    runs = find_record(Store.at(occam.store), name).runs("path")
     return sorted(runs, key=lambda run: float(run.data.params["lam"]))
 
 
@@ -81,7 +80,7 @@ def test_the_path_is_in_mlflow_and_the_export_and_select_derives_from_it(occam, 
 
 def test_reproduce_checks_the_recorded_range(occam, quick):
     name = occam("sweep", *quick)["study"]
-    (selection,) = record(Store.at(occam.store), name).runs("selection")
+    (selection,) = find_record(Store.at(occam.store), name).runs("selection")
     occam.client().log_metric(selection.info.run_id, "lam_range/high", 123.0, step=1)
     code, out, _ = occam.run("reproduce")
     assert code == 1 and "lam_range/high" in out

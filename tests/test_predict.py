@@ -55,7 +55,11 @@ def test_names_order_and_format_do_not_change_what_is_trained_on(seed, tmp_path)
         plan = make_plan(
             compose([*LINEAR, "data=table", f"data.path={path}", f"data.target={target}"])
         )
-        return plan.name[-8:], plan.split.refit.train.x.tolist(), plan.split.refit.test.x.tolist()
+        return (
+            plan.name[-8:],
+            plan.split.every_row.train.x.tolist(),
+            plan.split.every_row.test.x.tolist(),
+        )
 
     frame, rng = random_table(seed), np.random.default_rng(seed)
     first, *others = map(encoded, saved(frame, tmp_path))

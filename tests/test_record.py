@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pipeline
-from pipeline.tracking import fields
-from pipeline.tracking.read import record
-from pipeline.tracking.store import Store, load_mlflow
+from pipeline.store import fields
+from pipeline.store.store import Store
+from pipeline.tracking.database import load_mlflow
 from tests.durability.harness import optuna_study
 
 ODD = {"score": 7.0, "seconds": 8.0, "status": 9.0, "space/x": 1.0, "low": -math.inf}
@@ -72,7 +72,7 @@ def test_export_and_optuna_hold_all_that_the_objective_gave(copy, swept, tmp_pat
 def test_any_runs_id_finds_its_study_and_its_duration_is_its_training_time(copy):
     store = Store.at(copy.store)
     for run in copy.client().search_runs(["1"]):
-        found, trial = record(store, run.info.run_id), run.data.tags["occam.kind"] == "trial"
+        found, trial = find_record(store, run.info.run_id), run.data.tags["occam.kind"] == "trial"
         number = int(run.data.tags["occam.trial"]) if trial else None
         assert (found.name, found.trial) == ("study", number)
         if trial:

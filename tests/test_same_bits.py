@@ -13,13 +13,13 @@ import numpy as np
 import pytest
 
 from benchmarks.untracked import study
-from pipeline import portable
+from pipeline.core.settings.search import Sampler
+from pipeline.core.settings.space import Choice, Interval
+from pipeline.core.trial import Score, Trial
 from pipeline.data import targets
+from pipeline.model import portable
 from pipeline.search.study import Search
 from pipeline.selection.answer import to_json
-from pipeline.settings.search import Sampler
-from pipeline.settings.space import Choice, Interval
-from pipeline.trial import Score, Trial
 
 ELSEWHERE = {
     "NUMBA_CPU_NAME": "haswell",

@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from pipeline.core.settings.search import Sampler
+from pipeline.core.settings.space import Choice, Interval
+from pipeline.core.trial import Score, Trial
 from pipeline.search.study import Search
-from pipeline.settings.search import Sampler
-from pipeline.settings.space import Choice, Interval
-from pipeline.trial import Score, Trial
 
 SPACE = {
     "depth": Interval(low=1, high=4, integer=True),

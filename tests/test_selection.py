@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from pipeline.objectives.losses import LogLoss
-from pipeline.objectives.uncertainty import interval
+from pipeline.core.losses import LogLoss
+from pipeline.core.settings.search import Pruner, Stopping
+from pipeline.core.settings.space import Choice, Interval
+from pipeline.core.trial import Score, Trial
+from pipeline.core.uncertainty import interval
+from pipeline.learners.training.stopping import checkpoints, pruning_thresholds
 from pipeline.selection.bootstrap import Bootstrap
 from pipeline.selection.lam_path import widened
 from pipeline.selection.rules import choose
-from pipeline.settings.search import Pruner, Stopping
-from pipeline.settings.space import Choice, Interval
-from pipeline.training.stopping import checkpoints, pruning_thresholds
-from pipeline.trial import Score, Trial
 
 
 def score(number, lam, E_val, status="complete", curve=()):

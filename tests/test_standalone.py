@@ -21,12 +21,12 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from packaging.requirements import Requirement
+from pipeline.learners.training.numpy_forward import forward
 
-from pipeline.study.standalone import write_model
-from pipeline.tracking.client import load_mlflow
-from pipeline.training.network import Network
-from pipeline.training.numpy_forward import forward
-from pipeline.training.stacked.modules import member
+from pipeline.learners.training.network import Network
+from pipeline.learners.training.stacked.modules import member
+from pipeline.tracking.database import load_mlflow
+from pipeline.tracking.model import write_model
 from tests.test_delivered import delivered
 from tests.test_predict import random_table
 

@@ -15,15 +15,15 @@ import pytest
 
 from pipeline import api
 from pipeline.config.compose import compose
+from pipeline.core.trial import Trial
 from pipeline.executors import resources
 from pipeline.executors.local import _Worker
-from pipeline.models.base import Stack
-from pipeline.models.stacks import fit_stack
+from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.training import threads
+from pipeline.store.store import Store
 from pipeline.study.hardware import gpu_pays
 from pipeline.study.plan import make_plan
-from pipeline.tracking.store import Store, load_mlflow
-from pipeline.training import threads
-from pipeline.trial import Trial
+from pipeline.tracking.database import load_mlflow
 from tests.durability.conftest import briskly, whole  # noqa: F401 (fixtures)
 from tests.durability.harness import RIDGE, contents, until
 from tests.test_ui import serving
@@ -165,7 +165,7 @@ def test_a_gpu_is_taken_only_for_much_work(make_split):
 def test_a_trials_bits_do_not_depend_on_its_threads(monkeypatch):
     plan = make_plan(compose(["data=wine", "model.dropout=0.1", "model.batch_size=32"]))
     params = {"depth": 2, "width": 24, "lam": 0.1, "iterations": 50, "lr": 0.01, "frequency": 1.0}
-    stack = Stack(plan.recipe, (Trial(0, params),))
+    stack = Stack(plan.learner, (Trial(0, params),))
     (alone,) = fit_stack(stack, plan.split)
     monkeypatch.setattr(threads, "cores", 5)
     monkeypatch.setattr(threads, "WORTH_SHARING", 1)

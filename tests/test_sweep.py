@@ -11,15 +11,15 @@ import pytest
 from sklearn import linear_model, pipeline, preprocessing
 
 from pipeline.config.compose import compose
+from pipeline.core import provenance
+from pipeline.store.store import Store
 from pipeline.study import reproduce
 from pipeline.study.plan import make_plan
-from pipeline.tracking import provenance
-from pipeline.tracking.read import record
-from pipeline.tracking.store import Store, load_mlflow
+from pipeline.tracking.database import load_mlflow
 
 
 def recorded(occam, name=None):
-    return record(Store.at(occam.store), name)
+    return find_record(Store.at(occam.store), name)
 
 
 def sql(occam, statement):

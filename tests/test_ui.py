@@ -18,8 +18,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import pipeline
-from pipeline.tracking.read import record
-from pipeline.tracking.store import Store, load_mlflow
+from pipeline.store.store import Store
+from pipeline.tracking.database import load_mlflow
 from tests.durability.harness import until
 
 QUIET_BROWSER = [
@@ -121,7 +121,7 @@ def test_one_small_process_on_loopback_takes_a_free_port_and_stops_cleanly(study
         with serving(store, wanted, answer["study"]) as (server, links):
             port, process = links["port"], psutil.Process(server.pid)
             assert port != wanted and links["study"] == answer["study"]
-            run = record(Store.at(store), answer["study"]).selection().run_id
+            run = find_record(Store.at(store), answer["study"]).selection().run_id
             status, page = get(port, f"/get-artifact?path=report.html&run_uuid={run}")
             assert status == 200 and b"The best" in page
             assert get(port, "/", Host="elsewhere.invalid")[0] == 403
@@ -137,7 +137,7 @@ def test_one_small_process_on_loopback_takes_a_free_port_and_stops_cleanly(study
 
 def test_a_moved_store_names_its_new_folder_and_serves_its_model(study, links, monkeypatch):
     answer, store = study
-    found = record(Store.at(store), answer["study"])
+    found = find_record(Store.at(store), answer["study"])
     assert store.name in found.experiment.tags["mlflow.note.content"]
     winner, mlflow = found.models()[0].source_run_id, load_mlflow()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{links['port']}")
@@ -240,7 +240,7 @@ def test_an_empty_store_shows_its_first_sweep_as_it_runs(occam, page):
         before = get(links["port"], "/occam/report")
         pipeline.sweep(**given, settings=[*words, "rule=one_se"], store=str(occam.store))
         status, now = get(links["port"], "/occam/report")
-        run = record(Store.at(occam.store)).selection().run_id.encode()
+        run = find_record(Store.at(occam.store)).selection().run_id.encode()
         assert (status, run in now, run in before[1]) == (302, True, False)
         server.send_signal(signal.SIGINT)
         assert server.wait(30) == 0

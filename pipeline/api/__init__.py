@@ -12,15 +12,18 @@ from pipeline.api import inputs
 from pipeline.api.isolation import isolated
 from pipeline.api.study import Observer, Study
 from pipeline.config.code import Named, load_all
+from pipeline.core.result import Rule
+from pipeline.core.settings.check import flatten
+from pipeline.core.settings.code import CODE_KEYS
 from pipeline.errors import InputError
 from pipeline.reports.commands import typed
-from pipeline.selection.rules import Rule
-from pipeline.settings.check import flatten
-from pipeline.settings.code import CODE_KEYS
-from pipeline.tracking import read
-from pipeline.tracking.store import Store
+from pipeline.store import legacy
+from pipeline.store.store import Store
+from pipeline.tracking.catalog import find_record
 
 __all__ = ["Observer", "Study", "load", "sweep"]
+
+legacy.let_pickles_load()
 
 
 @isolated()
@@ -55,15 +58,15 @@ def sweep(
     composed = compose(overrides, values, config_dir, config_name)
     words = None if frames else typed(overrides, values, config_dir, config_name)
     plan = replace(make_plan(composed, frames), typed=words)
-    plan.recipe.learner.prepare()  # before the clock of the progress line starts
+    plan.learner.prepare()  # before the clock of the progress line starts
     observer.planned(plan)
 
     from pipeline.study import sweep as sweeping  # after the first line of progress
 
-    answer = sweeping.sweep(plan, observer.progressed, started)
+    record = sweeping.sweep(plan, observer.progressed, started)
     sources = {group: getattr(getattr(composed, group), "source", None) for group in CODE_KEYS}
-    codes = {group: code for group, code in sources.items() if code}
-    return Study(read.record(plan.store, plan.name), plan.store, codes, answer=answer)
+    codes = {group: replace(code, from_environment={}) for group, code in sources.items() if code}
+    return Study(record, plan.store, codes)
 
 
 @isolated()
@@ -80,7 +83,7 @@ def load(
     loss: Named | None = None,
     metric: Named | None = None,
 ) -> Study:
-    """A stored study, by default the latest, with its selection derived again by `rule`.
+    """A stored study, by default the latest, with its answer by `rule`.
 
     `uri` is the setting tracking.uri. A store never brings code: where a study used the caller's
     own functions, name them again, under the keywords that `sweep` took, to predict or reproduce.
@@ -88,7 +91,7 @@ def load(
     if rule not in (None, *get_args(Rule)):
         raise InputError(f"rule must be path, min or one_se; got {rule!r}.")
     found = Store.at(store, uri)
-    record = read.record(found, name)
+    record = find_record(found, name)
     named = {"model": model, "regularizer": regularizer, "data": data, "objective": objective}
     codes = load_all(named | {"loss": loss, "metric": metric})
     return Study(record, found, codes, rule)

@@ -17,14 +17,16 @@ from pipeline import api
 from pipeline.api import inputs
 from pipeline.api.isolation import isolated
 from pipeline.config.compose import compose
-from pipeline.data.schema import column_names
+from pipeline.core.settings.check import flatten
 from pipeline.data.table import MIN_ROWS
 from pipeline.errors import InputError
-from pipeline.selection.answer import to_json
-from pipeline.settings.check import flatten
-from pipeline.split import Array
+from pipeline.model import Array
+from pipeline.model.model import Model
+from pipeline.model.schema import column_names
+from pipeline.selection.answer import answer, to_json
+from pipeline.store import legacy
 from pipeline.study.plan import make_plan
-from pipeline.study.untracked import untracked
+from pipeline.study.sweep import untracked
 
 TARGET, WEIGHT = "occam target", "occam weight"  # columns that are added to X
 
@@ -35,6 +37,8 @@ class _Occam(BaseEstimator):
     None leaves a key at its default. With a `store` the study is recorded there, under
     `answer_["study"]`. The delivered model is trained on all rows, unless `settings` sets `refit`.
     """
+
+    _delivered: Model
 
     def __init__(
         self,
@@ -58,6 +62,11 @@ class _Occam(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__() and not isinstance(self._delivered, Model):
+            self._delivered = legacy.unpickled_model(self._delivered)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_delivered")
@@ -103,7 +112,7 @@ class _Occam(BaseEstimator):
         values = dict([*flatten(values), *given.items(), *flatten(self._keywords())])
         if self.store is not None:
             study = api.sweep(rows, settings=overrides, **values)
-            answer, model = study.result, study._model
+            said, model = study.result, study._model
         else:
             with isolated():
                 plan = make_plan(
@@ -112,12 +121,8 @@ class _Occam(BaseEstimator):
                 timeout = plan.settings.timeout
                 conclusion = untracked(plan, timeout and started + timeout)
             assert conclusion.model is not None
-            answer, model = conclusion.answer, conclusion.model
-        self._delivered, self.answer_, self.best_params_ = (
-            model,
-            to_json(answer),
-            answer.best.params,
-        )
+            said, model = answer(conclusion.result), conclusion.model
+        self._delivered, self.answer_, self.best_params_ = model, to_json(said), said.best.params
         rises = [model.importance.get(name, 0.0) for name in self._names]
         self.feature_importances_ = np.maximum(rises, 0)
         return self

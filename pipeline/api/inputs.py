@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.data.schema import UNNAMED
 from pipeline.errors import InputError
+from pipeline.model.schema import UNNAMED
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +36,7 @@ def read(
         raise InputError("Overrides go under settings, as in sweep(settings=['trials=8']).")
     parts = {"data": data, "val": val, "test": test}
     parts = {role: part for role, part in parts.items() if part is not None}
-    named = isinstance(data, str) and data.isidentifier() and not Path(data).is_file()
+    named = isinstance(data, str) and data.isidentifier() and not os.path.isfile(data)
     values: dict[str, Any] = {}
     if named or callable(data) or isinstance(data, Mapping):
         values["data"] = parts.pop("data")

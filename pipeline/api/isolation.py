@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from pipeline.tracking.client import OFFLINE
+from pipeline.tracking.sink import OFFLINE
 
 
 @contextmanager

@@ -8,26 +8,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from pipeline.api import inputs
+from pipeline.api import inputs, predict
 from pipeline.api.isolation import isolated
+from pipeline.core.result import Rule
+from pipeline.core.settings.code import Code
+from pipeline.core.settings.space import Params
 from pipeline.errors import InputError
+from pipeline.model.model import Model
 from pipeline.reports.commands import public
-from pipeline.selection.answer import Answer, Reproduction, to_json
-from pipeline.selection.rules import Rule
-from pipeline.settings.code import Code, Custom
-from pipeline.settings.space import Params
-from pipeline.study import predict, select
-from pipeline.study.delivered import Delivered
-from pipeline.tracking import read
-from pipeline.tracking.read import Record
-from pipeline.tracking.store import Store
+from pipeline.reports.tables import trials_frame
+from pipeline.selection.answer import Answer, Reproduction, answer, to_json
+from pipeline.store.record import Record
+from pipeline.store.store import Store
+from pipeline.tracking.catalog import find, find_record
 
 if TYPE_CHECKING:
     import pandas as pd
     import torch
 
     from pipeline.study.plan import Plan
-    from pipeline.study.waves import Progress
+    from pipeline.study.search import Progress
 
 
 class Observer:
@@ -44,33 +44,33 @@ class Study:
     """A finished study in a store. `pipeline.sweep` and `pipeline.load` return one."""
 
     def __init__(
-        self,
-        record: Record,
-        store: Store,
-        codes: Mapping[str, Code],
-        rule: Rule | None = None,
-        answer: Answer | None = None,
+        self, record: Record, store: Store, codes: Mapping[str, Code], rule: Rule | None = None
     ) -> None:
         self.record, self.store, self.name = record, store, record.name
-        self._codes, self._rule, self._answer = codes, rule, answer
+        self._codes, self._rule = codes, rule
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle refers to the store, and opens the study there again. It holds no secret."""
         where = self.store.folder, public(self.store.uri)
         return _reopen, (*where, self.name, self._codes, self._rule)
 
-    @isolated()
     def __repr__(self) -> str:
-        from pipeline.study.report import summary
+        from pipeline.reports.terminal import answer_text
 
-        return summary(self.result, self.record, self.store)
+        return answer_text(self.record.result, self.store, self._rule)
+
+    def _with_files(self) -> Record:
+        """The record. If a later sweep has replaced its files, this study takes on that result."""
+        if self.record.folder and not self.record.folder.exists():
+            self.record = find_record(self.store, self.name)
+            vars(self).pop("trials", None)
+            vars(self).pop("_model", None)
+        return self.record
 
     @property
-    @isolated()
     def result(self) -> Answer:
         """The answer as frozen dataclasses."""
-        self._answer = self._answer or select.select(self.record, self._rule)
-        return self._answer
+        return answer(self.record.result, self._rule)
 
     @property
     def answer(self) -> dict[str, Any]:
@@ -96,14 +96,13 @@ class Study:
     @isolated()
     def trials(self) -> pd.DataFrame:
         """One row for each trial."""
-        from pipeline.study.browse import trials_frame
-
-        return trials_frame(self.record)
+        result = self._with_files().result
+        return trials_frame([*result.trials, *result.path], result.best.score.trial.number)
 
     @cached_property
     @isolated()
-    def _model(self) -> Delivered:
-        model = predict.delivered(self.record, self._codes)
+    def _model(self) -> Model:
+        model = self._with_files().model(self._codes.get("model"))
         if self.result.deliver == "winner" and self.result.delivered_trial != self.best["trial"]:
             raise InputError(
                 f"Study {self.name} keeps the model of another trial than {self.best['trial']}. "
@@ -128,17 +127,17 @@ class Study:
     @isolated()
     def save_model(self, folder: str | Path) -> None:
         """Write the delivered model to a new folder, as an MLflow model that needs no Occam."""
-        from pipeline.study.standalone import write_model
+        from pipeline.tracking.model import write_model
 
         if Path(folder).exists():
             raise InputError(f"{folder} exists. Name a new folder for the model.")
-        if isinstance(self._model.recipe.model, Custom):
+        if self._model.family["kind"] == "custom":
             raise InputError("A custom model needs your code. Save study.module() by torch.export.")
         write_model(self._model, Path(folder))
 
     def module(self) -> torch.nn.Module:
         """The delivered model in eval mode, from `encode(rows)` to values or log probabilities."""
-        from pipeline.study.export import as_module
+        from pipeline.api.module import as_module
 
         return as_module(self._model)
 
@@ -156,7 +155,7 @@ class Study:
         """[rows, columns] in float64: numbers, category codes (−1 if unseen), NaN if missing."""
         import torch
 
-        from pipeline.data.columns import raw_matrix
+        from pipeline.model.matrix import raw_matrix
 
         return torch.tensor(raw_matrix(self._model.schema, inputs.frame(rows))).contiguous()
 
@@ -180,17 +179,19 @@ class Study:
 
         A store keeps no rows, so hand in frames and arrays again, and files that have moved.
         """
-        from pipeline.study.reproduce import reproduce
+        from pipeline.study.reproduce import rebuild, reproduce
 
-        recorded = self.record.selection().config["data"]
+        record = self._with_files()
+        recorded = record.result.settings["data"]
         if data is None and recorded["kind"] == "table" and not recorded["path"]:
             raise InputError(
                 f"Study {self.name} ran on data from Python, which the store does not keep. Hand "
                 "it to study.reproduce(...) again, or save it and add data.path=FILE."
             )
         values, frames = inputs.read(data, target, val, test, recorded.get("target"))
-        listen, overrides = (observer or Observer()).progressed, values | {"workers": workers}
-        return reproduce(self.record, trial, listen, overrides, frames, self._codes)
+        plan = rebuild(record.result, values | {"workers": workers}, frames, self._codes)
+        header = find(self.store, self.name)[0].header
+        return reproduce(record, header, plan, trial, (observer or Observer()).progressed)
 
 
 @isolated()
@@ -202,4 +203,4 @@ def _reopen(
     with suppress(InputError):
         if public((given := Store.at(folder)).uri) == uri:
             store = given
-    return Study(read.record(store, name), store, codes, rule)
+    return Study(find_record(store, name), store, codes, rule)

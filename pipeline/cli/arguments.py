@@ -3,8 +3,8 @@
 import argparse
 import json
 import math
+import os
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 from pipeline.config import PACKAGED
@@ -12,7 +12,7 @@ from pipeline.errors import InputError, redact, suggestion
 
 COMMANDS = {
     "sweep": "run, resume or extend a study, then select",
-    "select": "derive the selection again from MLflow alone",
+    "select": "print a study's answer again, by any rule",
     "reproduce": "retrain a study from its record and compare",
     "predict": "predict for the rows of a file",
     "studies": "list the store's studies",
@@ -69,14 +69,14 @@ def split_words(
     words: Sequence[str], most: int, keys: Collection[str] = ()
 ) -> tuple[list[str], dict[str, Any]]:
     """Up to `most` names, the values given for `keys`, and under `store` the Store to open."""
-    from pipeline.tracking.store import Store
+    from pipeline.store.store import Store
 
     names, values, keys = [], {"store": "mlruns"}, ["store", "tracking.uri", *keys]
     for word in words:
         key, equals, value = word.partition("=")
         if equals and key in keys:
             values[key] = value
-        elif equals and key.replace(".", "").isidentifier() and not Path(word).exists():
+        elif equals and key.replace(".", "").isidentifier() and not os.path.exists(word):
             near = suggestion(key, keys)
             raise InputError(f"This command has no setting {key}. {near}")
         else:

@@ -16,12 +16,11 @@ def run(argv: Sequence[str]) -> None:
     names, values = arguments.split_words(args.words, sys.maxsize)
 
     from pipeline.reports.listing import comparison_text
-    from pipeline.study.browse import compare
-    from pipeline.tracking.read import record, records
-    from pipeline.tracking.store import Store
+    from pipeline.reports.tables import compare
+    from pipeline.tracking.catalog import entries, find_record
 
-    store = Store.at(values["store"])
-    finished = (study.name for study in records(store) if study.find_selection())
-    chosen = names or list(islice(finished, 2)) or [record(store).name]
-    result = compare([record(store, name) for name in chosen])
+    store = values["store"]
+    records = [find_record(store, name) for name in names]
+    records = records or [*islice(filter(None, (e.record() for e in entries(store))), 2)]
+    result = compare([record.result for record in records or [find_record(store)]])
     arguments.emit(result, comparison_text(result), args.json)

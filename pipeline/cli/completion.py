@@ -2,20 +2,19 @@
 
 import argparse
 import importlib
+import json
 import re
 import shlex
-import sqlite3
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, redirect_stdout, suppress
+from contextlib import redirect_stdout, suppress
 from io import StringIO
 from pathlib import Path
 
 from pipeline.cli import arguments
 from pipeline.config import PACKAGED
+from pipeline.core.settings.space import DOMAINS
 from pipeline.errors import InputError
-from pipeline.settings.space import DOMAINS
-from pipeline.tracking.fields import IDENTITY
 
 # Both shells replace only what follows the last `=`. Neither evaluates what Occam prints.
 SCRIPTS = {
@@ -118,11 +117,10 @@ def _keys(file: Path, prefix: str = "") -> Iterator[str]:
 
 
 def _studies(store: Path) -> Iterator[str]:
-    """From MLflow's file directly: the store's own reader imports numpy."""
-    query = (
-        "SELECT name FROM experiments WHERE lifecycle_stage = 'active' "
-        "AND experiment_id IN (SELECT experiment_id FROM experiment_tags WHERE key = ?)"
-    )
-    address = f"{(store / 'mlflow.db').resolve().as_uri()}?mode=ro"
-    with suppress(sqlite3.Error), closing(sqlite3.connect(address, 0.1, uri=True)) as database:
-        yield from (name for (name,) in database.execute(query, [IDENTITY]) if name.isprintable())
+    """From the folders directly, as the store's own code imports numpy."""
+    for folder in store.glob("studies/*"):
+        name = folder.name
+        with suppress(OSError, ValueError, KeyError):
+            name = json.loads((folder / "labels.json").read_bytes())["name"]
+        if name.isprintable():
+            yield name

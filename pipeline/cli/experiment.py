@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pipeline.cli import arguments
 from pipeline.config import PACKAGED
-from pipeline.settings.experiments import EXPERIMENTS, named
+from pipeline.core.settings.experiments import EXPERIMENTS, named
 
 KEYS = """\
 keys of every experiment (`occam experiment NAME --help` prints its own):
@@ -35,7 +35,7 @@ def run(argv: Sequence[str]) -> None:
 
     settings = compose_experiment(name, args.words)
 
-    from pipeline.study.experiment import run_experiment
+    from pipeline.api.experiment import run_experiment
 
     print(f"Running {name}: {about[name]}", file=sys.stderr)
     arguments.emit(*run_experiment(name, settings, args.words), args.json)

@@ -16,12 +16,11 @@ def run(argv: Sequence[str]) -> None:
     args = parser.parse_intermixed_args(argv)
     names, values = arguments.split_words(args.words, 1)
 
+    from pipeline.api.listing import export
     from pipeline.reports.text import counted
-    from pipeline.study.browse import export
-    from pipeline.tracking.read import record
-    from pipeline.tracking.store import Store
+    from pipeline.tracking.catalog import find
 
-    study = record(Store.at(values["store"]), names[0] if names else None)
+    study, _ = find(values["store"], *names)
     trials = export(study, args.output)
     result = {"study": study.name, "trials": trials, "output": str(args.output)}
     arguments.emit(result, f"Wrote {counted(trials, 'trial')} to {args.output}", args.json)

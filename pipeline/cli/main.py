@@ -10,16 +10,13 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 from threading import Timer
 from typing import Any, NoReturn
 
 from pipeline import __version__
 from pipeline.cli.arguments import COMMANDS, Parser, groups_help
 from pipeline.errors import InputError, OccamError, redact, suggestion
-from pipeline.tracking import process
 
-NO_TRAINING = {"-h", "--help", "-c", "--cfg", "--print-config", "--resolve"}
 ASCII = {"λ": "lambda", "σ": "sigma", "β": "beta", "γ": "gamma", "Ω": "Omega", "−": "-", "±": "+-"}
 
 
@@ -66,9 +63,7 @@ def main() -> NoReturn:
     # Importing the libraries creates a million long-lived objects. Scanning them for garbage,
     # during the imports and again at exit, would cost most of a second.
     gc.set_threshold(200_000, 20, 100)
-    sweeps = sys.argv[1:2] == ["sweep"] and NO_TRAINING.isdisjoint(sys.argv)
-    with process.started() if sweeps else nullcontext():
-        code = run(sys.argv[1:])
+    code = run(sys.argv[1:])
     for number in signal.SIGINT, signal.SIGTERM:  # there is nothing left to save
         signal.signal(number, signal.SIG_DFL)
     gc.freeze()

@@ -11,17 +11,19 @@ from pipeline import api
 from pipeline.cli.progress import Printer
 from pipeline.config.compose import compose, compose_values, expand
 from pipeline.errors import InputError, OccamError, redact
+from pipeline.executors.local import reusing_workers
 from pipeline.reports.listing import comparison_text
 from pipeline.reports.seeds import over_seeds, seeds_text
-from pipeline.study.browse import compare
+from pipeline.reports.tables import compare
+from pipeline.store.store import Store
 from pipeline.study.plan import make_plan
-from pipeline.tracking.read import records
-from pipeline.tracking.store import Store
+from pipeline.tracking.catalog import look_up
 
 MOST_STUDIES = 1000
 Combination = tuple[dict[str, str], list[str]]  # the values that vary, and all the overrides
 
 
+@reusing_workers()
 def run_all(words: Sequence[str], where: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
     """The studies' comparison, and its text. One that fails in training is under `failed`."""
     finished, varied, failed = [], [], {}
@@ -36,7 +38,7 @@ def run_all(words: Sequence[str], where: Mapping[str, Any]) -> tuple[dict[str, A
             print(f"occam: {name}: {failure}", file=sys.stderr)
     if not finished:
         raise OccamError("None of the studies finished.")
-    result = compare(finished)
+    result = compare([record.result for record in finished])
     result["failed"] = failed
     summaries = over_seeds(result["studies"], varied)
     text = comparison_text(result) + (f"\n\n{seeds_text(summaries)}" if summaries else "")
@@ -64,20 +66,17 @@ def _checked(
     words: Sequence[str], where: Mapping[str, Any]
 ) -> dict[tuple[Store, str], Combination]:
     """Each study by its store and name, once all have been found fit to run."""
-    studies, taken = {}, {}
+    studies = {}
     for these, overrides in combinations(words, where):
         with _naming(these):
             plan = make_plan(compose(overrides, **where))
-            if (store := plan.store) not in taken:
-                taken[store] = (
-                    {r.name: r.identity for r in records(store)} if store.exists() else {}
-                )
-            if taken[store].get(plan.name, plan.identity) != plan.identity:
+            header = look_up(plan.store, plan.name).header
+            if header and header.identity != plan.identity:
                 raise InputError(
                     f"Study {plan.name} exists with other settings. Give another name."
                 )
         # Values that do not affect results, as in trials=8,16, come to one study.
-        studies[store, plan.name] = these, overrides
+        studies[plan.store, plan.name] = these, overrides
     return studies
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.cli import arguments
+from pipeline.core.settings.code import CODE_ARGUMENTS
 from pipeline.errors import InputError
-from pipeline.settings.code import CODE_ARGUMENTS
 
 
 def run(argv: Sequence[str]) -> None:
@@ -32,11 +32,10 @@ def run(argv: Sequence[str]) -> None:
     if args.json and not args.output:
         raise InputError("--json takes stdout, so give -o OUT.csv for the predictions.")
 
-    from pipeline.study.predict import predict_file
-    from pipeline.tracking.read import record
-    from pipeline.tracking.store import Store
+    from pipeline.api.predict import predict_file
+    from pipeline.tracking.catalog import find_record
 
-    study = record(Store.at(values["store"]), names[0] if len(names) == 2 else None)
+    study = find_record(values["store"], *names[:-1])
     named = {key: values[key] for key in CODE_ARGUMENTS if key in values}
     codes = {}
     if model := {key: code for key, code in named.items() if CODE_ARGUMENTS[key] == "model"}:
@@ -45,7 +44,7 @@ def run(argv: Sequence[str]) -> None:
         codes = load_all(model)
     protected = [values["store"].database, *(Path(c.rpartition(":")[0]) for c in named.values())]
     files = Path(names[-1]), args.output
-    summary = predict_file(study, *files, codes, protected, args.keep, args.interval)
+    summary = predict_file(study, *files, codes.get("model"), protected, args.keep, args.interval)
     if args.output:
         result = {"study": study.name, **summary, "output": str(args.output)}
         arguments.emit(result, f"Wrote {summary['rows']:,} predictions to {args.output}", args.json)

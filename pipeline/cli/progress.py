@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Sequence
 
 from pipeline.api import Observer
-from pipeline.reports.text import FIRST, counted, criterion, display, number, settings_line
+from pipeline.reports.text import FIRST, counted, criterion, number, settings_line
 from pipeline.study.plan import Plan
-from pipeline.study.waves import Progress
+from pipeline.study.search import Progress
 
 SECONDS_BETWEEN_LINES = 3.0
 
@@ -29,8 +29,8 @@ class Printer(Observer):
         print(f"Study {plan.name}: {counted(plan.trials, 'trial')}{rows}", file=sys.stderr)
         for note in data.notes:
             print(f"  {note}", file=sys.stderr)
-        self._by, self._swept = criterion(settings.metric.kind), plan.swept
-        self._shown = display(settings.metric, settings.direction == "maximize")
+        self._by, self._swept = criterion(settings.metric.kind), plan.goal.swept
+        self._shown = plan.goal.shown
         self._deadline = self._began + (plan.settings.timeout or math.inf)
         self._began, self._resumed = time.monotonic(), None
 

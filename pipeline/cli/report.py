@@ -17,19 +17,18 @@ def run(argv: Sequence[str]) -> None:
     args = parser.parse_intermixed_args(argv)
     names, values = arguments.split_words(args.words, 1)
 
-    from pipeline.study.output import check_destination, writing
-    from pipeline.study.report import fetch_report, report_path
-    from pipeline.tracking.read import record
-    from pipeline.tracking.store import Store
+    from pipeline.api.output import check_destination, writing
+    from pipeline.store.record import REPORT
+    from pipeline.tracking.catalog import find_record
 
     if args.output:
         check_destination(args.output, (".html", ".htm"))
-    store = Store.at(values["store"])
-    study = record(store, names[0] if names else None)
-    path = args.output or report_path(store, study.name)
+    study = find_record(values["store"], *names)
+    path = args.output or values["store"].study(study.name).path / REPORT
     if not args.output:
         path.parent.mkdir(parents=True, exist_ok=True)
     if args.output or not path.exists() or os.access(path, os.W_OK):  # a store may be read-only
-        with writing(path, study) as draft:
-            fetch_report(study, draft)
+        page = study.read(REPORT, Path.read_bytes)
+        with writing(path, study.result) as draft:
+            draft.write_bytes(page)
     arguments.emit({"study": study.name, "report": str(path)}, str(path), args.json)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.cli import arguments
-from pipeline.settings.code import CODE_ARGUMENTS
+from pipeline.core.settings.code import CODE_ARGUMENTS
 
 KEYS = ("workers", "data.path", "data.val_path", "data.test_path")
 
@@ -26,12 +26,14 @@ def run(argv: Sequence[str]) -> int:
     from pipeline.cli.progress import Printer
     from pipeline.reports.text import reproduction_text
     from pipeline.selection.answer import to_json
+    from pipeline.tracking.catalog import find
 
     named = {key.partition(".")[0]: values[key] for key in CODE_ARGUMENTS if key in values}
-    study = api.load(names[0] if names else None, values["store"], **named)
+    entry, of_run = find(values["store"], *names)
+    study = api.load(entry.name, values["store"], **named)
     data, val, test = (values.get(key) and Path(values[key]) for key in KEYS[1:])
     workers = values.get("workers", "auto")
-    trial = study.record.trial if args.trial is None else args.trial
+    trial = of_run if args.trial is None else args.trial
     result = study.reproduction(
         data, val=val, test=test, trial=trial, workers=workers, observer=Printer()
     )

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pipeline.config.compose import compose, compose_values
+from pipeline.core.settings.as_yaml import as_written
+from pipeline.core.settings.check import plain
 from pipeline.errors import InputError, redact
-from pipeline.settings.as_yaml import as_written
-from pipeline.settings.check import plain
+from pipeline.store.store import Store
 from pipeline.study.plan import make_plan
-from pipeline.tracking.store import Store
 
 
 def shown(words: Sequence[str], where: Mapping[str, Any], resolve: bool) -> dict[str, Any]:

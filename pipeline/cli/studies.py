@@ -11,10 +11,9 @@ def run(argv: Sequence[str]) -> None:
     ).parse_intermixed_args(argv)
     _, values = arguments.split_words(args.words, 0)
 
+    from pipeline.api.listing import studies
     from pipeline.reports.listing import studies_text
-    from pipeline.study.browse import studies
-    from pipeline.tracking.store import Store
 
-    store = Store.at(values["store"])
+    store = values["store"]
     found = studies(store)
     arguments.emit({"studies": found}, studies_text(found, store.folder), args.json)

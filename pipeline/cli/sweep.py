@@ -37,7 +37,7 @@ def run(argv: Sequence[str]) -> int:
     if args.cfg or args.resolve:
         from pipeline.cli.multirun import combinations
         from pipeline.cli.show import shown
-        from pipeline.settings.as_yaml import to_yaml
+        from pipeline.core.settings.as_yaml import to_yaml
 
         words = [word for word in args.words if word != "job"]  # Hydra spells it `--cfg job`
         studies = (
@@ -56,8 +56,7 @@ def run(argv: Sequence[str]) -> int:
 
     from pipeline import api
     from pipeline.cli.progress import Printer
-    from pipeline.study.report import summary
 
     study = api.sweep(settings=args.words, **where, observer=Printer(), started=started)
-    arguments.emit(study.answer, summary(study.result, study.record, study.store), args.json)
+    arguments.emit(study.answer, repr(study), args.json)
     return 0

@@ -25,21 +25,14 @@ def run(argv: Sequence[str]) -> None:
         raise InputError(f"port must be a number up to 65535, or 0 for any; got {port!r}.")
 
     from pipeline.reports.text import table
-    from pipeline.study.browse import pages, refresh
     from pipeline.tracking import ui, view
-    from pipeline.tracking.experiment import experiment_pages
-    from pipeline.tracking.read import record, records
+    from pipeline.tracking.catalog import existing_sink, open_sink
+    from pipeline.tracking.client import Client
+    from pipeline.tracking.pages import pages, refresh
 
     store, name = values["store"], names[0] if names else None
-    store.client(create=not (name or store.shared))  # it may be started before the first sweep
-
-    def find(name: str | None) -> tuple[str | None, dict[str, str]]:
-        if found := experiment_pages(store, name):
-            return found
-        if not (name or records(store)):
-            return None, {}
-        study = record(store, name)
-        return study.name, pages(study)
+    if not (name or store.shared):  # it may be started before the first sweep
+        open_sink(store)
 
     def announce(server: str, paths: dict[str, str], ending: str = "", **more: int) -> None:
         links = {name: f"{server}/{page}" for name, page in paths.items()}
@@ -48,10 +41,13 @@ def run(argv: Sequence[str]) -> None:
         arguments.emit(result, f"{title or 'No study yet'}\n{rows}\n{KEEP}{ending}", args.json)
         sys.stdout.flush()
 
-    title, paths = find(name)
+    title, paths = pages(store, name)
     if store.is_server:  # the server has a UI already
         announce(store.place, paths or {"table": f"#/experiments?{view.MODE}"})
         return
+    if not existing_sink(store):
+        raise InputError(f"There is no study in {store.place}. Run `occam sweep` first.")
+    Client(store)  # which migrates the store's own database, if this MLflow needs that
     refresh(store)
     if "figures" not in paths:  # a sweep replaces the report, and may have yet to start
         paths = {
@@ -65,4 +61,4 @@ def run(argv: Sequence[str]) -> None:
             print(f"Port {port} is not free, so this is on {taken}.", file=sys.stderr)
         address = f"http://{ui.HOST}:{taken}"
         ready = partial(announce, address, paths, "\nCtrl-C stops it.", port=taken)
-        ui.serve(store, listener, lambda name: find(name)[1], ready)
+        ui.serve(store, listener, lambda name: pages(store, name)[1], ready)

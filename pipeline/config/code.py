@@ -15,9 +15,9 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from pipeline.config.digest import Digest
-from pipeline.custom import blamed
+from pipeline.core.custom import blamed, with_source
+from pipeline.core.settings.code import CODE_ARGUMENTS, CODE_KEYS, Code, Custom
 from pipeline.errors import InputError, suggestion
-from pipeline.settings.code import CODE_ARGUMENTS, CODE_KEYS, Code, Custom
 from pipeline.study.settings import Settings
 
 Named = str | Callable[..., Any]  # FILE.py:NAME, MODULE:NAME or the function itself
@@ -41,7 +41,7 @@ def with_code(settings: Settings, functions: Mapping[str, Named]) -> Settings:
                     f"{group}={kind} needs your code. Add {custom.key}=FILE.py:FUNCTION."
                 )
             source = load(custom.key, functions.get(group, custom.named))
-            loaded[group] = replace(custom, source=source)
+            loaded[group] = with_source(custom, source)
             _check_arguments(loaded[group])
     return replace(settings, **loaded)
 

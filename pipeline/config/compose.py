@@ -1,6 +1,7 @@
 """Composing the config groups and the user's overrides into checked settings."""
 
 import itertools
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,12 +14,12 @@ from yaml import YAMLError
 
 from pipeline.config import grammar
 from pipeline.config.folder import Config
-from pipeline.config.targets import TARGET, names_code, without_targets
+from pipeline.config.targets import TARGET, keep_environment_out, names_code, without_targets
+from pipeline.core.settings.as_yaml import escaped
+from pipeline.core.settings.check import check, flatten
+from pipeline.core.settings.code import CODE_ARGUMENTS, CODE_KEYS, Custom
+from pipeline.core.settings.space import DOMAINS
 from pipeline.errors import InputError
-from pipeline.settings.as_yaml import escaped
-from pipeline.settings.check import check, flatten
-from pipeline.settings.code import CODE_ARGUMENTS, CODE_KEYS, Custom
-from pipeline.settings.space import DOMAINS
 from pipeline.study.settings import Settings
 
 # Paths and column names are taken as typed: in Hydra's grammar their commas, brackets and accents
@@ -47,6 +48,10 @@ def compose(
     for key, value in flatten(composed):
         if key == "queue" or key.startswith("when.") or ".arguments." in key:
             grammar.refuse_infinite(key, value)
+    if bound := [group for group in CODE_KEYS if "arguments" in str(composed.get(group))]:
+        written = compose_values(overrides, values, config_dir, config_name, resolve=False)
+        for group in bound:
+            keep_environment_out(composed[group], written[group], str(written))
     _read_spaces(composed)
     settings = check(Settings, composed)
     if any(isinstance(getattr(settings, group), Custom) for group in CODE_KEYS):
@@ -169,7 +174,7 @@ def expand(overrides: Sequence[str]) -> list[list[str]]:
     for override in overrides:
         key, _, text = override.partition("=")
         key = key.lstrip("+")
-        if key.partition(".")[0] in UNSWEPT or key in LIST_KEYS or Path(text).exists():
+        if key.partition(".")[0] in UNSWEPT or key in LIST_KEYS or os.path.exists(text):
             choices.append([override])
         elif _is_text(key) or (key in CODE_KEYS and ":" in text):
             choices.append([f"{key}={item}" for item in ITEM.findall(text) or [text]])

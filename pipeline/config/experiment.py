@@ -6,9 +6,9 @@ from typing import Any, get_origin, get_type_hints
 
 from pipeline.config import grammar
 from pipeline.config.folder import compose_packaged
+from pipeline.core.settings.check import check, flatten, nest
+from pipeline.core.settings.experiments import Experiment, named
 from pipeline.errors import InputError, suggestion
-from pipeline.settings.check import check, flatten, nest
-from pipeline.settings.experiments import Experiment, named
 
 MOST_VALUES = 500
 TEXT_KEYS = ("store", "figures", "tracking.uri")  # taken as typed

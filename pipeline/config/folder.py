@@ -18,9 +18,9 @@ from omegaconf import OmegaConf
 
 from pipeline.config import PACKAGED
 from pipeline.config.targets import TARGET, names_code
+from pipeline.core.settings.check import flatten, nest
+from pipeline.core.settings.code import CODE_KEYS
 from pipeline.errors import InputError, suggestion
-from pipeline.settings.check import flatten, nest
-from pipeline.settings.code import CODE_KEYS
 
 SUFFIXES = (".yaml", ".yml")
 _DEFAULTS = OmegaConf.load(PACKAGED / "config.yaml").defaults

@@ -8,8 +8,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, QuotedString
 from hydra.errors import HydraException
 
+from pipeline.core.settings.space import Choice, Dimension, Domain, Interval, ends
 from pipeline.errors import InputError
-from pipeline.settings.space import Choice, Dimension, Domain, Interval, ends
 
 MAX_VALUES = 100_000
 FORMS = "Give a value, a list such as 16,32,64, range(1,5) or tag(log,interval(1e-4,10))."

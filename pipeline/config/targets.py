@@ -1,14 +1,15 @@
 """Hydra's `_target_`, as the keys that name the user's function and fix its arguments."""
 
+import os
 import re
 from typing import Any
 
 from omegaconf import OmegaConf
 
 from pipeline.config import PACKAGED
+from pipeline.core.settings.check import flatten
+from pipeline.core.settings.code import CODE_KEYS, ENVIRONMENT
 from pipeline.errors import InputError
-from pipeline.settings.check import flatten
-from pipeline.settings.code import CODE_KEYS
 
 TARGET = "_target_"
 IGNORED = ("_partial_", "_convert_", "_recursive_")  # Occam calls the function, with plain values
@@ -45,3 +46,26 @@ def _bind(group: dict[str, Any], key: str, target: Any, call: dict[str, Any]) ->
             )
     if arguments:
         group["arguments"] = {**group.get("arguments", {}), **arguments}
+
+
+def keep_environment_out(group: Any, written: Any, whole_config: str) -> None:
+    """Puts ${oc.env:NAME} back in a group's resolved arguments, so that no value is recorded."""
+    names = re.findall(re.escape(ENVIRONMENT) + r"\s*(\w+)", whole_config)
+    spelt = {os.environ[name]: f"{ENVIRONMENT}{name}}}" for name in names if os.environ.get(name)}
+    secrets = "|".join(map(re.escape, sorted(spelt, key=len, reverse=True))) or "(?!)"
+
+    def hidden(value: Any, raw: Any) -> Any:
+        if "${" not in str(raw):
+            return value
+        if ENVIRONMENT in str(raw) and not re.search(r"\$\{(?!oc\.)", str(raw)):
+            return raw
+        if isinstance(value, dict):
+            parts = raw if isinstance(raw, dict) else dict.fromkeys(value, "${")
+            return {key: hidden(part, parts[key]) for key, part in value.items()}
+        if isinstance(value, list):
+            return [hidden(part, "${") for part in value]
+        # It comes by way of another key, which the record may not have.
+        return re.sub(secrets, lambda m: spelt[m[0]], value) if isinstance(value, str) else value
+
+    if isinstance(written, dict) and isinstance(raw := written.get("arguments"), dict):
+        group["arguments"] = {key: hidden(v, raw[key]) for key, v in group["arguments"].items()}

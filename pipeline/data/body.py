@@ -7,9 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.data import cells, layout
-from pipeline.data.schema import UNNAMED
+from pipeline.data import layout
 from pipeline.errors import InputError
+from pipeline.model import cells
+from pipeline.model.schema import UNNAMED
 
 FOOTER = re.compile(
     r"((grand )?totals?|sum|average|mean):?|```|\x1a|(# |source:|notes?:|\(\d+ rows).*"

@@ -1,4 +1,4 @@
-"""What kind of input a column is, and its values as that kind."""
+"""Inferring what kind of input a column is."""
 
 import re
 from collections.abc import Sequence
@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pipeline.data import cells, dates
-from pipeline.data.cells import NO_NUMBER, SAMPLE
-from pipeline.data.encoder import MIN_LEVEL_ROWS
-from pipeline.data.schema import UNSEEN, Column, Kind, Schema, name_key, select
-from pipeline.split import Array
+from pipeline.model import Array, cells, dates
+from pipeline.model.cells import NO_NUMBER, SAMPLE
+from pipeline.model.encoder import MIN_LEVEL_ROWS
+from pipeline.model.matrix import column_values
+from pipeline.model.schema import Column, Kind, name_key
 
 MAX_LEVELS = 100
 MAX_RARE = 10  # a column with more rare levels is open: the model learns what a new level means
@@ -21,23 +21,6 @@ _BOOLEANS = ({"true", "false", "yes", "no", "1", "0"}, {"t", "f"}, {"y", "n"})
 ID_NAME = re.compile(r"(?i:unnamed:.*|__index_level_\d+__|(.*[\W_\d])?u{0,2}id)|.*[a-z]I[dD]")
 _SERIAL_NAME = re.compile(r"(?i:#|index|idx|row|obs|(.*[\W_])?(no|nr|key|code)\.?)|.*[a-z]N[or]")
 _AXIS_NAME = re.compile(r"[xtn]\d?|.*(time|year|month|week|day|hour|step|age|period|epoch|size)s?")
-
-
-def column_values(series: pd.Series, column: Column, missing: Sequence[str]) -> Array:
-    """[rows, len(column.slots)] of the raw matrix."""
-    if column.kind == "date":
-        days = dates.days(series, column.day_first, missing)
-        return np.column_stack([dates.part(days, name) for name in column.parts])
-    if column.kind == "categorical":
-        known: dict[str, float] = dict.fromkeys(column.rare or (), len(column.levels))
-        known |= {level: code for code, level in enumerate(column.levels)}
-    elif column.rare is not None:
-        known = cells.TRUTH | dict.fromkeys(NO_NUMBER, np.nan)
-    else:
-        return cells.numbers(series, missing, column)[:, None]
-    codes, texts = cells.distinct(series, missing, column.literal)
-    other = len(column.levels) if column.rare is None else UNSEEN
-    return cells.per_row([known.get(text, other) for text in texts], codes)[:, None]
 
 
 def kind_of(series: pd.Series, missing: Sequence[str] = ()) -> Kind:
@@ -141,14 +124,3 @@ def _categorical(
         return "identifier or free text"
     rare = tuple(sorted({*texts} - {*levels})) if len(texts) - len(levels) <= MAX_RARE else None
     return replace(column, levels=tuple(levels), rare=rare, literal=literal)
-
-
-def raw_matrix(schema: Schema, frame: pd.DataFrame) -> Array:
-    """[rows, slots] from a frame that holds the inputs by name, or unnamed and in order."""
-    frame = select(frame, schema.inputs, schema.names, schema.target)
-    frame.attrs = {"decimal": frame.attrs.get("decimal") or schema.decimal}
-    matrix = np.empty((len(frame), sum(len(c.slots) for c in schema.columns)), order="F")
-    for column, start in schema.first_slots():
-        values = column_values(frame[column.name], column, schema.missing)
-        matrix[:, start : start + values.shape[1]] = values
-    return matrix

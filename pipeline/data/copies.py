@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pipeline.split import Array
+from pipeline.model import Array
 
 COARSE = 32  # a column with at most this many values repeats them by its nature
 CHANCE = 0.05  # equal rows are copies if fewer than this many are expected by chance

@@ -9,20 +9,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pipeline.core.settings.data import BundledData, DataSettings, NoData, TableData, Validation
+from pipeline.core.split import Fold, Rows, Split
 from pipeline.data import splits, synthetic
-from pipeline.data.encoder import Encoder
 from pipeline.data.sample import NO_ROWS, Sample, fingerprint
-from pipeline.data.schema import Schema
 from pipeline.errors import InputError
-from pipeline.settings.data import BundledData, DataSettings, NoData, TableData, Validation
-from pipeline.split import Array, Fold, Rows, Scaling, Split
+from pipeline.model import Array
+from pipeline.model.encoder import Encoder, Scaling
 
 if TYPE_CHECKING:
     import pandas as pd
 
     Frames = Mapping[str, pd.DataFrame] | None
-
-__all__ = ["Dataset", "Encoder", "Schema", "load"]
 
 MAX_ENCODED_CELLS = 2_000_000_000
 

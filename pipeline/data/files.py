@@ -17,12 +17,13 @@ import pandas as pd
 from charset_normalizer import from_bytes
 from charset_normalizer.utils import iana_name
 
-from pipeline.data import cells, layout
+from pipeline.core.settings.data import MAX_ROWS, TableData
+from pipeline.data import layout
 from pipeline.data.body import FOOTER, find_decimal, tidied
 from pipeline.data.layout import Hints
-from pipeline.data.schema import UNNAMED, Schema, name_key, position_of
 from pipeline.errors import InputError, suggestion
-from pipeline.settings.data import MAX_ROWS, TableData
+from pipeline.model import cells
+from pipeline.model.schema import UNNAMED, Schema, name_key, position_of
 
 MAX_COLUMNS = 10_000
 MAX_CELLS = 200_000_000

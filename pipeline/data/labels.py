@@ -8,11 +8,11 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
-from pipeline.data import cells
+from pipeline.core.split import Task
 from pipeline.data.columns import is_code, kind_of
-from pipeline.data.schema import Column, Label, name_key
 from pipeline.errors import InputError
-from pipeline.split import Array, Task
+from pipeline.model import Array, cells
+from pipeline.model.schema import Column, Label, name_key
 
 MAX_CLASSES = 200
 LARGEST_TARGET = 1e70  # an error's variance holds its fourth power, which must be finite

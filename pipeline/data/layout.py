@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
 
-from pipeline.data import cells
-from pipeline.data.dates import looks_like_date
-from pipeline.data.schema import name_key
 from pipeline.errors import InputError
+from pipeline.model import cells
+from pipeline.model.dates import looks_like_date
+from pipeline.model.schema import name_key
 
 Record = list[str]
 

@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline.data import cells, columns, copies, dates, labels
+from pipeline.core.settings.data import TableData, Validation, listed
+from pipeline.data import columns, copies, labels
 from pipeline.data.files import check_size, read_table
 from pipeline.data.layout import Hints
 from pipeline.data.sample import fingerprint
-from pipeline.data.schema import Column, Kind, Schema, column_names, name_key, position_of, select
 from pipeline.data.splits import Units
 from pipeline.errors import InputError
-from pipeline.settings.data import TableData, Validation, listed
-from pipeline.split import Array
+from pipeline.model import Array, cells, dates
+from pipeline.model.matrix import column_values
+from pipeline.model.schema import Column, Kind, Schema, column_names, name_key, position_of, select
 
 
 def read_frames(
@@ -105,7 +106,7 @@ class Reader:
 
         def values(column: Column) -> Array:
             if column.kind != "categorical":
-                return columns.column_values(chosen[column.name], column, self.missing)[:, 0]
+                return column_values(chosen[column.name], column, self.missing)[:, 0]
             codes, texts = cells.distinct(chosen[column.name], self.missing, column.literal)
             return cells.per_row(pd.util.hash_array(np.array(texts, object)) >> 11, codes)
 

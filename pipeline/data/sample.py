@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.data.schema import Schema
+from pipeline.core.split import Task
 from pipeline.data.splits import Units
-from pipeline.split import Array, Task
+from pipeline.model import Array
+from pipeline.model.schema import Schema
 
 
 @dataclass(frozen=True, kw_only=True)

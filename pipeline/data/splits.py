@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.core.settings.data import Validation
+from pipeline.core.split import MAX_BLOCKS
 from pipeline.errors import InputError
-from pipeline.settings.data import Validation
-from pipeline.split import MAX_BLOCKS, Array
+from pipeline.model import Array
 
 HOLDOUT_ABOVE = 50_000
 MAX_LOO_FOLDS = 256

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from pipeline import custom
+from pipeline.core import custom
+from pipeline.core.settings.data import CustomData, LegendreData, SyntheticData, XorData
 from pipeline.data import targets
 from pipeline.data.sample import Sample, fingerprint
-from pipeline.data.schema import Column, Schema
 from pipeline.data.splits import Units, stream
 from pipeline.errors import InputError
-from pipeline.settings.data import CustomData, LegendreData, SyntheticData, XorData
-from pipeline.split import Array
+from pipeline.model import Array
+from pipeline.model.schema import Column, Schema
 
 
 def draw(data: SyntheticData, seed: int) -> Sample:
@@ -36,7 +36,7 @@ def draw(data: SyntheticData, seed: int) -> Sample:
         names, truth = ["x"], partial(_of_first_column, curve)
         nodes, weights = targets.quadrature()
         nodes, x = nodes[:, None], stream(seed, "x").uniform(-1, 1, (data.n, 1))
-    arguments = sorted(data.arguments.items()) if isinstance(data, CustomData) else []
+    arguments = sorted(data.argument_values.items()) if isinstance(data, CustomData) else []
     noise = stream(seed, "noise").standard_normal(data.n)
     return Sample(
         label=data.kind,

@@ -10,17 +10,17 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from pipeline.core.settings.data import BundledData, TableData, Validation
 from pipeline.data import copies, labels
-from pipeline.data.columns import raw_matrix
 from pipeline.data.notes import describe
 from pipeline.data.reader import Reader, read_frames
 from pipeline.data.sample import Sample, fingerprint
-from pipeline.data.schema import Schema
 from pipeline.data.splits import Units, stream
 from pipeline.data.weights import Weights
 from pipeline.errors import InputError
-from pipeline.settings.data import BundledData, TableData, Validation
-from pipeline.split import Array
+from pipeline.model import Array
+from pipeline.model.matrix import raw_matrix
+from pipeline.model.schema import Schema
 
 MIN_ROWS = 10
 
@@ -47,7 +47,11 @@ def bundled(data: BundledData) -> tuple[TableData, dict[str, pd.DataFrame]]:
     """A scikit-learn set as its loader gives it, with the settings that read it."""
     from sklearn import datasets
 
-    frame = getattr(datasets, f"load_{data.name}")(as_frame=True).frame
+    unscaled = {"scaled": False} if data.name == "diabetes" else {}
+    frame = getattr(datasets, f"load_{data.name}")(as_frame=True, **unscaled).frame
+    if unscaled:  # scaled as the loader would, but without the stray last digits of old releases
+        x = np.ascontiguousarray(frame.iloc[:, :-1]).round(4)
+        frame[frame.columns[:-1]] = (x - x.mean(axis=0)) / x.std(axis=0) / len(x) ** 0.5
     table = TableData(
         path=data.name, target="target", weight=data.weight, test_share=data.test_share
     )

@@ -5,8 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from pipeline import portable
-from pipeline.split import Array
+from pipeline.model import Array, portable
 
 XOR_CORNERS = ((0.0, 0.0), (0.0, 1.0), (1.0, 0.0), (1.0, 1.0))
 

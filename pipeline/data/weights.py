@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from pipeline.data import cells
 from pipeline.data.reader import Reader
-from pipeline.data.schema import position_of
 from pipeline.errors import InputError
-from pipeline.split import Array
+from pipeline.model import Array, cells
+from pipeline.model.schema import position_of
 
 
 class Weights:

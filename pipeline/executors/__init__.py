@@ -3,9 +3,9 @@
 from collections.abc import Generator, Sequence
 from typing import Protocol
 
-from pipeline.models.base import Stack
-from pipeline.split import Split
-from pipeline.trial import Fit
+from pipeline.core.split import Split
+from pipeline.core.trial import Fit
+from pipeline.learners.stacks import Stack
 
 
 class Executor(Protocol):

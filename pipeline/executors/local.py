@@ -1,19 +1,18 @@
 """Worker processes on this machine. If they are fewer than the cores, they share out the rest."""
 
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from queue import LifoQueue
 from threading import Lock
 from weakref import ReferenceType, ref
 
-from pipeline.child import LOST, Child
+from pipeline.core.split import Split
+from pipeline.core.trial import Fit
 from pipeline.errors import OccamError
-from pipeline.models.base import Stack
-from pipeline.models.stacks import lost
-from pipeline.split import Split
-from pipeline.trial import Fit
+from pipeline.executors.child import LOST, Child
+from pipeline.learners.stacks import Stack, fit_stack
 
 ATTEMPTS = 3
 
@@ -62,6 +61,20 @@ class _Worker:
         return process.stop(grace) if process else "stopped"
 
 
+_spare: list[list[_Worker]] = []
+
+
+@contextmanager
+def reusing_workers() -> Iterator[None]:
+    """Meanwhile, a study's workers wait for the next study, which then starts at once."""
+    _spare.append([])
+    try:
+        yield
+    finally:
+        for worker in _spare.pop():
+            worker.stop()
+
+
 def _results(pending: Sequence[Future[list[Fit]]]) -> Generator[list[Fit], None, None]:
     try:
         for future in as_completed(pending):
@@ -72,9 +85,10 @@ def _results(pending: Sequence[Future[list[Fit]]]) -> Generator[list[Fit], None,
 
 
 class LocalExecutor:
-    def __init__(self, workers: int, cores: int | None = None) -> None:
-        self._cores = cores or workers
-        self._workers = [_Worker() for _ in range(workers)]
+    def __init__(self, workers: int, cores: int | None = None, reusable: bool = False) -> None:
+        """Workers are not `reusable` after the user's code, which may leave anything behind."""
+        self._cores, self._spare = cores or workers, _spare[-1] if reusable and _spare else None
+        self._workers = [self._spare.pop() if self._spare else _Worker() for _ in range(workers)]
         self._idle: LifoQueue[_Worker] = LifoQueue()
         for worker in self._workers:
             self._idle.put(worker)
@@ -85,7 +99,10 @@ class LocalExecutor:
         return _results([self._threads.submit(self._fit, stack, split) for stack in stacks])
 
     def _fit(self, stack: Stack, split: Split) -> list[Fit]:
-        worker = self._idle.get()
+        with self._lock:
+            if not self._open:
+                raise OccamError("The workers have been stopped.")
+            worker = self._idle.get()  # there are as many as threads
         try:
             for _ in range(ATTEMPTS):
                 with self._lock:
@@ -105,7 +122,7 @@ class LocalExecutor:
         finally:
             self._share(worker, busy=False)
             self._idle.put(worker)
-        return lost(stack, ending)
+        return stack.learner.lost(stack.trials, ending)
 
     def _share(self, changed: _Worker, busy: bool) -> None:
         with self._lock:
@@ -116,9 +133,13 @@ class LocalExecutor:
 
     def close(self) -> None:
         with self._lock:
-            self._open = False
-        for worker in self._workers:
-            worker.stop()
+            idle = list(self._idle.queue)
+            workers, self._workers, self._open = self._workers, [], False
+        for worker in workers:
+            if self._spare is not None and worker in idle:
+                self._spare.append(worker)
+            else:
+                worker.stop()
         self._threads.shutdown(cancel_futures=True)
 
 
@@ -129,8 +150,18 @@ class CardExecutor:
         self._on = {"cuda": LocalExecutor(1, workers), "cpu": LocalExecutor(workers)}
 
     def run(self, stacks: Sequence[Stack], split: Split) -> Generator[list[Fit], None, None]:
-        return self._on[stacks[0].recipe.device if stacks else "cpu"].run(stacks, split)
+        return self._on[stacks[0].learner.device if stacks else "cpu"].run(stacks, split)
 
     def close(self) -> None:
         for executor in self._on.values():
             executor.close()
+
+
+class InProcess:
+    """An executor that starts no worker, and trains each stack only when its fits are read."""
+
+    def run(self, stacks: Sequence[Stack], split: Split) -> Generator[list[Fit], None, None]:
+        return (fit_stack(stack, split) for stack in stacks)
+
+    def close(self) -> None:
+        pass

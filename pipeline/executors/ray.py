@@ -20,12 +20,11 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from pipeline import __version__
+from pipeline.core.split import Split
+from pipeline.core.trial import Fit
 from pipeline.errors import InputError, OccamError, root_cause
 from pipeline.executors.worker import answer
-from pipeline.models.base import Stack
-from pipeline.models.stacks import lost
-from pipeline.split import Split
-from pipeline.trial import Fit
+from pipeline.learners.stacks import Stack
 
 RETRIES = 5
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}
@@ -163,7 +162,7 @@ class RayExecutor:
                     try:
                         result = ray.get(ready)
                     except ray.exceptions.WorkerCrashedError:
-                        result = lost(stack, "under Ray")
+                        result = stack.learner.lost(stack.trials, "under Ray")
                 if isinstance(result, Exception):
                     raise result
                 yield result
@@ -189,9 +188,9 @@ class RayExecutor:
 
 def _needs(stack: Stack, split: Split, nodes: Sequence[dict[str, float]]) -> dict[str, int]:
     """The stack's resource request. Ray would wait for ever on one that no node can meet."""
-    if stack.recipe.device == "cuda":
+    if stack.learner.device == "cuda":
         return {"num_gpus": 1}
-    memory = max(stack.recipe.learner.memory(trial.params, split) for trial in stack.trials)
+    memory = max(stack.learner.cost(trial.params, split).memory for trial in stack.trials)
     most = max((node.get("memory", 0) for node in nodes if node.get("CPU")), default=memory)
     if memory > most:
         raise OccamError(

@@ -6,13 +6,12 @@ A number, which may come in the middle of a stack, is how many cores it may use.
 import traceback
 from queue import SimpleQueue
 
-from pipeline.child import serve
+from pipeline.core.split import Split
+from pipeline.core.trial import Fit
 from pipeline.errors import OccamError
-from pipeline.models.base import Stack
-from pipeline.models.stacks import fit_stack
-from pipeline.split import Split
-from pipeline.training import threads
-from pipeline.trial import Fit
+from pipeline.executors.child import serve
+from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.training import threads
 
 
 def answer(stack: Stack, split: Split) -> list[Fit] | Exception:

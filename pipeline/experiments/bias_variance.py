@@ -9,15 +9,15 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.polynomial.legendre import legvander
 
+from pipeline.core.settings.experiments import BiasVariance
 from pipeline.data import targets
 from pipeline.experiments.drawing import X, legend_below
 from pipeline.experiments.monte_carlo import Batch, Estimate, collect, mean
 from pipeline.experiments.polynomials import resized
 from pipeline.experiments.result import Result, Row, Table
-from pipeline.models.ridge import Ridge
+from pipeline.learners.ridge import Ridge
+from pipeline.model import Array
 from pipeline.reports import style
-from pipeline.settings.experiments import BiasVariance
-from pipeline.split import Array
 
 # (bias, variance) by (model, λ), for two points without noise.
 PUBLISHED = {("constant", 0): (0.50, 0.25), ("line", 0): (0.21, 1.69), ("line", 0.1): (0.23, 0.33)}

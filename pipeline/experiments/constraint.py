@@ -7,14 +7,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
+from pipeline.core.settings.experiments import Constraint
 from pipeline.experiments import drawing
 from pipeline.experiments.drawing import E_IN, E_OUT
 from pipeline.experiments.monte_carlo import Batch, Estimate, average
 from pipeline.experiments.polynomials import Problems
 from pipeline.experiments.result import Result, Row, Table
+from pipeline.model import Array
 from pipeline.reports import style
-from pipeline.settings.experiments import Constraint
-from pipeline.split import Array
 
 SHARES = 2 ** (np.arange(-24, 13) / 6)
 ALLOWED = "#FBE6D5"

@@ -8,8 +8,8 @@ from matplotlib.ticker import LogLocator, StrMethodFormatter
 from numpy.polynomial.legendre import legval
 
 from pipeline.experiments.monte_carlo import Estimate
+from pipeline.model import Array
 from pipeline.reports import style
-from pipeline.split import Array
 
 X = np.linspace(-1, 1, 401)
 E_IN, E_OUT = (style.ERRORS[key]["label"] for key in ("E_in", "E_out"))

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from pipeline.core.settings.experiments import EarlyStopping
+from pipeline.core.settings.search import Stopping
+from pipeline.core.split import Rows, Split
+from pipeline.core.trial import ERRORS, Fit, Trial
 from pipeline.data import targets
 from pipeline.experiments import networks
 from pipeline.experiments.drawing import X, point, scene
 from pipeline.experiments.monte_carlo import median, typical
 from pipeline.experiments.result import Result, Table
-from pipeline.models.base import Recipe, Stack
+from pipeline.learners.stacks import Stack
+from pipeline.learners.training.penalties import L2
+from pipeline.model import Array
 from pipeline.reports import style
-from pipeline.settings.experiments import EarlyStopping
-from pipeline.settings.search import Stopping
-from pipeline.split import Array, Rows, Split
-from pipeline.training.penalties import L2
-from pipeline.trial import ERRORS, Fit, Trial
 
 CHECKPOINTS = 150
 STOPS = ("validation", "best", "last")
@@ -33,10 +34,10 @@ def _stops(fit: Fit) -> Array:
 def run(s: EarlyStopping) -> Result:
     # With this much patience training goes on to the end, and then returns to the best E_val.
     stopping = Stopping(kind="early", checkpoints=CHECKPOINTS, patience=CHECKPOINTS)
-    recipe, jobs = Recipe(networks.PLAIN, L2(), stopping, s.seed), []
+    learner, jobs = networks.PLAIN.learner(L2(), stopping, s.seed), []
     for number, data in enumerate(networks.sine_sets(s, s.seed)):
         parts = Rows(data.x[s.k :], data.y[s.k :]), Rows(data.x[: s.k], data.y[: s.k])
-        stack = Stack(recipe, (Trial(number, networks.sine_params(s, lam=0.0)),), -np.inf)
+        stack = Stack(learner, (Trial(number, networks.sine_params(s, lam=0.0)),), -np.inf)
         jobs.append((stack, networks.sine_split([parts], s.noise_variance)))
     fits = networks.converged([fit for (fit,) in networks.train(jobs, s.workers)], "lr")
     stops = np.array([_stops(fit) for fit in fits])
@@ -63,14 +64,16 @@ def _draw(s: EarlyStopping, stack: Stack, split: Split, fit: Fit) -> Figure:
     train = split.folds[0].train
     scene(fits, targets.sine(X), train.x[:, 0], train.y, "What it has learnt")
     # Training is exact, so a second pass gives the weights at either stop.
-    recipes = stack.recipe, replace(stack.recipe, stopping=Stopping(checkpoints=CHECKPOINTS))
-    again = networks.train([(Stack(recipe, stack.trials), split) for recipe in recipes], s.workers)
+    learners = stack.learner, replace(stack.learner, stopping=Stopping(checkpoints=CHECKPOINTS))
+    again = networks.train(
+        [(Stack(learner, stack.trials), split) for learner in learners], s.workers
+    )
     looks: tuple[dict[str, Any], ...] = (
         {"label": "stopped early", "color": style.SKY, "linewidth": 3.5},
         {"label": "trained to the end", "color": style.PURPLE, "linestyle": "--"},
     )
     for (kept,), look in zip(again, looks, strict=True):
-        fits.plot(X, networks.predict(stack.recipe, kept, X)[0], **look)
+        fits.plot(X, networks.predict(stack.learner, kept, X)[0], **look)
     for axes in curves, fits:
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2)
     return figure

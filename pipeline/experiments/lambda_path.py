@@ -10,13 +10,13 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import SymmetricalLogLocator
 
+from pipeline.core.settings.experiments import LambdaPath
 from pipeline.experiments import drawing
 from pipeline.experiments.drawing import E_OUT, X, curve, hypotheses
 from pipeline.experiments.polynomials import Problems, resized
 from pipeline.experiments.result import Result, Row, Table
+from pipeline.model import Array
 from pipeline.reports import style
-from pipeline.settings.experiments import LambdaPath
-from pipeline.split import Array
 
 LAMS = np.geomspace(1e-4, 1e3, 141)
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from pipeline.core.settings.experiments import BATCH, Experiment
 from pipeline.data.splits import stream
-from pipeline.settings.experiments import BATCH, Experiment
-from pipeline.split import Array
+from pipeline.model import Array
 
 
 @dataclass(frozen=True)

@@ -5,23 +5,26 @@ from contextlib import closing
 
 import numpy as np
 
+from pipeline.core.settings.experiments import SineNetwork
+from pipeline.core.settings.space import Params
+from pipeline.core.split import Fold, Rows, Sizes, Split
+from pipeline.core.trial import Fit
 from pipeline.data import targets
 from pipeline.errors import OccamError
 from pipeline.executors.local import LocalExecutor
 from pipeline.experiments.monte_carlo import Batch
-from pipeline.models.base import Recipe, Stack
-from pipeline.models.mlp import MLP
-from pipeline.settings.experiments import SineNetwork
-from pipeline.settings.space import Params
-from pipeline.split import Array, Fold, Rows, Sizes, Split
-from pipeline.trial import Fit
+from pipeline.learners.learner import Learner
+from pipeline.learners.mlp import MLP
+from pipeline.learners.stacks import Stack
+from pipeline.model import Array
+from pipeline.model.links import Link
 
 PLAIN = MLP(kind="plain_mlp", scaling="none", batch_size="full", precision="float32")
 
 
 def train(jobs: Sequence[tuple[Stack, Split]], workers: int) -> list[list[Fit]]:
     """Each stack's fits on its own split, in order."""
-    jobs[0][0].recipe.learner.prepare()
+    jobs[0][0].learner.prepare()
     with closing(LocalExecutor(workers)) as executor:
         queued = [executor.run([stack], split) for stack, split in jobs]
         return [next(results) for results in queued]
@@ -66,8 +69,10 @@ def sine_params(settings: SineNetwork, lam: float) -> Params:
     return shape | {"lam": lam}
 
 
-def predict(recipe: Recipe, fit: Fit, x: Array) -> Array:
+def predict(learner: Learner, fit: Fit, x: Array) -> Array:
     """[folds, points] at the one-dimensional points `x`."""
     assert fit.weights is not None
     inputs = [x[:, None]] * len(fit.weights["weights"])
-    return recipe.learner.predict(fit.score.trial.params, fit.weights, Sizes(1, 1, 0), inputs)[:, 0]
+    predictor = learner.predictor(fit.score.trial.params, Sizes(1, 1, 0))
+    assert predictor is not None
+    return predictor.outputs(fit.weights, inputs, Link())[:, 0]

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from pipeline.core.settings.experiments import BATCH, Noise
 from pipeline.experiments.drawing import E_IN, E_OUT, X, curve, hypotheses, legend_below, scene
 from pipeline.experiments.monte_carlo import Batch, batches, collect, mean, median, typical
 from pipeline.experiments.polynomials import Problems, resized
 from pipeline.experiments.result import Result, Table
+from pipeline.model import Array
 from pipeline.reports import style
-from pipeline.settings.experiments import BATCH, Noise
-from pipeline.split import Array
 
 TARGETS = ("noisy", "noiseless")
 Example = tuple[Problems, int]  # a batch, and a run in it

@@ -4,13 +4,13 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
+from pipeline.core.settings.experiments import OptimalLambda
 from pipeline.experiments.drawing import E_OUT, band, hypotheses, point
 from pipeline.experiments.monte_carlo import Batch, Estimate, average
 from pipeline.experiments.polynomials import Problems
 from pipeline.experiments.result import Result, Table
+from pipeline.model import Array
 from pipeline.reports import style
-from pipeline.settings.experiments import OptimalLambda
-from pipeline.split import Array
 
 # (λ*, E_out) by (Q_f, σ²), for H₁₅ and N = 30.
 PUBLISHED: dict[tuple[int, float], tuple[float, float]] = {

@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from pipeline.core.settings.experiments import OverfitMap
 from pipeline.experiments.drawing import E_OUT, hypotheses
 from pipeline.experiments.monte_carlo import Batch, average
 from pipeline.experiments.polynomials import Problems
 from pipeline.experiments.result import Result, Table
+from pipeline.model import Array
 from pipeline.reports import style
-from pipeline.settings.experiments import OverfitMap
-from pipeline.split import Array
 
 # By (N, Q_f, σ²), for H₂ against H₁₀.
 PUBLISHED = {(120, 20, 0): -0.184, (120, 20, 1): -0.066, (120, 20, 2): 0.059, (100, 5, 0.1): -0.172}

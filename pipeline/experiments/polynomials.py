@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from pipeline.data import targets
 from pipeline.experiments.monte_carlo import Batch, typical
-from pipeline.models.ridge import Ridge
-from pipeline.split import Array
+from pipeline.learners.ridge import Ridge
+from pipeline.model import Array
 
 ALL = slice(None)
 

@@ -9,6 +9,7 @@ from numpy.polynomial.legendre import legvander
 from scipy.special import ndtr
 from scipy.stats import rankdata
 
+from pipeline.core.settings.experiments import Proxies
 from pipeline.data import targets
 from pipeline.experiments.drawing import (
     E_IN,
@@ -22,9 +23,8 @@ from pipeline.experiments.drawing import (
 from pipeline.experiments.monte_carlo import Batch, Estimate, collect, mean, median, typical
 from pipeline.experiments.polynomials import Problems
 from pipeline.experiments.result import Result, Table
+from pipeline.model import Array
 from pipeline.reports import style
-from pipeline.settings.experiments import Proxies
-from pipeline.split import Array
 
 PROXIES = ("E_in", "E_aug", "E_val", "E_out")  # the last is the oracle
 NODES = 1024  # a classifier's error jumps, so quadrature needs many

@@ -6,18 +6,18 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 
+from pipeline.core.settings.experiments import Regularizers
+from pipeline.core.settings.search import Stopping
+from pipeline.core.trial import Trial
 from pipeline.experiments import networks
 from pipeline.experiments.drawing import E_OUT, band, hypotheses, legend_below, point
 from pipeline.experiments.monte_carlo import Batch, Estimate, average, mean
 from pipeline.experiments.polynomials import Problems
 from pipeline.experiments.result import Result, Row, Table
-from pipeline.models.base import Recipe, Stack
+from pipeline.learners.stacks import Stack
+from pipeline.learners.training.penalties import L2, Penalty, Tikhonov, WeightElimination
+from pipeline.model import Array
 from pipeline.reports import style
-from pipeline.settings.experiments import Regularizers
-from pipeline.settings.search import Stopping
-from pipeline.split import Array
-from pipeline.training.penalties import L2, Penalty, Tikhonov, WeightElimination
-from pipeline.trial import Trial
 
 LAMS = np.geomspace(1e-4, 1e5, 91)
 PENALTIES = {
@@ -45,18 +45,18 @@ def _train(s: Regularizers) -> Estimate:
     sets = [(rows, rows) for rows in networks.sine_sets(net, s.seed)]
     split = networks.sine_split(sets, net.noise_variance)
     model = replace(networks.PLAIN, schedule="cosine")  # at a constant rate no weight settles at 0
-    recipes = [Recipe(model, r, Stopping(checkpoints=16), s.seed) for r in ON_NETWORKS.values()]
+    learners = [model.learner(r, Stopping(checkpoints=16), s.seed) for r in ON_NETWORKS.values()]
     # All are trial 0, so that on each data set they all start from the same weights.
     trials = [Trial(0, networks.sine_params(net, lam) | {"beta": net.beta}) for lam in net.lam]
-    jobs = [(Stack(recipe, (trial,)), split) for recipe in recipes for trial in trials]
+    jobs = [(Stack(learner, (trial,)), split) for learner in learners for trial in trials]
     test, found = split.folds[0].test, []
     for (stack, _), fits in zip(jobs, networks.train(jobs, s.workers), strict=True):
         (fit,) = networks.converged(fits, "network.lr")
-        misses = (networks.predict(stack.recipe, fit, test.x[:, 0]) - test.y) ** 2
+        misses = (networks.predict(stack.learner, fit, test.x[:, 0]) - test.y) ** 2
         assert fit.weights is not None
         small = np.abs(fit.weights["weights"]) < net.threshold
         found.append([net.noise_variance + misses @ split.test_weight, small.mean(axis=1)])
-    return mean(np.moveaxis(np.reshape(found, (len(recipes), len(trials), 2, -1)), -1, 0))
+    return mean(np.moveaxis(np.reshape(found, (len(learners), len(trials), 2, -1)), -1, 0))
 
 
 def run(s: Regularizers) -> Result:

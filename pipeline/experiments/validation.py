@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 
+from pipeline.core.settings.experiments import Validation
 from pipeline.experiments.drawing import E_OUT, band, hypotheses, plain_log
 from pipeline.experiments.monte_carlo import Batch, Estimate, average
 from pipeline.experiments.polynomials import Problems
 from pipeline.experiments.result import Result, Table
+from pipeline.model import Array
 from pipeline.reports import style
-from pipeline.settings.experiments import Validation
-from pipeline.split import Array
 
 # (E_val, E_out) by K, for H₂ against H₅ at Q_f = 3, σ² = 0.4 and N = 35.
 PUBLISHED = {5: (0.439, 0.536), 10: (0.478, 0.553), 20: (0.605, 0.658)}

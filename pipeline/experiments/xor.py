@@ -7,20 +7,20 @@ from itertools import product
 import numpy as np
 from matplotlib.figure import Figure
 
+from pipeline.core.settings.experiments import Xor
+from pipeline.core.settings.search import Stopping
+from pipeline.core.settings.space import Params
+from pipeline.core.split import Rows
+from pipeline.core.trial import Fit, Trial
 from pipeline.data import targets
 from pipeline.experiments import networks
 from pipeline.experiments.drawing import legend_below
 from pipeline.experiments.monte_carlo import mean
 from pipeline.experiments.result import Result, Row, Table
-from pipeline.models.base import Recipe, Stack
-from pipeline.models.stacks import group
+from pipeline.learners.stacks import Stack, group
+from pipeline.learners.training.penalties import L2
+from pipeline.model import Array
 from pipeline.reports import style
-from pipeline.settings.experiments import Xor
-from pipeline.settings.search import Stopping
-from pipeline.settings.space import Params
-from pipeline.split import Array, Rows
-from pipeline.training.penalties import L2
-from pipeline.trial import Fit, Trial
 
 # By (depth, width): an independent computation in torch, from 30 and from 100 starts.
 REFERENCE = {(4, 100): 1.0, (1, 2): 0.21}
@@ -42,8 +42,8 @@ def _train(s: Xor, shapes: list[Shape]) -> dict[Shape, list[Fit]]:
         trials = [Trial(start, params | {"lr": CORNERS * s.lr}) for start in range(runs)]
         drawn = CURVES if (depth, width) in (shapes[0], shapes[-1]) else 0
         for checkpoints, some in (100, trials[:drawn]), (1, trials[drawn:]):
-            recipe = Recipe(model, L2(), Stopping(checkpoints=checkpoints), s.seed)
-            jobs += [(Stack(recipe, part, -np.inf), split) for part in group(recipe, some, split)]
+            learner = model.learner(L2(), Stopping(checkpoints=checkpoints), s.seed)
+            jobs += [(Stack(learner, part, -np.inf), split) for part in group(learner, some, split)]
     fits: dict[Shape, list[Fit]] = {shape: [] for shape in shapes}
     for stack in networks.train(jobs, s.workers):
         params = stack[0].score.trial.params

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pipeline.core.settings.space import DOMAINS, ends, is_swept
 from pipeline.reports import commands
 from pipeline.reports.findings import SIZES, Findings
 from pipeline.reports.text import counted
 from pipeline.reports.verdict import TITLES, Kind, verdict
 from pipeline.selection.rules import candidates
-from pipeline.settings.space import DOMAINS, ends, is_swept
+from pipeline.store.store import Store
 
 SAME_STUDY = {"trials", "timeout"}  # any other change makes a new one
 # The groups of settings that no longer fit once a key has changed.
@@ -28,7 +29,7 @@ class Step:
     words: Sequence[str]  # after `occam sweep`
     whole: bool  # or else only what changes, for a study that was given Python objects
 
-    def command(self, store: commands.Store) -> str:
+    def command(self, store: Store) -> str:
         if self.whole:
             return commands.program_folder() + commands.command(store, "sweep", *self.words)
         return f"# in pipeline.sweep, set {' and '.join(self.words)}".replace("=null", "=None")

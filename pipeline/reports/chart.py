@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeline.split import Array
+from pipeline.model import Array
 
 WIDTH, HEIGHT = 420, 240  # of the plotting area
 MOST_DOTS = 500

@@ -7,21 +7,13 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import urlsplit
 
+from pipeline.core.settings.services import DATABASES, POSTGRES_LIMITS, scheme
 from pipeline.errors import redact
 from pipeline.selection.answer import Answer
-from pipeline.settings.services import DATABASES, POSTGRES_LIMITS, scheme
-
-
-class Store(Protocol):
-    @property
-    def folder(self) -> Path: ...
-    @property
-    def shared(self) -> bool: ...
-    @property
-    def uri(self) -> str: ...
+from pipeline.store.store import Store
 
 
 def nearby(path: Path) -> Path:

@@ -1,15 +1,15 @@
 """All that a report is made from."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
+from pipeline.core.result import Result
+from pipeline.core.settings.space import Params
+from pipeline.core.trial import Fit
+from pipeline.model import Array
 from pipeline.reports.text import chosen_by
-from pipeline.selection.answer import Answer
-from pipeline.settings.space import Params, Space, is_swept
-from pipeline.split import Array
-from pipeline.trial import Fit
+from pipeline.selection.answer import answer
 
 SIZES = ("depth", "width", "order")  # the keys that set a model's size
 
@@ -36,14 +36,11 @@ class Predictions:
     test_rows: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class Findings:
-    answer: Answer
-    config: Mapping[str, Any]
-    space: Space
-    fits: Sequence[Fit]  # in order
-    lam_path: Sequence[Fit]
-    shown: Callable[[float], float]  # see `text.display`
+    """A result, and what its data adds."""
+
+    result: Result
     typed: Sequence[str] | None  # the words after `occam sweep`, if the study has any
     named: bool  # whether the user chose its name
     rows: int = 0
@@ -52,6 +49,12 @@ class Findings:
     fit: Curve | Predictions | None = None
     pattern: float = 0.0  # see `verdict.pattern`
     columns: Mapping[str, float] = field(default_factory=dict)  # each one's importance
+
+    def __post_init__(self) -> None:
+        result, goal = self.result, self.result.goal
+        self.answer, self.config = answer(result), result.settings
+        self.fits, self.lam_path = result.trials, result.path
+        self.space, self.swept, self.shown = goal.space, goal.swept, goal.shown
 
     @property
     def by(self) -> str:
@@ -74,16 +77,12 @@ class Findings:
         """The trials that have errors."""
         return [fit for fit in self.fits if fit.metrics]
 
-    @cached_property
-    def swept(self) -> list[str]:
-        return [key for key, dimension in self.space.items() if is_swept(dimension)]
-
     def varied(self, fit: Fit) -> Params:
         return {key: value for key, value in fit.score.trial.params.items() if key in self.swept}
 
     @property
     def penalty(self) -> str | None:
         """The key that sets the regularization. A user's function may mean anything by these."""
-        if "objective" in self.answer.code:
+        if not self.result.has_model:
             return None
         return next((key for key in ("lam", "C") if key in self.space), None)

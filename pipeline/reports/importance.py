@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pipeline.core.settings.space import Value
+from pipeline.core.trial import Score
+from pipeline.model import Array
 from pipeline.reports.text import number
-from pipeline.settings.space import Value
-from pipeline.split import Array
-from pipeline.trial import Score
 
 GROUPS = 5
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pipeline.core.settings.code import CODE_ARGUMENTS
+from pipeline.core.trial import ERRORS
 from pipeline.reports.text import number, ordered, span, symbol, table
-from pipeline.settings.code import CODE_ARGUMENTS
-from pipeline.trial import ERRORS
 
 SETTINGS_SHOWN = 3
 PARAMS_SHOWN = 4

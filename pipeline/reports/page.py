@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from functools import cache
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
+from pipeline.core.settings.check import flatten
 from pipeline.reports import commands, text
 from pipeline.reports.advice import Advice
 from pipeline.reports.chart import Figure
@@ -15,14 +17,13 @@ from pipeline.reports.path_figures import lam_and_steps, validation_curve
 from pipeline.reports.search_figures import search_figures
 from pipeline.reports.winner_figures import fit_figures, learning_curves
 from pipeline.selection.rules import candidates
-from pipeline.settings.check import flatten
+from pipeline.store.store import Store
 
 LEADERS = 10
 
 
-def render(
-    found: Findings, advice: Advice, store: commands.Store, provenance: Mapping[str, str]
-) -> str:
+@cache
+def _template() -> Template:
     """Every value is escaped on its way into the page, so users' words stay text."""
     pages = Environment(
         loader=PackageLoader("pipeline.reports"),
@@ -32,10 +33,15 @@ def render(
         lstrip_blocks=True,
     )
     pages.filters |= {"number": text.number, "counted": text.counted, "notation": _notation}
+    return pages.get_template("report.html")
+
+
+def render(found: Findings, advice: Advice, store: Store) -> str:
+    data = {"data": found.result.fingerprint} if found.rows else {}
     pool = sorted(candidates(fit.score for fit in found.fits), key=lambda score: score.error)
     by_number = {fit.score.trial.number: fit for fit in found.fits}
     space = {key: str(dimension) for key, dimension in found.space.items()}
-    return pages.get_template("report.html").render(
+    return _template().render(
         text=text,
         found=found,
         answer=found.answer,
@@ -47,7 +53,7 @@ def render(
         leaders=[by_number[score.trial.number] for score in pool[:LEADERS]],
         causes=Counter(f.score.cause for f in found.fits if f.score.cause).most_common(LEADERS),
         config=flatten({**found.config, "space": space}),
-        provenance=provenance,
+        provenance=found.result.provenance | data,
     )
 
 

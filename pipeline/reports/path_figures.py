@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from pipeline.core.trial import Fit
 from pipeline.reports.chart import Axis, Cell, Chart, Figure, Grid
 from pipeline.reports.findings import Findings
 from pipeline.reports.text import errors_of, rounded, short, symbol
 from pipeline.reports.winner_figures import error_axis
 from pipeline.selection.lam_path import lam_of
-from pipeline.trial import Fit
 
 MAP_ROWS, MAP_COLUMNS = 9, 5
 

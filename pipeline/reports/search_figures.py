@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.core.settings.space import Interval
+from pipeline.core.trial import Fit
 from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid, sampled
 from pipeline.reports.findings import SIZES, Findings
 from pipeline.reports.importance import GROUPS, groups, importances
@@ -13,8 +15,6 @@ from pipeline.reports.path_figures import penalty_path
 from pipeline.reports.text import counted, settings_line, short, symbol
 from pipeline.reports.winner_figures import error_axis
 from pipeline.selection.rules import candidates
-from pipeline.settings.space import Interval
-from pipeline.trial import Fit
 
 FEWEST_FOR_IMPORTANCE = 12
 MOST_CELLS = 5  # along each side of the map

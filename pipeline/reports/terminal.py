@@ -4,19 +4,24 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+from pipeline.core.result import Result, Rule
 from pipeline.reports import commands, text
 from pipeline.reports.advice import Advice
 from pipeline.reports.text import number
-from pipeline.selection.answer import Answer
+from pipeline.selection.answer import Answer, answer
+from pipeline.store.record import REPORT
+from pipeline.store.store import Store
 
 MOST_CLASSES = 3
 
 
-def answer_text(
-    answer: Answer, store: commands.Store, advice: Advice | None, report: Path | None
-) -> str:
-    last = chain(_verdict(answer, advice, store), _next(answer, store, report))
-    parts = [_winner(answer), _model(answer), last]
+def answer_text(result: Result, store: Store, rule: Rule | None = None) -> str:
+    """With the sweep's advice, unless `rule` gives another winner than it was about."""
+    said, advice = answer(result, rule), result.advice and Advice.from_json(result.advice)
+    report = store.study(said.study).path / REPORT
+    verdict = _verdict(said, advice, store) if advice and advice.trial == said.best.trial else ()
+    last = chain(verdict, _next(said, store, report if report.exists() else None))
+    parts = [_winner(said), _model(said), last]
     return "\n\n".join(filter(None, map("\n".join, parts)))
 
 
@@ -58,9 +63,7 @@ def _model(answer: Answer) -> Iterator[str]:
         )
 
 
-def _verdict(answer: Answer, advice: Advice | None, store: commands.Store) -> Iterator[str]:
-    if advice is None:
-        return
+def _verdict(answer: Answer, advice: Advice, store: Store) -> Iterator[str]:
     if advice.verdict:
         yield f"{advice.verdict}. {advice.reason}"
     for step in advice.steps[: 1 if answer.final and answer.final.classes else 2]:
@@ -69,7 +72,7 @@ def _verdict(answer: Answer, advice: Advice | None, store: commands.Store) -> It
             yield f"  {step.command(store)}"
 
 
-def _next(answer: Answer, store: commands.Store, report: Path | None) -> Iterator[str]:
+def _next(answer: Answer, store: Store, report: Path | None) -> Iterator[str]:
     if report:
         yield f"Report: {commands.nearby(report)}"
     yield "Next:"

@@ -1,16 +1,14 @@
 """Numbers, settings and the sentences that the terminal and the report share."""
 
-import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import isclose, sqrt
 from textwrap import indent
 from typing import Any
 
-from pipeline.objectives.metrics import measure_for
+from pipeline.core.trial import ERRORS
 from pipeline.reports import commands
 from pipeline.selection.answer import Answer, OfClass, Reproduction
-from pipeline.settings.metric import Metrics
-from pipeline.trial import ERRORS
+from pipeline.store.store import Store
 
 FIRST = ("lam", "C", "order", "depth", "width")
 SYMBOLS = {"lam": "λ", "beta": "β"}
@@ -85,12 +83,6 @@ def criterion(kind: str) -> str:
 
 def chosen_by(answer: Answer) -> str:
     return criterion(answer.metric.name if answer.metric else "loss")
-
-
-def display(metric: Metrics, maximize: bool) -> Callable[[float], float]:
-    """From a `Score.error` to the number that users know it by."""
-    measure = measure_for(metric, maximize)
-    return measure.show if measure else operator.neg if maximize else float
 
 
 def model_name(answer: Answer) -> str:
@@ -245,7 +237,7 @@ def what_E_out_is_of(answer: Answer) -> list[str]:
     return said
 
 
-def description(answer: Answer, store: commands.Store) -> str:
+def description(answer: Answer, store: Store) -> str:
     """Markdown for MLflow. Users' words are in an indented block, where they stay text."""
     best, params = answer.best, answer.best.params
     numbers = {k: value for k, value in params.items() if k in FIRST and not isinstance(value, str)}
@@ -274,6 +266,8 @@ def reproduction_text(result: Reproduction) -> str:
         lines.append(f"Reproduced: bit-identical errors in {count}.")
     elif result.reproduced:
         lines.append(f"Reproduced: the winner's errors agree within {100 * result.tolerance:g}%.")
+        if result.answer.lam and old.params["lam"] != new.params["lam"]:
+            lines.append("The best λ has moved, but lies in the recorded range.")
     else:
         found = result.mismatches
         lines += ["NOT reproduced:", *(f"  {line}" for line in found[:MISMATCHES_SHOWN])]

@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
+from pipeline.core.settings.space import ends
+from pipeline.model import Array
 from pipeline.reports.findings import Findings
 from pipeline.reports.text import chosen_by, number, percent
-from pipeline.settings.space import ends
-from pipeline.split import Array
 
 Kind = Literal["overfits", "rare class", "underfits", "noise", "good", "none"]
 TITLES: dict[Kind, str] = {

@@ -7,11 +7,11 @@ from string import ascii_uppercase
 
 import numpy as np
 
+from pipeline.core.trial import ERRORS
+from pipeline.learners.training.evaluation import CURVE_ROWS
 from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid
 from pipeline.reports.findings import Curve, Findings, Predictions
 from pipeline.reports.text import counted, errors_of, number
-from pipeline.training.evaluation import CURVE_ROWS
-from pipeline.trial import ERRORS
 
 MOST_CLASSES = 10  # in a confusion matrix
 MOST_BARS = 12

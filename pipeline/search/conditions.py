@@ -2,8 +2,8 @@
 
 from graphlib import CycleError, TopologicalSorter
 
+from pipeline.core.settings.space import Choice, Conditions, Params, Space, Value, within
 from pipeline.errors import InputError, suggestion
-from pipeline.settings.space import Choice, Conditions, Params, Space, Value, within
 
 
 def _listed(values: tuple[Value, ...] | Value) -> tuple[Value, ...]:

@@ -6,10 +6,18 @@ from contextlib import contextmanager
 from threading import RLock
 from typing import Any
 
+from pipeline.core.settings.space import (
+    DOMAINS,
+    Choice,
+    Conditions,
+    Dimension,
+    Params,
+    Space,
+    Value,
+)
 from pipeline.search.conditions import applying
-from pipeline.settings.space import DOMAINS, Choice, Conditions, Dimension, Params, Space, Value
 
-_LEVEL = RLock()  # the search and the mirror run on different threads
+_LEVEL = RLock()  # the search and its copy run on different threads
 
 
 @contextmanager

@@ -1,21 +1,20 @@
-"""A study's answer, worked out the same way from a sweep's results or from its record."""
+"""A study's answer, as a function of its result."""
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, get_args
 
-from pipeline.objectives.losses import objective_for
-from pipeline.objectives.metrics import measure_for
+from pipeline.core.losses import loss_function
+from pipeline.core.metrics import measure_for
+from pipeline.core.result import Comparison, Copies, Evidence, Goal, Result, Rule, Target
+from pipeline.core.settings.code import named_code
+from pipeline.core.settings.loss import CustomLoss
+from pipeline.core.settings.space import Params, ends
+from pipeline.core.trial import Fit
 from pipeline.selection import lam_path
-from pipeline.selection.evidence import Comparison, Copies, Evidence
-from pipeline.selection.lam_path import Bought, choose, widened
-from pipeline.selection.rules import Rule
-from pipeline.settings.loss import CustomLoss, Loss
-from pipeline.settings.metric import Metrics
-from pipeline.settings.space import Dimension, Params, ends
-from pipeline.trial import Fit, HeldOut
+from pipeline.selection.lam_path import RegularizationEffect, choose, widened
 
 Span = tuple[float, float]
 
@@ -41,12 +40,6 @@ class Summary:
 class Member:
     trial: int
     weight: float
-
-
-@dataclass(frozen=True)
-class Target:
-    name: str
-    classes: list[str]  # none for numbers
 
 
 @dataclass(frozen=True)
@@ -102,21 +95,6 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class About:
-    """What an answer takes from the study's settings."""
-
-    study: str
-    lam: Dimension | None
-    known_target: bool  # which makes E_out exact
-    refit: bool
-    code: Mapping[str, str | None]  # the user's functions, under the keys that name them
-    target: Target | None
-    maximize: bool
-    loss: Loss
-    metric: Metrics
-
-
-@dataclass(frozen=True)
 class Answer:
     study: str
     trials: int
@@ -125,7 +103,7 @@ class Answer:
     rule: Rule
     best: Summary
     lam: Lam | None
-    regularisation: Bought | None
+    regularisation: RegularizationEffect | None
     deliver: Literal["ensemble", "winner"]
     final: Final | None  # None without data
     metric: ByMetric | None  # None where choices go by E_val
@@ -152,103 +130,105 @@ class Reproduction:
     mismatches: list[str]
 
 
-def answer(
-    about: About, fits: Sequence[Fit], path: Sequence[Fit], evidence: Evidence | None, rule: Rule
-) -> Answer:
-    best = choose(fits, path, rule)
+def result_of(trials: Sequence[Fit], path: list[Fit], **rest: Any) -> Result:
+    """Makes each rule's choice once, so that reading a study never needs all its trials."""
+    statuses: Any = dict(sorted(Counter(fit.score.status for fit in trials).items()))
+    winners = {rule: choose(trials, path, rule) for rule in get_args(Rule)}
+    return Result(trials=trials, statuses=statuses, path=path, winners=winners, **rest)
+
+
+def answer(result: Result, rule: Rule | None = None) -> Answer:
+    """By `rule`, or else by the rule that the sweep used."""
+    settings, evidence, rule = result.settings, result.evidence, rule or result.settings["rule"]
+    best, dimension = result.winners[rule], result.has_model and result.goal.space.get("lam")
     trial = best.score.trial
-    recorded = evidence is None or trial.number == evidence.best_trial
-    span = lam_path.lam_range(path) or (evidence.lam_range if evidence and recorded else None)
+    recorded = evidence.lam_range if evidence and trial.number == evidence.best_trial else None
+    span = lam_path.lam_range(result.path) or recorded
     lam = wider = None
-    if about.lam:
-        value, bounds = float(trial.params["lam"]), ends(about.lam)
+    if dimension:
+        value, bounds = float(trial.params["lam"]), ends(dimension)
         low, high = (
             None if end == bound else end for end, bound in zip(span or bounds, bounds, strict=True)
         )
-        lam, wider = Lam(value, low, high), widened(value, about.lam)
-    result = Answer(
-        study=about.study,
-        trials=len(fits),
-        statuses=dict(sorted(Counter(fit.score.status for fit in fits).items())),
+        lam, wider = Lam(value, low, high), widened(value, dimension)
+    found = Answer(
+        study=settings["name"],
+        trials=result.count,
+        statuses=dict(result.statuses),
         loss="the objective's own",
         rule=rule,
         best=Summary.of(best),
         lam=lam,
-        regularisation=lam_path.bought(path),
+        regularisation=lam_path.regularization_effect(result.path),
         deliver="winner",
         final=None,
         metric=None,
-        maximize=about.maximize,
-        target=about.target,
+        maximize=result.goal.maximize,
+        target=result.target,
         delivered_trial=trial.number,
-        refit=about.refit,
+        refit=settings.get("refit") is True,
         test_copies=None,
-        rules={name: Summary.of(choose(fits, path, name)) for name in get_args(Rule)},
+        rules={name: Summary.of(fit) for name, fit in result.winners.items()},
         baselines={},
         lam_range=span,
         widen=None if wider is None else f"space.lam={wider}",
-        code=dict(about.code),
+        code=named_code(settings),
     )
-    return _weighed(result, about, best, evidence) if evidence else result
+    return _with_evidence(found, result, best, evidence) if evidence else found
 
 
-def _weighed(result: Answer, about: About, best: Fit, evidence: Evidence) -> Answer:
-    """With all that takes data. By another rule than the sweep's, `best` is not what it tested."""
-    ensemble, number = evidence.members, best.score.trial.number
+def _with_evidence(found: Answer, result: Result, best: Fit, evidence: Evidence) -> Answer:
+    """Adds the parts that need data. By another rule than the sweep's, `best` was not tested."""
+    goal, ensemble, number = result.goal, evidence.members, best.score.trial.number
     delivered = bool(ensemble) or number == evidence.best_trial
     tested = evidence.tested if delivered else best.final
     assert tested is not None
     # The optimism is that of the lowest error. A rule that chooses less greedily has no more.
     above_lowest = 0.0 if ensemble else best.score.error - evidence.raw
     shift = (0.0 if evidence.metric else above_lowest) - evidence.ensemble_gain
-    least = -math.inf if isinstance(about.loss, CustomLoss) else 0.0
+    least = -math.inf if isinstance(goal.loss, CustomLoss) else 0.0
     mean, low, high = (max(least, value + shift) for value in vars(evidence.corrected).values())
-    weights, found = ensemble or {number: 1.0}, tested.metrics
-    interval, labels = (tested.E_out_low, tested.E_out_high), about.target and about.target.classes
+    exact = result.settings["data"]["kind"] not in ("table", "bundled")  # the target is known
+    shares, metrics, target = ensemble or {number: 1.0}, tested.metrics, result.target
+    interval, labels = (tested.E_out_low, tested.E_out_high), target.classes if target else []
     final = Final(
         tested.E_out,
-        interval if interval[0] < interval[1] or about.known_target else None,
+        interval if interval[0] < interval[1] or exact else None,
         mean,
         (low, high) if low < high else None,
-        [Member(n, weights[n]) for n in sorted(weights, key=lambda n: (-weights[n], n))],
-        {key.removesuffix("_out"): value for key, value in found.items() if "/" not in key},
+        [Member(n, shares[n]) for n in sorted(shares, key=lambda n: (-shares[n], n))],
+        {key.removesuffix("_out"): value for key, value in metrics.items() if "/" not in key},
         [
-            OfClass(
-                label, found[f"share/{c}"], found.get(f"precision/{c}"), found.get(f"recall/{c}")
-            )
-            for c, label in enumerate(labels or ())
-            if f"share/{c}" in found
+            OfClass(label, share, metrics.get(f"precision/{c}"), metrics.get(f"recall/{c}"))
+            for c, label in enumerate(labels)
+            if (share := metrics.get(f"share/{c}")) is not None
         ],
     )
-    classes = len(labels or ()) if about.target else 2 * ("error_rate_out" in best.metrics)
+    classes = len(labels) if target else 2 * ("error_rate_out" in best.metrics)
     return replace(
-        result,
-        loss=objective_for(classes, about.loss).name,
+        found,
+        loss=loss_function(classes, goal.loss).name,
         deliver="ensemble" if ensemble else "winner",
         final=final,
-        metric=_by_metric(about, evidence, tested, above_lowest) if delivered else None,
+        metric=_by_metric(goal, evidence, above_lowest) if delivered else None,
         delivered_trial=evidence.best_trial,
         test_copies=evidence.test_copies if delivered else None,
         baselines={name: _baseline(c, above_lowest) for name, c in evidence.baselines.items()},
     )
 
 
-def _by_metric(about: About, evidence: Evidence, tested: HeldOut, shift: float) -> ByMetric | None:
-    measure, name, found = (
-        measure_for(about.metric, about.maximize),
-        about.metric.kind,
-        tested.metrics,
-    )
+def _by_metric(goal: Goal, evidence: Evidence, shift: float) -> ByMetric | None:
+    measure, tested = measure_for(goal.metric, goal.maximize), evidence.tested.metrics
     if not (measure and evidence.metric):
         return None
     mean, *others = (measure.show(value + shift) for value in vars(evidence.metric).values())
-    low, high = (found.get(f"metric/{end}", 0.0) for end in ("low", "high"))
+    low, high = (tested.get(f"metric/{end}", 0.0) for end in ("low", "high"))
     return ByMetric(
-        name,
+        goal.metric.kind,
         measure.maximize,
         mean,
         (min(others), max(others)) if others[0] != others[1] else None,
-        found.get(f"{name}_out"),
+        tested.get(f"{goal.metric.kind}_out"),
         (low, high) if low < high else None,
         evidence.threshold,
     )
@@ -270,7 +250,9 @@ def to_json(result: Answer | Reproduction) -> dict[str, Any]:
         }
         if "members" in values:
             return values | {f"{key}_out": value for key, value in values["metrics"].items()}
-        inner = values.pop("answer", {}) | values.pop("metrics", {})
-        return values | inner
+        metrics = values.pop("metrics", {})  # the user's function may give them any name
+        metrics = {f"returned.{key}" if key in values else key: v for key, v in metrics.items()}
+        inner = values.pop("answer", {})
+        return values | inner | metrics
 
     return asdict(result, dict_factory=merged)

@@ -1,29 +1,16 @@
 """How much a choice flatters its E_val, and which differences are more than luck."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from pipeline.portable import weighted_sums
-from pipeline.split import Array
+from pipeline.core.result import Estimate
+from pipeline.model import Array
+from pipeline.model.portable import weighted_sums
 
 RESAMPLES = 1000
 FEWEST_BLOCKS = 6  # fewer all favour one of two equal models more than 2.5% of the time
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A mean with its 95% interval."""
-
-    mean: float
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, draws: Array) -> "Estimate":
-        low, high = np.quantile(draws, [0.025, 0.975])
-        return cls(float(draws.mean()), float(low), float(high))
 
 
 class Bootstrap:

@@ -6,13 +6,13 @@ from itertools import groupby
 
 import numpy as np
 
-from pipeline.objectives.losses import LogLoss, SquaredError
-from pipeline.objectives.scoring import Scorer, predicted_rows
-from pipeline.portable import weighted_sums
+from pipeline.core.losses import LogLoss, SquaredError
+from pipeline.core.scoring import Scorer, predicted_rows
+from pipeline.core.trial import Fit, Score
+from pipeline.model import Array
+from pipeline.model.portable import weighted_sums
 from pipeline.selection.bootstrap import Bootstrap
 from pipeline.selection.by_metric import OutOfFold
-from pipeline.split import Array
-from pipeline.trial import Fit, Score
 
 CONTENDERS = 32  # the best trials, which an ensemble chooses among
 ROUNDS = 20
@@ -36,7 +36,7 @@ def ever_contenders(scores: Iterable[Score], wave: int) -> set[int]:
 
 
 def greedy(grams: Array) -> Array:
-    """[problems, models]: how often each model is picked, when the loss of weights w is wᵀGw.
+    """[problems, models]: how often each model is picked, when the loss of shares w is wᵀGw.
 
     Each round adds, with replacement, the model that most lowers the loss of the mean.
     """
@@ -51,7 +51,7 @@ def greedy(grams: Array) -> Array:
 
 @dataclass(frozen=True)
 class Selected:
-    weights: Array  # of each fit in the pool
+    shares: Array  # of each fit in the pool
     error: float
     held_out: Array  # each resample's error, for the ensemble that it picks, on the rows left out
 
@@ -59,16 +59,14 @@ class Selected:
 def select(pool: Sequence[Fit], scorer: Scorer, bootstrap: Bootstrap) -> Selected:
     split = scorer.split
     usual = LogLoss(split.classes) if split.classes else SquaredError()
-    objective = scorer.objective if isinstance(scorer.objective, SquaredError | LogLoss) else usual
+    loss = scorer.loss if isinstance(scorer.loss, SquaredError | LogLoss) else usual
     rows = predicted_rows(split)
     y, blocks, weight = scorer.val.y[rows], scorer.blocks[rows], scorer.val.weight
     order, sizes = np.argsort(blocks, kind="stable"), np.bincount(blocks, minlength=split.blocks)
-    parts = [objective.additive(fit.predictions, y) for fit in pool if fit.predictions is not None]
+    parts = [loss.additive(fit.predictions, y) for fit in pool if fit.predictions is not None]
     values = np.array(parts)[:, order]
 
-    residuals = objective.residuals(values) * (
-        1 if weight is None else np.sqrt(weight[rows][order])
-    )
+    residuals = loss.residuals(values) * (1 if weight is None else np.sqrt(weight[rows][order]))
     # A model that is far worse than the best on some row must not set the scale for the rest.
     limit = 4 * np.abs(residuals).max(axis=1).min()
     whole = np.rint(np.ldexp(residuals.clip(-limit, limit), BITS - np.frexp(limit)[1]))
@@ -79,18 +77,18 @@ def select(pool: Sequence[Fit], scorer: Scorer, bootstrap: Bootstrap) -> Selecte
     # An ensemble's error is its members' mean error, less what averaging them gains. Each resample
     # chooses the members' stopping steps anew, as those were chosen on the same rows.
     apart = np.array([bootstrap.winners_errors([fit.block_losses]) for fit in pool]).T
-    if scorer.measure or weight is not None or objective is not scorer.objective:
-        weights, error, gain = OutOfFold(pool, scorer, bootstrap).choose(picks / ROUNDS)
-        return Selected(weights, error, (apart * weights).sum(axis=1) - gain)
-    losses, gains = objective.additive_losses(values), []
+    if scorer.measure or weight is not None or loss is not scorer.loss:
+        shares, error, gain = OutOfFold(pool, scorer, bootstrap).choose(picks / ROUNDS)
+        return Selected(shares, error, (apart * shares).sum(axis=1) - gain)
+    losses, gains = loss.additive_losses(values), []
     for first in range(0, len(bootstrap.drawn), 100):
         own, left = (
             picks[1:][first : first + 100],
             bootstrap.left[first : first + 100, blocks[order]],
         )
-        together = objective.additive_losses(weighted_sums(own, values.T) / ROUNDS)
+        together = loss.additive_losses(weighted_sums(own, values.T) / ROUNDS)
         gain = (weighted_sums(own, losses.T) / ROUNDS - together) * left
         gains.append(gain.sum(axis=1) / np.maximum(left.sum(axis=1), 1))
     held_out = (picks[1:] * apart).sum(axis=1) / ROUNDS - np.concatenate(gains)
-    E_val = objective.additive_losses(weighted_sums(picks[:1], values.T) / ROUNDS).mean()
+    E_val = loss.additive_losses(weighted_sums(picks[:1], values.T) / ROUNDS).mean()
     return Selected(picks[0] / ROUNDS, float(E_val), held_out)

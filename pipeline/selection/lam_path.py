@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline import portable
+from pipeline.core.result import Rule
+from pipeline.core.settings.space import DOMAINS, Choice, Dimension, Interval, ends
+from pipeline.core.trial import Fit
+from pipeline.model import portable
 from pipeline.selection.bootstrap import Bootstrap
-from pipeline.selection.rules import Rule, winner
-from pipeline.settings.space import DOMAINS, Choice, Dimension, Interval, ends
-from pipeline.trial import Fit
+from pipeline.selection.rules import winner
 
 EDGE = 0.05  # the share of an interval, at each end, that counts as its edge
 PATH_METRICS = LOWEST, AS_GOOD, EARLY = "share_lowest", "share_as_good", "E_val_early"
@@ -40,27 +41,27 @@ def points(dimension: Dimension, most: int) -> list[float]:
     return sorted({low, high} | {min(max(float(f"{lam:.{digits}g}"), low), high) for lam in inner})
 
 
-def weighed(path: Sequence[Fit], dimension: Dimension, bootstrap: Bootstrap) -> list[Fit]:
-    """With the path's metrics. A run at λ = 0 outside the dimension has no share in the choice."""
-    rivals = [fit for fit in path if fit.metrics and lam_of(fit) >= ends(dimension)[0]]
+def with_shares(path: Sequence[Fit], dimension: Dimension, bootstrap: Bootstrap) -> list[Fit]:
+    """Adds the path's metrics. A run at λ = 0 outside the dimension cannot be chosen."""
+    runs = [fit for fit in path if fit.metrics and lam_of(fit) >= ends(dimension)[0]]
     extra: dict[int, dict[str, float]] = {id(fit): {} for fit in path}
-    if rivals:
-        losses = np.array([fit.block_losses[-1] for fit in rivals if fit.block_losses is not None])
-        for fit, lowest, as_good in zip(rivals, *bootstrap.shares(losses), strict=True):
+    if runs:
+        losses = np.array([fit.block_losses[-1] for fit in runs if fit.block_losses is not None])
+        for fit, lowest, as_good in zip(runs, *bootstrap.shares(losses), strict=True):
             extra[id(fit)] |= {LOWEST: float(lowest), AS_GOOD: float(as_good)}
     for fit in (fit for fit in path if len(fit.score.curve) > 1):
         extra[id(fit)][EARLY] = fit.curves["E_val"][int(np.argmin(fit.score.curve))]
     return [replace(fit, metrics=fit.metrics | extra[id(fit)]) for fit in path]
 
 
-def rivals(path: Sequence[Fit]) -> list[Fit]:
-    """The runs that have a share in the choice."""
+def path_runs(path: Sequence[Fit]) -> list[Fit]:
+    """The runs that λ is chosen among, in its order."""
     return sorted((fit for fit in path if LOWEST in fit.metrics), key=lam_of)
 
 
 def choose(fits: Sequence[Fit], path: Sequence[Fit], rule: Rule) -> Fit:
     """The run that a rule makes `best`. Without a path, every rule goes by the search's trials."""
-    runs = rivals(path)
+    runs = path_runs(path)
     if rule == "min" or not runs:
         return winner(fits, rule)
     if rule == "one_se" or not runs[0].score.step:  # a closed form's curve has no noise of its own
@@ -72,25 +73,27 @@ def choose(fits: Sequence[Fit], path: Sequence[Fit], rule: Rule) -> Fit:
 
 def lam_range(path: Sequence[Fit]) -> tuple[float, float] | None:
     """The least and greatest λ that do as well as the best in at least 2.5% of the resamples."""
-    lams = [lam_of(fit) for fit in rivals(path) if fit.metrics[AS_GOOD] >= 0.025]
+    lams = [lam_of(fit) for fit in path_runs(path) if fit.metrics[AS_GOOD] >= 0.025]
     lams += [lam_of(choose(path, path, "path"))] if lams else []
     return (min(lams), max(lams)) if lams else None
 
 
 @dataclass(frozen=True)
-class Bought:
-    """E_val of the winner's other settings, by what holds them back. None where there is none."""
+class RegularizationEffect:
+    """E_val of the winner's other settings, under each kind of regularization that was run."""
 
     no_penalty: float | None
     early_stopping: float | None
     lam: float
 
 
-def bought(path: Sequence[Fit]) -> Bought | None:
-    if not rivals(path):
+def regularization_effect(path: Sequence[Fit]) -> RegularizationEffect | None:
+    if not path_runs(path):
         return None
     free = next((fit.metrics for fit in path if lam_of(fit) == 0), {})
-    return Bought(free.get("E_val"), free.get(EARLY), choose(path, path, "path").score.E_val)
+    return RegularizationEffect(
+        free.get("E_val"), free.get(EARLY), choose(path, path, "path").score.E_val
+    )
 
 
 def widened(lam: float, dimension: Dimension) -> Dimension | None:

@@ -1,15 +1,13 @@
 """The rules that choose a trial."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
 
 import numpy as np
 
+from pipeline.core.result import Rule
+from pipeline.core.settings.space import Params
+from pipeline.core.trial import Fit, Score
 from pipeline.errors import OccamError
-from pipeline.settings.space import Params
-from pipeline.trial import Fit, Score
-
-Rule = Literal["path", "min", "one_se"]
 
 
 def candidates(scores: Iterable[Score]) -> list[Score]:

@@ -1,1 +1,1 @@
-"""Sweep, select, reproduce and predict: the only place where the parts meet."""
+"""Planning, searching, concluding and reproducing a study: the place where the parts meet."""

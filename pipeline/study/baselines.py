@@ -9,33 +9,32 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.core.settings.search import Stopping
+from pipeline.core.split import Split
+from pipeline.core.trial import Fit, Trial
 from pipeline.errors import InputError
 from pipeline.executors import Executor
 from pipeline.executors.resources import free_memory
-from pipeline.models.base import Recipe
-from pipeline.models.boosting import Boosting
-from pipeline.models.constant import constant
-from pipeline.models.linear import Linear
+from pipeline.learners.boosting import Boosting
+from pipeline.learners.constant import constant
+from pipeline.learners.linear import Linear
+from pipeline.learners.training.penalties import L2
 from pipeline.search.space import at_share
 from pipeline.selection.lam_path import lam_of
-from pipeline.settings.search import Stopping
-from pipeline.split import Split
 from pipeline.study.plan import Plan
-from pipeline.study.waves import train
-from pipeline.training.penalties import L2
-from pipeline.trial import Fit, Trial
+from pipeline.study.search import train
 
 RIDGE_LAMS = [float(f"{digits}e{power}") for power in range(-3, 5) for digits in (1, 10**0.5)][:-1]
 DESCENT_LAMS = [0.01, 0.1, 1.0, 10.0, 100.0]
 MOST_EXACT = 2e9  # multiplications in the factorisations, which cannot be interrupted
-QUICK = 50_000  # cells, with which the baseline takes too little time to be worth skipping
+IGNORE_DEADLINE_BELOW_CELLS = 50_000  # the linear baseline then takes next to no time
 SHARE, LEAST_SECONDS = 0.08, 0.5
 Baselines = dict[str, list[Fit]]
 log = logging.getLogger(__name__)
 
 
 def start(plan: Plan, executor: Executor, deadline: float | None = None) -> Callable[[], Baselines]:
-    """Queues the baselines, and gives the means to wait for them.
+    """Queues the baselines, and returns a function that waits for their fits.
 
     They go before the search. Behind it they would miss a deadline, or run while other cores idle.
     """
@@ -55,14 +54,14 @@ def _boosting(plan: Plan, executor: Executor, deadline: float | None) -> Iterabl
         return []
     typical = {key: at_share(dimension, 0.5) for key, dimension in plan.settings.space.items()}
     seconds = max(
-        LEAST_SECONDS, SHARE * plan.trials * plan.recipe.learner.cost(typical, plan.split)
+        LEAST_SECONDS, SHARE * plan.trials * plan.learner.cost(typical, plan.split).seconds
     )
     if deadline:
         seconds = min(seconds, deadline - time.time() - 1)  # which importing scikit-learn takes
-    recipe = Recipe(Boosting(), L2(), Stopping(), plan.settings.seed)
-    iterations = min(100, int(seconds / recipe.learner.cost({"iterations": 1}, plan.split)))
+    learner = Boosting(seed=plan.settings.seed)
+    iterations = min(100, int(seconds / learner.cost({"iterations": 1}, plan.split).seconds))
     trials = [Trial(0, {"iterations": iterations})] if iterations >= 10 else []
-    return train(executor, recipe, trials, plan.split)
+    return train(executor, learner, trials, plan.split)
 
 
 def _linear(plan: Plan, executor: Executor, deadline: float | None) -> Iterable[Fit]:
@@ -72,7 +71,7 @@ def _linear(plan: Plan, executor: Executor, deadline: float | None) -> Iterable[
     loo = ridge and dataset.validation == "loo"
     work = len(plan.split.folds) * dataset.rows * features * min(dataset.rows, features)
     exact = loo or (ridge and work < MOST_EXACT)
-    deadline = deadline if dataset.rows * features > QUICK else None
+    deadline = deadline if dataset.rows * features > IGNORE_DEADLINE_BELOW_CELLS else None
     if deadline and time.time() > deadline:
         return []
     try:
@@ -82,12 +81,12 @@ def _linear(plan: Plan, executor: Executor, deadline: float | None) -> Iterable[
         return []
     solver: Any = "closed_form" if exact else "gradient"
     model = Linear(solver=solver, scaling="standard", schedule="cosine", batch_size=256)
-    recipe = Recipe(model, L2(biases=False), Stopping(checkpoints=1), plan.settings.seed)
+    learner = model.learner(L2(biases=False), Stopping(checkpoints=1), plan.settings.seed)
     # Adam moves every weight by about lr in each step, so many features need a lower one.
     descent = {"iterations": 300 if dataset.rows < 5000 else 1500, "lr": min(0.1, 10 / features)}
     lams = RIDGE_LAMS if exact else [lam * max(1, features / 100) for lam in DESCENT_LAMS]
     trials = [Trial(0, {"lam": lam, **descent}) for lam in lams]
-    return train(executor, recipe, trials, _scored_like(plan.split, split), deadline=deadline)
+    return train(executor, learner, trials, _scored_like(plan.split, split), deadline=deadline)
 
 
 def _scored_like(study: Split, encoded: Split) -> Split:

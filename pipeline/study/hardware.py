@@ -4,12 +4,12 @@ import shutil
 from dataclasses import replace
 from importlib.metadata import version
 
+from pipeline.core.provenance import card
+from pipeline.core.split import Split
 from pipeline.errors import InputError
 from pipeline.executors.resources import available_cores
 from pipeline.search.space import at_share, largest
-from pipeline.split import Split
 from pipeline.study.settings import Settings
-from pipeline.tracking.provenance import card
 
 WORKER_BYTES = 2**28  # an interpreter, and a full stack of small trials
 # On an H100: the seconds to start, its speed in cores, and the seconds for a step of any size.
@@ -17,12 +17,12 @@ GPU_START, GPU_CORES, GPU_STEP = 6.0, 25, 4e-4
 
 
 def uses_gpu(settings: Settings, split: Split) -> bool:
-    if settings.device == "cpu" or settings.recipe.learner.exact:
+    if settings.learner.device == "cpu":
         return False
     if settings.device == "cuda":
         # Where both look right, only the worker spends seconds on importing torch.
         if card() == "unknown" or version("torch").endswith("+cpu"):
-            from pipeline.training.stacked.gpu import require_card
+            from pipeline.learners.training.stacked.gpu import require_card
 
             require_card()
         return True
@@ -34,27 +34,24 @@ def uses_gpu(settings: Settings, split: Split) -> bool:
 
 
 def gpu_pays(settings: Settings, split: Split) -> bool:
-    if not settings.delivers:
-        return False
     typical = {key: at_share(d, 0.5) for key, d in settings.space.items()}
-    trials, learner = int(settings.trials), replace(settings, device="cpu").recipe.learner
-    work = trials * learner.cost(typical, split)
-    steps = -(-trials // settings.sampler.wave) * int(largest(settings.space)["iterations"])
+    trials, learner = int(settings.trials), replace(settings, device="cpu").learner
+    work = trials * learner.cost(typical, split).seconds
+    steps = -(-trials // settings.sampler.wave) * learner.cost(largest(settings.space), split).steps
     cores = available_cores() if settings.workers == "auto" else settings.workers
-    return GPU_START + max(work / GPU_CORES, steps * GPU_STEP) < work / cores
+    return steps > 0 and GPU_START + max(work / GPU_CORES, steps * GPU_STEP) < work / cores
 
 
 def workers(settings: Settings, split: Split, free: int) -> int:
     """As many as asked for, or as there are cores, while their data and stacks fit in memory."""
     folds = [*split.folds, *([split.whole] if split.whole else [])]
-    learner = settings.recipe.learner
     data = sum(rows.x.nbytes for fold in folds for rows in (fold.train, fold.val, fold.test))
-    trial = learner.memory(largest(settings.space), split)
+    trial = settings.learner.cost(largest(settings.space), split).memory
     wanted = available_cores() if settings.workers == "auto" else settings.workers
     if settings.executor.kind == "ray":  # each stack is weighed against the cluster's own nodes
         return wanted
     if data + trial > free:
-        fix = "space.order" if learner.exact else "space.width or space.depth"
+        fix = "space.order" if settings.model.closed_form else "space.width or space.depth"
         raise InputError(
             f"The largest trial needs {(data + trial) / 1e9:.1f} GB of memory, and "
             f"{free / 1e9:.1f} GB is free. Lower {fix}, model.batch_size or validation.folds."

@@ -6,13 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from pipeline.core.losses import LossFunction, loss_function
+from pipeline.core.split import Fold, Rows
+from pipeline.core.trial import Trial
 from pipeline.data.splits import stream
 from pipeline.executors import Executor
-from pipeline.split import Array, Fold, Rows
-from pipeline.study.delivered import Delivered
+from pipeline.model import Array
+from pipeline.model.model import Model
 from pipeline.study.plan import Plan
-from pipeline.study.waves import train
-from pipeline.trial import Trial
+from pipeline.study.search import train
 
 WEIGHTS_A_SECOND = 5e10  # that a row passes through, on the machine of `Learner.cost`
 CELL_WEIGHTS = 100  # copying one cell of a row takes as long as this many
@@ -23,45 +25,50 @@ CELLS_AT_ONCE = 2**22
 FOLDS = 5  # in place of leave-one-out
 
 
-def importance(plan: Plan, executor: Executor, model: Delivered) -> dict[str, float]:
+def importance(plan: Plan, executor: Executor, model: Model) -> dict[str, float]:
     """For each column, the rise as a share of the loss, largest first. Empty if it costs too much.
 
     Each fold's members are scored on that fold's held-out rows.
     """
-    folds = plan.split.folds or _dealt(plan.split.refit)
+    folds = plan.split.folds or _dealt(plan.split.every_row)
     if plan.split.whole:  # what a closed form delivers has seen every row
         split = replace(plan.split, folds=folds, whole=None)
-        trials = [Trial(number, part.params) for number, part in enumerate(model.parts)]
-        fits = train(executor, plan.recipe, trials, split, math.inf)
+        trials = [Trial(number, member.params) for number, member in enumerate(model.members)]
+        fits = train(executor, plan.learner, trials, split, math.inf)
         weights = {fit.score.trial.number: fit.weights or {} for fit in fits}
         if not all(weights.values()):
             return {}
-        parts = [replace(part, weights=weights[i]) for i, part in enumerate(model.parts)]
-        model = replace(model, parts=parts)
+        members = [replace(m, weights=weights[i]) for i, m in enumerate(model.members)]
+        model = replace(model, members=members)
     names, held = model.schema.inputs, sum(len(fold.val) for fold in folds)
     if (rows := min(_affordable_rows(plan, model), MOST_ROWS)) < LEAST_ROWS:
         return {}
-    shuffles, rng = min(max(rows // held, 1), MOST_SHUFFLES), stream(plan.recipe.seed, "importance")
+    shuffles, rng = (
+        min(max(rows // held, 1), MOST_SHUFFLES),
+        stream(plan.settings.seed, "importance"),
+    )
     drawn = [_drawn(fold, math.ceil(len(fold.val) * rows / held), shuffles, rng) for fold in folds]
     owners = np.array([i for i, c in enumerate(model.schema.columns) for _ in c.slots])
     owners = owners[[feature.slot for feature in model.encoders[0].layout]]
     shuffled = owners == np.arange(-1, len(names))[:, None]  # first no column, then each in turn
     pieces = math.ceil(len(shuffled) * sum(val.x.size for val, _ in drawn) / CELLS_AT_ONCE)
     batches = np.array_split(shuffled, min(pieces, len(shuffled)))
-    plain, *others = np.concatenate([_losses(model, drawn, masks) for masks in batches])
+    loss = loss_function(plan.split.classes, plan.split.loss)
+    plain, *others = np.concatenate([_losses(model, loss, drawn, masks) for masks in batches])
     rises = (np.array(others) - plain) / (abs(plain) or 1)
     ranked = np.argsort(-rises, kind="stable")
     return {names[i]: float(rises[i]) for i in ranked if np.isfinite(rises[i])}
 
 
-def _affordable_rows(plan: Plan, model: Delivered) -> int:
-    costs = [plan.recipe.learner.cost(part.params, plan.split) for part in model.parts]
+def _affordable_rows(plan: Plan, model: Model) -> int:
+    costs = [plan.learner.cost(m.params, plan.split).seconds for m in model.members]
     search = min(plan.trials * sum(costs) / len(costs), plan.settings.timeout or math.inf)
     seconds = max(LEAST_SECONDS, SHARE * search)
     row = sum(
-        p.weights["weights"][0].size + CELL_WEIGHTS * model.sizes.outputs for p in model.parts
+        p.weights["weights"][0].size + CELL_WEIGHTS * plan.split.sizes.outputs
+        for p in model.members
     )
-    row += CELL_WEIGHTS * model.sizes.features
+    row += CELL_WEIGHTS * plan.split.sizes.features
     return int(seconds * WEIGHTS_A_SECOND / row / (len(model.schema.columns) + 1))
 
 
@@ -83,15 +90,17 @@ def _drawn(fold: Fold, most: int, shuffles: int, rng: np.random.Generator) -> tu
     return fold.val.take(taken), donors[np.concatenate(order)]
 
 
-def _losses(model: Delivered, drawn: Sequence[tuple[Rows, Array]], masks: Array) -> Array:
+def _losses(
+    model: Model, loss: LossFunction, drawn: Sequence[tuple[Rows, Array]], masks: Array
+) -> Array:
     """The total loss with the features of each mask shuffled."""
     longest, totals = max(len(val) for val, _ in drawn), np.zeros(len(masks))
     inputs = []
     for val, donors in drawn:  # folds are predicted together, so the shorter are padded
         rows = np.arange(longest) % len(val)
         inputs.append(np.vstack([np.where(mask, donors[rows], val.x[rows]) for mask in masks]))
-    for (val, _), outputs in zip(drawn, model.encoded_members(inputs), strict=True):
+    for (val, _), outputs in zip(drawn, model.fold_outputs(inputs), strict=True):
         each = outputs.reshape(len(outputs), len(masks), longest)[..., : len(val)].swapaxes(0, 1)
-        losses = model.objective.losses(each, val.y)
+        losses = loss.losses(each, val.y)
         totals += (losses if val.weight is None else losses * val.weight).sum(axis=1)
     return totals

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 
+from pipeline.core.settings.space import is_swept
+from pipeline.core.trial import Fit, Trial
 from pipeline.executors import Executor
 from pipeline.selection.bootstrap import Bootstrap
 from pipeline.selection.ensemble import ever_contenders
-from pipeline.selection.lam_path import lam_of, points, weighed
+from pipeline.selection.lam_path import lam_of, points, with_shares
 from pipeline.selection.rules import winner
-from pipeline.settings.space import is_swept
 from pipeline.study.plan import Plan
+from pipeline.study.search import train
 from pipeline.study.settings import Settings
-from pipeline.study.waves import train
-from pipeline.trial import Fit, Trial
 
 SECONDS = 2.0  # of one core, that more than the fewest points may take
 FEWEST_POINTS, MOST_POINTS = 7, 25
@@ -33,11 +33,11 @@ def train_path(
     deadline: float | None,
 ) -> list[Fit]:
     """Its runs in the order of λ from 0, numbered on from the trials. A timeout leaves none."""
-    settings, learner, best = plan.settings, plan.recipe.learner, winner(fits, "min").score.trial
+    settings, learner, best = plan.settings, plan.learner, winner(fits, "min").score.trial
     if not wants_path(settings) or len(fits) < plan.trials:
         return []
     dimension = settings.space["lam"]
-    affordable = int(SECONDS / learner.cost(best.params, plan.split))
+    affordable = int(SECONDS / learner.cost(best.params, plan.split).seconds)
     lams = points(dimension, min(max(affordable, FEWEST_POINTS), MOST_POINTS))
     # A grid without early stopping has trained its path already, each run from its own start.
     trained = settings.stopping.kind == "none" and settings.sampler.kind == "grid"
@@ -53,10 +53,10 @@ def train_path(
             run = replace(trials.pop(lam_of(fit)), like=score.trial.number)
             kept = fit.predictions if score.trial.number in predicting else None
             path.append(replace(fit, score=replace(score, trial=run), predictions=kept))
-    rest = train(executor, plan.recipe, [*trials.values()], plan.split, math.inf, deadline, False)
+    rest = train(executor, learner, [*trials.values()], plan.split, math.inf, deadline, False)
     with closing(rest):
         for fit in rest:
             if fit.score.status == "timed_out":
                 return []
             path.append(fit)
-    return weighed(sorted(path, key=lam_of), dimension, bootstrap)
+    return with_shares(sorted(path, key=lam_of), dimension, bootstrap)

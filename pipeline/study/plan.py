@@ -5,32 +5,37 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from pipeline.data.dataset import Dataset, Encoder, load
+from pipeline.core.result import Goal
+from pipeline.core.scoring import Scorer
+from pipeline.core.settings.check import check, plain
+from pipeline.core.settings.code import Custom
+from pipeline.core.settings.data import TableData
+from pipeline.core.settings.identity import PATHS, UNRECORDED, identity
+from pipeline.core.settings.metric import CustomMetric
+from pipeline.core.settings.space import Choice, Params, Space
+from pipeline.core.split import Fold, Split
+from pipeline.data.dataset import Dataset, load
 from pipeline.errors import InputError
 from pipeline.executors import Executor
 from pipeline.executors.local import CardExecutor, LocalExecutor
 from pipeline.executors.resources import free_memory
-from pipeline.models.base import Recipe
-from pipeline.objectives.scoring import Scorer
+from pipeline.learners.learner import Learner
+from pipeline.model import Array
+from pipeline.model.encoder import Encoder, Scaling
 from pipeline.search.space import at_share, largest
-from pipeline.settings.check import check, plain
-from pipeline.settings.data import TableData
-from pipeline.settings.metric import CustomMetric
-from pipeline.settings.space import Choice, Params, Space, is_swept
-from pipeline.split import Array, Fold, Scaling, Split
+from pipeline.store import legacy
+from pipeline.store.folder import Header
+from pipeline.store.store import Store
 from pipeline.study import hardware
-from pipeline.study.identity import PATHS, UNRECORDED, identity, with_recorded_defaults
 from pipeline.study.resolve import point_out_idle_keys, resolve
 from pipeline.study.settings import Settings
-from pipeline.tracking import names
-from pipeline.tracking.read import Started
-from pipeline.tracking.store import Store
+from pipeline.tracking.catalog import look_up
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,12 +66,12 @@ class Plan:
         return int(self.settings.trials)
 
     @property
-    def recipe(self) -> Recipe:
-        return self.settings.recipe
+    def learner(self) -> Learner:
+        return self.settings.learner
 
     @property
-    def swept(self) -> list[str]:
-        return [key for key, dimension in self.settings.space.items() if is_swept(dimension)]
+    def goal(self) -> Goal:
+        return Goal(*(getattr(self.settings, key) for key in Goal.__annotations__))
 
     @property
     def config(self) -> dict[str, Any]:
@@ -79,8 +84,11 @@ class Plan:
 
     def executor(self) -> Executor:
         where, workers = self.settings.executor, int(self.settings.workers)
+        if where.kind == "local" and self.settings.device == "cuda":
+            return CardExecutor(workers)
         if where.kind == "local":
-            return (CardExecutor if self.settings.device == "cuda" else LocalExecutor)(workers)
+            own_code = any(isinstance(group, Custom) for group in vars(self.settings).values())
+            return LocalExecutor(workers, reusable=not own_code)
         from pipeline.executors.ray import RayExecutor
 
         return RayExecutor(where.address, workers, self.settings.device)
@@ -97,12 +105,11 @@ def make_plan(given: Settings, frames: Frames | None = None, resume: bool = True
     digest = identity(settings, dataset.fingerprint)
     prefix = f"{dataset.label}-{settings.model.kind}-" if dataset.rows else "objective-"
     settings = replace(settings, name=name or prefix + digest[:8])
-    if resume:
-        store = Store.at(given.store, given.tracking.uri)
-        for stored in names.started(store, name) if name else names.unnamed_format_1(store, prefix):
-            if found := _as_stored(given, settings, dataset, stored, frames):
-                (settings, dataset), digest = found, stored.identity
-                break
+    for stored_name, header in _stored(given, prefix) if resume else ():
+        named = replace(settings, name=stored_name)
+        if found := _as_stored(given, named, dataset, header, frames):
+            (settings, dataset), digest = found, header.identity
+            break
     point_out_idle_keys(settings)
 
     model = settings.model
@@ -120,7 +127,7 @@ def make_plan(given: Settings, frames: Frames | None = None, resume: bool = True
     if dataset.rows:
         Scorer(split).check()
     settings = replace(settings, device="cuda" if hardware.uses_gpu(settings, split) else "cpu")
-    learner = settings.recipe.learner
+    learner = settings.learner
     for params in _rehearsals(settings.space):
         learner.check(params, split)
         if settings.when:
@@ -137,25 +144,45 @@ def _load(settings: Settings, frames: Frames | None) -> Dataset:
     return dataset.in_table_order() if ordered else dataset
 
 
+def _stored(given: Settings, prefix: str) -> list[tuple[str, Header]]:
+    """The studies that these settings may describe, though their identities differ."""
+    store = Store.at(given.store, given.tracking.uri)
+    if given.name:
+        return [(given.name, header)] if (header := look_up(store, given.name).header) else []
+    folders = (store.study(path.name) for path in sorted(store.folder.glob(f"studies/{prefix}*")))
+    headers = ((folder.name, folder.read("study")) for folder in folders)
+    return [(name, Header(**h)) for name, h in headers if legacy.has_derived_name(name, h)]
+
+
 def _as_stored(
-    given: Settings, fresh: Settings, dataset: Dataset, stored: Started, frames: Frames | None
+    given: Settings, fresh: Settings, dataset: Dataset, stored: Header, frames: Frames | None
 ) -> tuple[Settings, Dataset] | None:
     """The settings and data with which `given` is the stored study, if any make it so."""
     with suppress(InputError):  # what it was started with does not go with the rest of `given`
-        recorded, settings = check(Settings, stored.config), fresh
-        wanted = identity(recorded, stored.fingerprint)
-        if given.name and identity(fresh, dataset.fingerprint) != wanted:
-            amended = with_recorded_defaults(given, recorded)
+        recorded = check(Settings, stored.config)
+        wanted = stored.identity, identity(recorded, stored.fingerprint)  # format 1 hashed more
+        settings = legacy.with_its_precision(fresh, given.model.precision, recorded.model.precision)
+        if given.name and identity(settings, dataset.fingerprint) not in wanted:
+            amended = _with_recorded_defaults(given, recorded)
             dataset = dataset if amended.validation == given.validation else _load(amended, frames)
             settings = resolve(amended, dataset)
-        elif given.model.precision == "auto" and recorded.model.precision == "mixed":
-            # In format 1 that is what `auto` meant, on some processors.
-            settings = replace(fresh, model=replace(fresh.model, precision="mixed"))
-        if identity(settings, dataset.fingerprint) == wanted:
+        if identity(settings, dataset.fingerprint) in wanted:
             if settings != fresh:
-                log.info("Study %s keeps the defaults that it was started with.", stored.name)
-            return replace(settings, name=stored.name), dataset
+                log.info("Study %s keeps the defaults that it was started with.", fresh.name)
+            return settings, dataset
     return None
+
+
+def _with_recorded_defaults(given: Settings, recorded: Settings) -> Settings:
+    """With each `auto` in a group, and each range left out, as the study was started with."""
+    changed: dict[str, Any] = {"space": recorded.space | given.space}
+    for name, group in vars(given).items():
+        if is_dataclass(group) and type(theirs := getattr(recorded, name)) is type(group):
+            autos = {
+                key: getattr(theirs, key) for key, value in vars(group).items() if value == "auto"
+            }
+            changed[name] = replace(group, **autos)  # type: ignore[type-var]
+    return replace(given, **changed)
 
 
 def _with_absolute_paths(settings: Settings) -> Settings:

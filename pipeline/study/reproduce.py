@@ -5,148 +5,145 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.custom import named_again
+from pipeline.core.custom import named_again
+from pipeline.core.provenance import provenance
+from pipeline.core.result import Result
+from pipeline.core.settings.check import check, differences, flatten
+from pipeline.core.settings.code import Code
+from pipeline.core.settings.identity import PATHS, identity
+from pipeline.core.settings.space import holds
+from pipeline.core.trial import ERRORS, Fit, Trial
 from pipeline.errors import InputError, OccamError
-from pipeline.models.constant import constant
+from pipeline.learners.constant import constant
+from pipeline.learners.learner import Learner
+from pipeline.model.model import Model
 from pipeline.search.conditions import applies
-from pipeline.selection.answer import Answer, Reproduction, Summary, answer
+from pipeline.selection.answer import Answer, Reproduction, Summary, answer, result_of
 from pipeline.selection.ensemble import ever_contenders
 from pipeline.selection.lam_path import PATH_METRICS
 from pipeline.selection.rules import winner
-from pipeline.settings.check import check, differences
-from pipeline.settings.code import Code
-from pipeline.settings.space import holds
+from pipeline.store.folder import Header
+from pipeline.store.record import Record
 from pipeline.study import baselines
 from pipeline.study.conclude import Conclusion, conclude
-from pipeline.study.delivered import Delivered, Part
-from pipeline.study.identity import PATHS, recorded_identity
 from pipeline.study.plan import Plan, make_plan
-from pipeline.study.predict import delivered, stored_answer
+from pipeline.study.search import Listener, Progress, train
 from pipeline.study.settings import Settings
-from pipeline.study.waves import Listener, Progress, train
-from pipeline.tracking.provenance import provenance
-from pipeline.tracking.read import Record, Selection
-from pipeline.tracking.selection import evidence_from, selection_metrics
-from pipeline.trial import ERRORS, Fit
 
 if TYPE_CHECKING:
     from pipeline.study.plan import Frames
 
-# For fits whose bits depend on something that has changed. A closed form then agrees to rounding.
-# Training amplifies rounding, so its errors agree only about as well as those of two seeds.
-ROUNDING, SEED_NOISE = 1e-6, 0.1
+
+def rebuild(
+    result: Result, overrides: Mapping[str, Any], frames: Frames | None, codes: Mapping[str, Code]
+) -> Plan:
+    """The study's plan. `overrides` may say where its data is now, and set `workers`."""
+    moved = {key: overrides[f"data.{key}"] for key in PATHS if f"data.{key}" in overrides}
+    config, name = result.settings | {"workers": overrides["workers"]}, result.settings["name"]
+    config["data"] = data = config["data"] | moved
+    try:
+        settings = check(Settings, config)
+        named = {key: named_again(getattr(settings, key), key, code) for key, code in codes.items()}
+        plan = make_plan(replace(settings, **named), frames, resume=False)
+    except InputError as failure:
+        lost = any(path and not Path(path).exists() for path in map(data.get, PATHS))
+        fix = " If the data has moved, add data.path=FILE." * lost
+        raise InputError(f"Cannot rebuild study {name}: {failure}{fix}") from None
+    if plan.dataset.fingerprint != result.fingerprint:
+        raise OccamError(
+            f"The data has changed since study {name} ran: its fingerprint was "
+            f"{result.fingerprint[:12]}, and that of {data.get('path') or 'its settings'} is now "
+            f"{plan.dataset.fingerprint[:12]}. Restore it, or point data.path at the original."
+        )
+    return plan
 
 
 def reproduce(
-    record: Record,
-    number: int | None,
-    listen: Listener,
-    overrides: Mapping[str, Any],
-    frames: Frames | None = None,
-    codes: Mapping[str, Code] | None = None,
+    record: Record, header: Header | None, plan: Plan, number: int | None, listen: Listener
 ) -> Reproduction:
-    """`overrides` may say where the data is now (`data.path`, ...) and set `workers`."""
-    selection, recorded = record.selection(), record.fits()
-    path, plan = record.path(selection), _plan(record, selection, overrides, frames, codes or {})
-    settings, evidence = plan.settings, evidence_from(selection.metrics)
-    wanted = (
-        recorded
-        if number is None
-        else [f for f in recorded + path if f.score.trial.number == number]
-    )
-    if not wanted:
-        last = len(recorded + path) - 1
-        raise InputError(f"Study {record.name} has trials 0 to {last}; got {number}.")
-    for trial in (fit.score.trial for fit in wanted):
+    """Retrains the whole study, or only the trial or the path's run of this number."""
+    result, stated = record.result, answer(record.result)
+    wanted = _wanted(result, plan, number)
+    now = provenance(plan.settings.device)
+    changed = differences(result.provenance | {"commit": ""}, now | {"commit": ""})
+    as_run = replace(plan.settings, lam_path=bool(result.path), trials=result.count)
+    plan = replace(plan, settings=as_run)
+    fits, again = _retrained(plan, wanted, number is None, listen)
+
+    mismatches = _trial_mismatches(wanted, fits)
+    if again and not mismatches:
+        mismatches = _result_mismatches(result, again.result, bool(changed))
+    identical = not mismatches
+    moved = sum(old.environment != new.environment for old, new in zip(wanted, fits, strict=True))
+    if moved and not changed:
+        changed.append(f"{moved} of the trials ran on another device or version")
+    if alone_on_a_card := number is not None and plan.settings.device == "cuda":
+        changed.append("stack: on a GPU, rounding depends on a trial's neighbours")
+    tolerance = plan.learner.tolerance if mismatches and (moved or alone_on_a_card) else 0.0
+    if tolerance:
+        mismatches = _beyond_tolerance(wanted, fits, tolerance)
+
+    found, was = replace(stated, trials=1, best=Summary.of(fits[0])), Summary.of(wanted[0])
+    if again:
+        found, was = answer(again.result), stated.best
+        mismatches = _lam_mismatch(stated, found, tolerance == Learner.tolerance) + mismatches
+    mismatches += _damage(record, again.model if again and identical else None)
+    mismatches += _contradictions(result, header)
+    agrees = not mismatches
+    return Reproduction(found, was, agrees, identical and agrees, tolerance, changed, mismatches)
+
+
+def _wanted(result: Result, plan: Plan, number: int | None) -> list[Fit]:
+    settings, every = plan.settings, [*result.trials, *result.path]
+    wanted = [fit for fit in every if fit.score.trial.number == number]
+    if number is not None and not wanted:
+        raise InputError(f"Study {plan.name} has trials 0 to {len(every) - 1}; got {number}.")
+    for trial in (fit.score.trial for fit in wanted or result.trials):
         space = {k: d for k, d in settings.space.items() if applies(k, trial.params, settings.when)}
         if not holds(space, trial.params, but=None if trial.early else "lam"):
             raise OccamError(
-                f"The record of study {record.name} has been altered: the params of trial "
+                f"The record of study {plan.name} has been altered: the params of trial "
                 f"{trial.number}, {trial.params}, lie outside its space."
             )
-    changed = differences(
-        *({**p, "commit": ""} for p in (selection.provenance, provenance(settings.device)))
-    )
-    about = settings.about(selection.target)
-    stated, before = answer(about, recorded, path, evidence, settings.rule), wanted[0]
-    leading = ever_contenders([fit.score for fit in recorded], settings.sampler.wave)
+    return wanted or list(result.trials)
 
+
+def _retrained(
+    plan: Plan, wanted: Sequence[Fit], whole: bool, listen: Listener
+) -> tuple[list[Fit], Conclusion | None]:
+    """The new fits in order and, for a `whole` study, what they lead to."""
+    leading = ever_contenders((fit.score for fit in wanted), plan.settings.sampler.wave)
     with closing(plan.executor()) as executor:
         fits = []
-        for fit in train(executor, plan.recipe, [f.score.trial for f in wanted], plan.split):
+        for fit in train(executor, plan.learner, [*map(_as_it_ended, wanted)], plan.split):
             fits.append(
                 fit if fit.score.trial.number in leading else replace(fit, predictions=None)
             )
             listen(Progress(len(fits), len(wanted), None))
         fits.sort(key=lambda fit: fit.score.trial.number)
         if not plan.dataset.rows:  # what else a function returns, such as its time, may vary
-            fits = [
-                replace(f, metrics=_errors(f) | _others(w))
-                for f, w in zip(fits, wanted, strict=True)
-            ]
-        mismatches, again = _trial_mismatches(wanted, fits), None
-        if number is None:
-            # Neither what a timeout left out nor boosting's bits elsewhere can be had again.
-            def simpler() -> baselines.Baselines:
-                if settings.timeout or changed:
-                    return {"constant": [constant(plan.split)]}
-                return baselines.start(plan, executor)()
+            pairs = zip(fits, wanted, strict=True)
+            fits = [replace(new, metrics=_errors(new) | _others(old)) for new, old in pairs]
+        if not whole:
+            return fits, None
 
-            same = replace(plan, settings=replace(settings, lam_path=bool(path), trials=len(fits)))
-            again, before = (
-                conclude(same, executor, lambda: fits, simpler),
-                winner(recorded, "min"),
-            )
-            mismatches = mismatches or _conclusion_mismatches(selection, path, again)
-    result = again.answer if again else replace(stated, trials=1, best=Summary.of(fits[0]))
-    identical, tolerance = not mismatches, 0.0
-    moved = [
-        old for old, new in zip(wanted, fits, strict=True) if old.environment != new.environment
-    ]
-    if moved and not changed:
-        changed.append(f"{len(moved)} of the trials ran on another device or version")
-    if number is not None and plan.settings.device == "cuda":
-        changed.append("stack: on a GPU, rounding depends on a trial's neighbours")
-        moved = wanted
-    if moved and mismatches:
-        tolerance = ROUNDING if plan.recipe.learner.exact else SEED_NOISE
-        mismatches = _beyond_tolerance(before, wanted, fits, plan, tolerance)
-    if again:
-        mismatches = _lam_mismatch(stated, again.answer, tolerance == SEED_NOISE) + mismatches
-    mismatches += _damage(record, settings, again.model if again and identical else None)
-    mismatches += _tampering(record, selection, recorded, path, stated)
-    agrees, was = not mismatches, stated.best if again else Summary.of(before)
-    return Reproduction(result, was, agrees, identical and agrees, tolerance, changed, mismatches)
+        def simpler() -> baselines.Baselines:
+            if plan.settings.timeout:
+                return {"constant": [constant(plan.split)]}
+            return baselines.start(plan, executor)()
+
+        return fits, conclude(plan, executor, lambda: fits, simpler)
 
 
-def _plan(
-    record: Record,
-    selection: Selection,
-    overrides: Mapping[str, Any],
-    frames: Frames | None,
-    codes: Mapping[str, Code],
-) -> Plan:
-    moved = {key: overrides[f"data.{key}"] for key in PATHS if f"data.{key}" in overrides}
-    config = dict(selection.config)
-    config.update(name=record.name, workers=overrides.get("workers", "auto"))
-    config["data"] = config["data"] | moved
-    try:
-        plan = make_plan(named_again(check(Settings, config), codes), frames, resume=False)
-    except InputError as failure:
-        fix = " If the data has moved, add data.path=FILE." if _moved(config) else ""
-        raise InputError(f"Cannot rebuild study {record.name}: {failure}{fix}") from None
-    if plan.dataset.fingerprint != selection.fingerprint:
-        source = config["data"].get("path") or "what its settings give"
-        raise OccamError(
-            f"The data has changed since study {record.name} ran: its fingerprint was "
-            f"{selection.fingerprint[:12]}, and that of {source} is now "
-            f"{plan.dataset.fingerprint[:12]}. Restore it, or point data.path at the original."
-        )
-    return plan
+def _as_it_ended(fit: Fit) -> Trial:
+    """The trial, cut at the checkpoint where a timeout ended it."""
+    score = fit.score
+    late = score.status == "timed_out" and score.steps
+    return replace(score.trial, cut=score.steps[-1]) if late else score.trial
 
 
 def _lam_mismatch(was: Answer, now: Answer, noisy: bool) -> list[str]:
@@ -160,13 +157,9 @@ def _lam_mismatch(was: Answer, now: Answer, noisy: bool) -> list[str]:
     return [f"the best λ was {was.lam.best:g}, and is now {now.lam.best:g}{outside}"]
 
 
-def _moved(config: Mapping[str, Any]) -> bool:
-    return any(path and not Path(path).exists() for path in map(config["data"].get, PATHS))
-
-
 def _finite(metrics: Mapping[str, float]) -> dict[str, float]:
-    """NaN equals nothing, and MLflow keeps infinity as the largest float."""
-    return {key: value for key, value in metrics.items() if abs(value) < 1e308}
+    """NaN equals nothing."""
+    return {key: value for key, value in metrics.items() if math.isfinite(value)}
 
 
 def _errors(fit: Fit) -> dict[str, float]:
@@ -193,26 +186,32 @@ def _trial_mismatches(recorded: Sequence[Fit], fits: Sequence[Fit]) -> list[str]
     ]
 
 
-def _conclusion_mismatches(
-    selection: Selection, path: Sequence[Fit], again: Conclusion
-) -> list[str]:
-    if [fit.score.trial for fit in path] != [fit.score.trial for fit in again.lam_path]:
+def _result_mismatches(was: Result, now: Result, elsewhere: bool) -> list[str]:
+    """`elsewhere`, the baselines' libraries may give other bits."""
+    if [fit.score.trial for fit in was.path] != [fit.score.trial for fit in now.path]:
         return ["the runs of the λ path are not those that the trials lead to"]
-    metrics = _finite(selection_metrics(again.best, again.evidence, again.answer))
-    return _trial_mismatches(path, again.lam_path) + [
-        f"selection: {key}: was {selection.metrics.get(key)}, now {now}"
-        for key, now in metrics.items()
-        # The driver's BLAS, which predicts for a closed form, may have other threads than it had.
-        if not math.isclose(selection.metrics.get(key, math.nan), now, rel_tol=1e-9, abs_tol=1e-12)
-        and (key in selection.metrics or not key.startswith(("boosting/", "final/")))
+    old, new = (dict(flatten(asdict(r.evidence))) if r.evidence else {} for r in (was, now))
+    optional = ("tested.metrics", "baselines")  # earlier releases had fewer of each
+    skipped = ("lam_range", "baselines") if elsewhere else "lam_range"
+    return _trial_mismatches(was.path, now.path) + [
+        f"selection: {key}: was {old.get(key)}, now {value}"
+        for key, value in new.items()
+        if not key.startswith(skipped) and (key in old or not key.startswith(optional))
+        if not _close(old.get(key), value)
     ]
 
 
-def _beyond_tolerance(
-    before: Fit, recorded: Sequence[Fit], fits: Sequence[Fit], plan: Plan, tolerance: float
-) -> list[str]:
-    """The recorded winner must get nearly its old errors, and still be nearly the best."""
-    now = fits[list(recorded).index(before)]
+def _close(old: Any, new: Any) -> bool:
+    """The driver's BLAS, which predicts for a closed form, may have other threads than it had."""
+    if not (isinstance(old, float) and isinstance(new, float)):
+        return bool(old == new)
+    return not math.isfinite(new) or math.isclose(old, new, rel_tol=1e-9, abs_tol=1e-12)
+
+
+def _beyond_tolerance(recorded: Sequence[Fit], fits: Sequence[Fit], tolerance: float) -> list[str]:
+    """The best recorded trial must get nearly its old errors, and still be nearly the best."""
+    before = winner(recorded, "min") if len(recorded) > 1 else recorded[0]
+    now = next(fit for fit in fits if fit.score.trial.number == before.score.trial.number)
     if not (before.metrics and now.metrics):
         return _trial_mismatches([before], [now])
     scale = max(map(abs, _errors(before).values()))
@@ -227,33 +226,25 @@ def _beyond_tolerance(
     return found
 
 
-def _damage(record: Record, settings: Settings, retrained: Delivered | None) -> list[str]:
+def _damage(record: Record, retrained: Model | None) -> list[str]:
+    def facts(model: Model) -> list[object]:
+        return [(m.params, m.share, m.weights["weights"].tobytes()) for m in model.members]
+
     try:
-        stored_answer(record)
-        parts = delivered(record).parts if settings.delivers else []
+        stored = record.model() if record.result.has_model else None
     except OccamError as failure:
         return [str(failure)]
-
-    def facts(parts: Sequence[Part]) -> list[object]:
-        return [(part.params, part.share, part.weights["weights"].tobytes()) for part in parts]
-
-    if retrained and facts(parts) != facts(retrained.parts):
-        return ["the stored model's weights are not those that its trials train to"]
-    return []
+    differs = stored and retrained and facts(stored) != facts(retrained)
+    return ["the stored model's weights are not those that its trials train to"] if differs else []
 
 
-def _tampering(
-    record: Record, selection: Selection, fits: list[Fit], path: list[Fit], stated: Answer
-) -> list[str]:
-    """Ways in which the record disagrees with itself. `stated` is the answer that its runs give."""
+def _contradictions(result: Result, header: Header | None) -> list[str]:
+    """Ways in which the record disagrees with itself."""
     found = []
-    started, now = record.started, recorded_identity(selection.config, selection.fingerprint)
-    if recorded_identity(started.config, started.fingerprint) != now:
+    recorded = identity(check(Settings, result.settings), result.fingerprint)
+    if header and identity(check(Settings, header.config), header.fingerprint) != recorded:
         found.append("the recorded config is not the one that the study was started with")
-    if len(fits) != selection.trials:
-        found.append(f"the study had {selection.trials} trials, and the record has {len(fits)}")
-    best = next(fit for fit in fits + path if fit.score.trial.number == stated.best.trial)
-    derived = _finite(selection_metrics(best, evidence_from(selection.metrics), stated))
-    if selection.winner != stated.best.trial or derived.items() - selection.metrics.items():
-        found.append("the selection run does not agree with the recorded runs")
+    known = {key: getattr(result, key) for key in ("settings", "fingerprint", "target", "evidence")}
+    if repr(answer(result_of(result.trials, result.path, **known))) != repr(answer(result)):
+        found.append("the recorded answer does not agree with the recorded trials")
     return found

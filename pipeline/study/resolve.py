@@ -4,14 +4,15 @@ import logging
 from dataclasses import replace
 from typing import Any
 
+from pipeline.core.metrics import FOR_NUMBERS
+from pipeline.core.settings.check import SYNONYMS
+from pipeline.core.settings.space import DOMAINS, Choice, Conditions, Interval, Space, is_swept
 from pipeline.data.dataset import Dataset
 from pipeline.errors import InputError, suggestion
-from pipeline.models.base import Problem
-from pipeline.objectives.metrics import FOR_NUMBERS
+from pipeline.learners.family import Problem
+from pipeline.learners.function import Function
 from pipeline.search.conditions import check_conditions, queued
 from pipeline.search.space import grid_numbers, grid_size
-from pipeline.settings.check import SYNONYMS
-from pipeline.settings.space import DOMAINS, Choice, Conditions, Interval, Space, is_swept
 from pipeline.study.settings import MAX_TRIALS, Settings
 
 # Keys that only one kind of their group reads.
@@ -25,7 +26,10 @@ log = logging.getLogger(__name__)
 
 
 def resolve(settings: Settings, dataset: Dataset) -> Settings:
-    _check_pairings(settings, dataset)
+    objective = isinstance(settings.model, Function)
+    _check_pairings(settings, dataset, objective)
+    if objective:  # which has no λ of Occam's, and leaves no model
+        settings = replace(settings, lam_path=False, deliver="winner", refit=False)
     schema = dataset.schema
     tier = settings.model.tier(dataset.rows, len(schema.classes))
     numeric = sum(len(c.slots) for c in schema.columns if c.kind not in ("categorical", "boolean"))
@@ -40,8 +44,6 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
     )
     space = _space(settings, tier.space)
     check_conditions(space, settings.when)
-    if settings.delivers and (own := settings.when.keys() & DOMAINS):
-        raise InputError(f"Every trial needs {min(own)}, so it cannot depend on another key.")
     queue = tuple(queued(space, params) for params in settings.queue)
     trials = (tier.trials or 128) if settings.trials == "auto" else settings.trials
     if settings.sampler.kind == "grid":
@@ -62,17 +64,17 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
         trials=trials,
         validation=replace(dataset.settings, kind=kind),
     )
-    if not settings.delivers:
-        settings = replace(settings, lam_path=False, deliver="winner", refit=False)
     refit = dataset.units.ordered if settings.refit == "auto" else settings.refit
     if settings.deliver == "auto":  # one λ's model, where that is what was asked for
-        single = settings.rule == "one_se" or settings.recipe.learner.exact
+        single = settings.rule == "one_se" or settings.model.closed_form
         settings = replace(settings, deliver="winner" if single else "ensemble")
     return replace(settings, refit=refit)
 
 
-def _check_pairings(settings: Settings, dataset: Dataset) -> None:
-    if settings.delivers and not dataset.rows:
+def _check_pairings(settings: Settings, dataset: Dataset, objective: bool) -> None:
+    if not objective and (own := settings.when.keys() & DOMAINS):
+        raise InputError(f"Every trial needs {min(own)}, so it cannot depend on another key.")
+    if not objective and not dataset.rows:
         raise InputError(
             f"data=none is for objective=FILE.py:NAME, not model={settings.model.kind}."
         )
@@ -80,7 +82,7 @@ def _check_pairings(settings: Settings, dataset: Dataset) -> None:
         raise InputError(
             "loss and metric need data. Without any, the objective returns E_val itself."
         )
-    if not settings.delivers and (settings.deliver == "ensemble" or settings.refit is True):
+    if objective and (settings.deliver == "ensemble" or settings.refit is True):
         raise InputError("An objective leaves no model to deliver or refit. Drop that setting.")
     if settings.direction == "maximize" and dataset.rows and settings.metric.kind != "custom":
         raise InputError(
@@ -112,7 +114,7 @@ def _space(settings: Settings, defaults: Space) -> Space:
         if key == "lam" and "C" in keys:
             raise InputError("space.C and space.lam are two ways to set one thing. Drop one.")
         if key in DOMAINS:
-            how = " in closed form" if settings.recipe.learner.exact else ""
+            how = " in closed form" if settings.model.closed_form else ""
             raise InputError(
                 f"space.{key} has no effect on model={model.kind}{how} with regularizer="
                 f"{settings.regularizer.kind}, which uses {', '.join(keys)}. Leave it out."

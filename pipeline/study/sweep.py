@@ -1,155 +1,188 @@
 """Running, resuming or extending a study."""
 
+import json
 import logging
 import time
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from pipeline.errors import InputError, OccamError, StoreError
+from pipeline.core.provenance import provenance
+from pipeline.core.settings.as_yaml import config_yaml
+from pipeline.core.settings.check import check
+from pipeline.core.settings.identity import AFTERWARDS, decisive
+from pipeline.core.trial import Fit
+from pipeline.errors import InputError, OccamError, StoreError, printable
+from pipeline.executors.local import InProcess
 from pipeline.executors.resources import available_cores
+from pipeline.learners.constant import constant
+from pipeline.learners.training import threads
 from pipeline.search.space import largest
-from pipeline.selection.answer import Answer
-from pipeline.settings.check import check
+from pipeline.selection.answer import answer, to_json
+from pipeline.store import legacy
+from pipeline.store.folder import Folder, Header
+from pipeline.store.record import MODEL, REPORT, Record
 from pipeline.study import baselines
-from pipeline.study.conclude import conclude
-from pipeline.study.identity import AFTERWARDS, decisive
+from pipeline.study.conclude import Conclusion, conclude
 from pipeline.study.path import wants_path
 from pipeline.study.plan import Plan
-from pipeline.study.predict import delivered, stored_answer
-from pipeline.study.publish import publish, write_files
-from pipeline.study.recorder import Recorder
-from pipeline.study.select import select
+from pipeline.study.report import report
+from pipeline.study.search import Clock, Kept, Listener, Progress, waves
 from pipeline.study.settings import Settings
-from pipeline.study.waves import Clock, Kept, Listener, Progress, light, waves
-from pipeline.tracking import fields, write
-from pipeline.tracking.names import Name
-from pipeline.tracking.provenance import provenance
-from pipeline.tracking.read import Record
-from pipeline.training import threads
-from pipeline.trial import Fit
+from pipeline.tracking.catalog import Entry, look_up
+from pipeline.tracking.description import show_labels
+from pipeline.tracking.model import write_model
+from pipeline.tracking.names import claim
+from pipeline.tracking.sync import Sync
 
 log = logging.getLogger(__name__)
 
 
-def sweep(plan: Plan, listen: Listener, started: float) -> Answer:
+def sweep(plan: Plan, listen: Listener, started: float) -> Record:
     """`started` is when the user asked, in seconds since the epoch: `timeout` counts from then."""
-    config, fingerprint = decisive(plan.config), plan.dataset.fingerprint
-    name = Name(plan.store, plan.name, plan.identity, config, fingerprint)
-    journal = name.journal
-    with journal.lock(plan.name):
-        record = name.claim()
-        known = [light(fit) for fit in journal.recover()]
+    header = Header(plan.identity, decisive(plan.config), plan.dataset.fingerprint)
+    folder, settings = plan.store.study(plan.name), plan.settings
+    with folder.lock():
+        entry = claim(look_up(plan.store, plan.name), header)
+        labels, earlier = entry.labels_with(settings.tags, settings.note), _earlier(plan, entry)
+        known = [fit.without_arrays() for fit in folder.recover()]
         if all(fit.score.status == "failed" for fit in known):  # the cause may have been fixed
             known = []
-            journal.erase("wave-*.npz")
-        selection = record.find_selection() if record else None
-        had = max(len(known), selection.trials if selection else 0)
-        if had > plan.trials:
-            log.warning("Study %s already has %d trials, and keeps them all.", plan.name, had)
-        unfinished = record and record.experiment.tags.get(fields.WRITER)
-        enough = selection and selection.trials >= max(plan.trials, had) and not unfinished
-        if record and enough:
-            plan = _as_recorded(plan, record)
-        if record and enough and (answer := _stored_answer(plan, record)):
-            write.mark_latest(record, plan.settings.tags, plan.settings.note)
-            name.store.expect_writes(False)
-            if len(known) == had:
-                Recorder(plan, name, known).repair_optuna()
-            return answer
+            folder.erase("wave-*.npz")
+        plan, answered = _amended(plan, known, earlier)
+        if answered and not entry.is_local and entry.sink and entry.experiment:  # a colleague's
+            show_labels(entry.sink, entry.experiment, labels)
+            return answered
 
-        ends = [plan.trials, *(fit.score.trial.number + 1 for fit in known)]
-        ends += [selection.trials + len(selection.skipped)] if selection else []
-        plan = replace(plan, settings=replace(plan.settings, trials=max(ends)))
-        try:
-            return _run(plan, name, known, listen, started)
-        except InputError:
-            if not known and not journal.read("recorded"):  # MLflow has refused the name
-                journal.erase()
-            raise
+        header = folder.header() or header
+        with closing(Sync(entry, header, plan.goal, labels, settings.tracking.optuna)) as sync:
+            folder.write("study", asdict(header))
+            folder.write("labels", labels)
+            sync.add(known)
+            try:
+                record = answered or _run(plan, folder, sync, known, earlier, listen, started)
+                sync.finish(record)
+            except InputError:
+                if not (folder.read("recorded") or folder.last_wave()):  # MLflow refused the name
+                    folder.erase()
+                raise
+    return record
 
 
-def _as_recorded(plan: Plan, record: Record) -> Plan:
-    """A finished study of format 1 keeps its answer under the defaults that came after it."""
-    was, now = check(Settings, record.selection().config), plan.settings
-    if "rule" not in record.started.config or was.deliver != "winner" or was.rule == "path":
-        return plan
-    rule = was.rule if now.rule == "path" else now.rule
-    log.info(
-        "Study %s is of release 0.1, and keeps rule=%s deliver=winner until it is extended.",
-        plan.name,
-        rule,
-    )
-    return replace(plan, settings=replace(now, rule=rule, deliver="winner"))
-
-
-def _stored_answer(plan: Plan, record: Record) -> Answer | None:
-    """If what was made of the trials is whole, and what this command would make of them."""
-    selection = record.selection()
-    was = check(Settings, selection.config)
-    if any(getattr(was, key) != getattr(plan.settings, key) for key in AFTERWARDS):
-        return None
-    wanted = wants_path(plan.settings) and was.timeout and not plan.settings.timeout
-    if wanted and not record.path(selection):
-        return None
+def _earlier(plan: Plan, entry: Entry) -> Record | None:
+    """The study's stored result, unless it is damaged or its model reads other columns."""
     try:
-        stored_answer(record)
-        current = not plan.settings.delivers or plan.dataset.schema.agrees(delivered(record).schema)
-        answer = select(record) if current else None
+        record = entry.record()
+        if record and record.result.trials and record.result.has_model:
+            same = legacy.same_schema(plan.dataset.schema, record.model().schema)
+            return record if same else None
     except StoreError:
         raise
     except OccamError:
         return None
-    return answer if answer and answer.trials == selection.trials else None
+    return record
 
 
-def _run(plan: Plan, name: Name, known: list[Fit], listen: Listener, started: float) -> Answer:
-    journal, clock, deadline = name.journal, Clock(), _deadline(plan.settings.timeout, started)
-    with closing(Recorder(plan, name, known)) as recorder, closing(plan.executor()) as executor:
+def _amended(plan: Plan, known: list[Fit], earlier: Record | None) -> tuple[Plan, Record | None]:
+    """The plan with every trial that the study has, and `earlier` if that already answers it."""
+    had = [*known, *(earlier.result.trials if earlier else ())]
+    numbers = {fit.score.trial.number for fit in had}
+    if len(numbers) > plan.trials:
+        log.warning("Study %s already has %d trials, and keeps them all.", plan.name, len(numbers))
+    settings = replace(plan.settings, trials=max(plan.trials, max(numbers, default=0) + 1))
+    if not (earlier and earlier.result.count == settings.trials):
+        return replace(plan, settings=settings), None
+    was = check(Settings, earlier.result.settings)
+    settings = legacy.with_its_rule(settings, earlier.result.settings)
+    same = all(getattr(was, key) == getattr(settings, key) for key in AFTERWARDS)
+    lacks_path = wants_path(settings) and was.timeout and not earlier.result.path
+    lacks_waves = len(known) < earlier.result.count and earlier.folder
+    answered = same and not lacks_waves and not (lacks_path and not settings.timeout)
+    return replace(plan, settings=settings), earlier if answered else None
 
-        def progressed(progress: Progress) -> None:
-            recorder.check()
-            listen(progress)
 
-        journal.begin(name.header)
-        recorder.start()
+def _run(
+    plan: Plan,
+    folder: Folder,
+    sync: Sync,
+    known: list[Fit],
+    earlier: Record | None,
+    listen: Listener,
+    started: float,
+) -> Record:
+    """Trains what is missing, and commits the result unless a timeout leaves it the poorer."""
+
+    def progressed(progress: Progress) -> None:
+        sync.check()
+        listen(progress)
+
+    clock, deadline = Clock(), _deadline(plan.settings.timeout, started)
+    with closing(plan.executor()) as executor:
+        sync.start(plan.trials)
         clock.seconds["startup"] = time.time() - started
         soon = deadline and started + (deadline - started) / 3
         simpler = baselines.start(plan, executor, soon) if plan.dataset.rows else dict
         kept: Kept = {}
-        cores = min(int(plan.settings.workers), available_cores())  # for the driver to predict on
-        scores = [fit.score for fit in known]
-        for fits in waves(
-            plan, executor, scores, _search_deadline(plan, deadline), progressed, clock, kept
-        ):
-            journal.append(fits)
-            recorder.add(map(light, fits))
+        scores, until = [fit.score for fit in known], _search_deadline(plan, deadline)
+        for fits in waves(plan, executor, scores, until, progressed, clock, kept):
+            folder.append(fits)
+            sync.add(map(Fit.without_arrays, fits))
             if deadline:
-                recorder.keep_pace()
+                sync.keep_pace()
+        cores = min(int(plan.settings.workers), available_cores())  # for the driver to predict on
         try:
             with clock.on("selection"), threads.using(cores):
-                conclusion = conclude(plan, executor, journal.fits, simpler, deadline, kept)
+                conclusion = conclude(plan, executor, folder.fits, simpler, deadline, kept)
         except OccamError:
-            recorder.finish(None)  # trials that all broke down are still worth seeing
+            sync.finish(None)  # trials that all broke down are still worth seeing
             raise
-        executor.close()  # workers need not wait for the record
-        with TemporaryDirectory() as folder:
-            files, made_by = Path(folder), provenance(plan.settings.device)
-            write_files(plan, conclusion, made_by, files)
-            recorder.finish(
-                lambda writer, spent: publish(
-                    plan, conclusion, made_by, files, writer, {**clock.seconds, "tracking": spent}
-                )
-            )
-    return conclusion.answer
+    if earlier and _is_poorer(plan, conclusion, earlier):
+        said = "Study %s keeps its finished result, as the timeout left no time for a new one."
+        log.warning(said, plan.name)
+        return earlier
+    return _commit(plan, folder, conclusion, dict(clock.seconds))
+
+
+def _is_poorer(plan: Plan, conclusion: Conclusion, earlier: Record) -> bool:
+    """Whether a timeout has cost the new result its λ path, or left it no more trials."""
+    new, old = conclusion.result, earlier.result
+    lost_path = wants_path(plan.settings) and bool(old.path) and not new.path
+    return lost_path or new.count <= old.count < plan.trials or new.count < old.count
+
+
+def _commit(plan: Plan, folder: Folder, new: Conclusion, seconds: dict[str, float]) -> Record:
+    made_by = provenance(plan.settings.device)
+    result = replace(new.result, id=f"{time.time_ns():016x}", provenance=made_by, seconds=seconds)
+    page, advice = report(plan, new._replace(result=result))
+
+    def write_others(files: Path) -> None:
+        if new.model:
+            write_model(new.model, files / MODEL)
+        if page:
+            (files / REPORT).write_text(printable(page), "utf-8")
+        (files / "config.yaml").write_text(config_yaml(result.settings), "utf-8")
+        (files / "answer.json").write_text(json.dumps(to_json(answer(result)), indent=1))
+
+    return folder.commit(replace(result, advice=advice), write_others)
+
+
+def untracked(plan: Plan, deadline: float | None = None) -> Conclusion:
+    """A whole study without a store. Its only baseline is the constant."""
+
+    def simpler() -> baselines.Baselines:
+        return {"constant": [constant(plan.split)]}
+
+    kept: Kept = {}
+    with closing(InProcess() if plan.settings.workers == 1 else plan.executor()) as executor:
+        fits = [fit for wave in waves(plan, executor, deadline=deadline, kept=kept) for fit in wave]
+        return conclude(plan, executor, lambda: fits, simpler, deadline, kept)
 
 
 def _search_deadline(plan: Plan, deadline: float | None) -> float | None:
     """A refit takes no longer than the winner did, so half of the time is always enough for it."""
     if deadline is None or not plan.settings.refit:
         return deadline
-    longest = plan.recipe.learner.cost(largest(plan.settings.space), plan.split)
+    longest = plan.learner.cost(largest(plan.settings.space), plan.split).seconds
     return deadline - min(2 * longest, max(0, deadline - time.time()) / 2)
 
 

@@ -1,1 +1,1 @@
-"""The record of a study. The only importer of MLflow, which it loads only when needed."""
+"""Copies of a study in MLflow and Optuna, written one way and safe to write again."""

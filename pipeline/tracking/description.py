@@ -1,33 +1,71 @@
 """A study's description in MLflow: Occam's text, the user's note, and what readers have added."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from textwrap import indent
+from typing import Any
 
-from pipeline.tracking import fields
-from pipeline.tracking.read import Record
+from pipeline.core.result import Goal, Result
+from pipeline.core.trial import Fit
+from pipeline.errors import printable
+from pipeline.reports.text import description, number
+from pipeline.selection.answer import answer
+from pipeline.selection.rules import candidates, choose
+from pipeline.store import fields
+from pipeline.store.store import slug
+from pipeline.tracking import view
+from pipeline.tracking.sink import Experiment, Sink
 
-RESULT = "mlflow.occam.result"  # what `describe` was last given
+RESULT = "mlflow.occam.result"  # Occam's latest text, without the user's note
 WRITTEN = "occam.description"  # all that Occam last put into the description
 OUTDATED = "Out of date: "
 
 
-def describe(record: Record, status: str, links: Mapping[str, str], text: str) -> None:
-    """The list of experiments shows the start as it is typed, so `status` is plain and short."""
-    lead = " · ".join([status, *(f"[{name.title()}]" for name in links), text])
+def show_labels(sink: Sink, experiment: Experiment, labels: Mapping[str, Any]) -> None:
+    """The user's tags and note, and when the study was swept."""
+    given = fields.encode({**labels["tags"], fields.USER_NOTE: labels["note"] or ""})
+    # Without this, the end of a longer value would outlast it.
+    parts = {key: "" for key in experiment.tags if key.partition(fields.MORE)[0] in given}
+    sink.tag(experiment, parts | given | {fields.SWEPT: str(labels["swept"])})
+
+
+def show_progress(
+    sink: Sink, experiment: Experiment, goal: Goal, fits: Sequence[Fit], trials: int
+) -> None:
+    text = "No trial has a result yet."
+    if scores := candidates(fit.score for fit in fits):
+        best = choose(scores, "min")
+        text = f"The best so far is #{best.trial.number}, with E_val {number(best.E_val)}."
+    status = f"{len(fits):,} of {trials:,} trials done"
+    tags = _described(experiment, status, view.links(experiment), text)
+    sink.tag(experiment, view.views(experiment, goal.swept, fits) | tags)
+
+
+def show_result(sink: Sink, experiment: Experiment, result: Result, run_id: str) -> None:
+    """`run_id` is that of the result's selection run."""
+    said, links = answer(result), view.links(experiment, run_id)
+    status = f"Finished, E_val {number(said.best.metrics['E_val'])}"
+    tags = view.views(experiment, result.goal.swept, [*result.trials, *result.path])
+    tags |= _described(experiment, status, links, description(said, sink.store))
+    sink.tag(experiment, tags | {fields.FOLDER: slug(str(sink.store.folder))})
+
+
+def _described(
+    experiment: Experiment, status: str, links: Mapping[str, str], text: str
+) -> dict[str, str]:
+    """The tags to set, in such an order that Occam's lines are known after a kill between two.
+
+    The list of experiments shows the start as it is typed, so `status` is plain and short.
+    """
+    lead = " · ".join([status, *(f"[{name.title()}]" for name in links), printable(text)])
     addresses = "\n".join(f"[{name.title()}]: {link}" for name, link in links.items())
-    update(record, _paragraphs(lead, addresses))
-
-
-def update(record: Record, text: str | None = None) -> None:
-    """The tags are set in such an order that Occam's lines are known after a kill between two."""
-    tags = record.client.get_experiment(record.experiment.experiment_id).tags
-    written = tags.get(WRITTEN, "")
-    last, note = tags.get(RESULT, written), fields.tagged(tags, fields.USER_NOTE) or ""
-    ours = _paragraphs(text or last, indent(note, "    "))
-    theirs = _added(tags.get(fields.NOTE, "").replace(written, ""), _paragraphs(written, last))
-    if len(whole := _paragraphs(ours, theirs)) <= fields.LONGEST_OF_EXPERIMENT:
-        record.tag({RESULT: text or last, fields.NOTE: whole, WRITTEN: ours})
+    text, tags = _paragraphs(lead[: fields.LONGEST], addresses), experiment.tags
+    written, note = tags.get(WRITTEN, ""), fields.tagged(tags, fields.USER_NOTE) or ""
+    ours = _paragraphs(text, indent(note, "    "))
+    earlier = _paragraphs(written, tags.get(RESULT, ""))
+    whole = _paragraphs(ours, _added(tags.get(fields.NOTE, "").replace(written, ""), earlier))
+    fits = len(whole) <= fields.LONGEST_OF_EXPERIMENT
+    return {RESULT: text, fields.NOTE: whole, WRITTEN: ours} if fits else {}
 
 
 def _added(description: str, written: str) -> str:

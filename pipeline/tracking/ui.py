@@ -11,7 +11,8 @@ from typing import Any
 from urllib.parse import urlencode
 
 from pipeline.errors import OccamError
-from pipeline.tracking.store import Store, load_mlflow
+from pipeline.store.store import Store
+from pipeline.tracking.database import load_mlflow
 
 HOST = "127.0.0.1"
 PORTS_TRIED = 20

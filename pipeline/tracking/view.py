@@ -3,21 +3,23 @@
 import json
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import accumulate
 from typing import Any
 
-from pipeline.tracking import fields
-from pipeline.tracking.read import Record
-from pipeline.trial import ERRORS, Fit
+from pipeline.core.trial import ERRORS, Fit
+from pipeline.store import fields
+from pipeline.tracking.sink import Experiment
 
 VIEW = "mlflow.sharedViewState."
 TRIALS, WINNER = "occam", "occam-winner"  # the keys of the two views
 MODE = "workflowType=machine_learning"  # or else MLflow shows its GenAI pages
+MOST_LETTERS = 800  # in the keys that a view shows, each of which counts as at least 20
 NAME_COLUMN = "attributes.`Run Name`"
 
 
-def links(record: Record, run_id: str | None = None) -> dict[str, str]:
+def links(experiment: Experiment, run_id: str | None = None) -> dict[str, str]:
     """The study's pages, relative to the server. `run_id` is that of its selection, if any."""
-    runs = f"#/experiments/{record.experiment.experiment_id}/runs"
+    runs = f"#/experiments/{experiment.id}/runs"
     table, winner = (f"{runs}?{MODE}&viewStateShareKey={key}" for key in (TRIALS, WINNER))
     found = {"table": table, "charts": f"{table}&compareRunsMode=CHART"}
     if run_id:
@@ -26,20 +28,20 @@ def links(record: Record, run_id: str | None = None) -> dict[str, str]:
     return found
 
 
-def save_views(record: Record, swept: Sequence[str], fits: Sequence[Fit]) -> None:
-    """The trials, sorted by what choices go by, with their charts; and the winner alone."""
+def views(experiment: Experiment, swept: Sequence[str], fits: Sequence[Fit]) -> dict[str, str]:
+    """The tags of two views: the trials, best first, with their charts; and the winner alone."""
     scored = [fit for fit in fits if fit.metrics]
     by = "score" if any(fit.score.metric is not None for fit in scored) else "E_val"
     errors = [key for key in ERRORS if not scored or any(key in fit.metrics for fit in scored)]
     curves = errors if any(fit.score.step or fit.curves for fit in scored) else []
     # MLflow sorts params as text, so numbers are shown from their copies among the metrics.
-    copied = fields.NUMBERS in record.experiment.tags
+    copied = fields.NUMBERS in experiment.tags
     axes, widths = {}, {"attributes.`Models`": 100}
     if by == "score":
         widths["metrics.`score`"] = _width(fit.score.error for fit in scored)
     for key in errors:
         widths[f"metrics.`{key}`"] = _width(fit.metrics.get(key, "") for fit in scored)
-    for key in swept:
+    for key in _that_fit(swept):
         values = [fit.score.trial.params[key] for fit in fits if key in fit.score.trial.params]
         numeric = copied and all(map(fields.is_number, values))
         kind, name = ("metric", fields.SPACE + key) if numeric else ("param", key)
@@ -57,11 +59,20 @@ def save_views(record: Record, swept: Sequence[str], fits: Sequence[Fit]) -> Non
         "runsHiddenMode": "SHOW_ALL",
         "isAccordionReordered": True,
     }
-    _save(record, TRIALS, f"Trials by {by}", table | _charts(_sections(axes, errors, curves)))
+    every = table | _charts(_sections(axes, errors, curves))
     together = {"Learning curves": [_lines(curves)]} if curves else {}
     only = {"searchFilter": f"tags.`{fields.WINNER}` = 'true'"}
-    _save(record, WINNER, "The winner", table | only | _charts(together))
-    record.tag({"mlflow.experimentKind": "custom_model_development"})
+    return {
+        VIEW + TRIALS: _saved(experiment, f"Trials by {by}", every),
+        VIEW + WINNER: _saved(experiment, "The winner", table | only | _charts(together)),
+        "mlflow.experimentKind": "custom_model_development",
+    }
+
+
+def _that_fit(keys: Sequence[str]) -> list[str]:
+    """The first keys, as many as the limit on a tag's length allows."""
+    letters = accumulate(max(20, len(fields.escape(key))) for key in keys)
+    return [key for key, used in zip(keys, letters, strict=True) if used <= MOST_LETTERS]
 
 
 def _width(values: Iterable[Any]) -> int:
@@ -75,10 +86,10 @@ def _width(values: Iterable[Any]) -> int:
     return 26 + 8 * min(40, max((len(str(text)) for text in texts), default=22))
 
 
-def _save(record: Record, key: str, name: str, state: dict[str, Any]) -> None:
+def _saved(experiment: Experiment, name: str, state: dict[str, Any]) -> str:
     text = json.dumps(state, separators=(",", ":"), ensure_ascii=False)
-    view = {"name": name, "createdAt": record.experiment.creation_time, "state": text}
-    record.tag({VIEW + key: json.dumps(view, ensure_ascii=False)})
+    view = {"name": name, "createdAt": experiment.created, "state": text}
+    return json.dumps(view, ensure_ascii=False)
 
 
 def _charts(sections: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline.core.settings.data import TableData, Validation
 from pipeline.data import files
 from pipeline.data.dataset import load
-from pipeline.settings.data import TableData, Validation
 
 
 def read_rows(path, schema):

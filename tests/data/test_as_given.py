@@ -12,10 +12,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pipeline.api import inputs
-from pipeline.data.columns import raw_matrix
+from pipeline.core.settings.data import BundledData, Validation
 from pipeline.data.dataset import load
 from pipeline.errors import InputError
-from pipeline.settings.data import BundledData, Validation
+from pipeline.model.matrix import raw_matrix
 from tests.data.conftest import read_rows
 
 N = 120

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
-from pipeline.data.encoder import Feature
+from pipeline.model.encoder import Feature
 
 
 def names(encoder):

@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pipeline.data import files
-from pipeline.data.columns import raw_matrix
 from pipeline.errors import InputError
+from pipeline.model.matrix import raw_matrix
 from tests.data.conftest import read_rows
 
 

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from pipeline.api import inputs
 from pipeline.data import files
-from pipeline.data.columns import raw_matrix
-from pipeline.data.notes import Review
 from pipeline.errors import InputError
+from pipeline.model.matrix import raw_matrix
+from pipeline.model.review import Review
 
 N, NAN = 200, np.nan
 RNG = np.random.default_rng(0)

@@ -12,10 +12,10 @@ from numpy.testing import assert_allclose
 from pydantic import TypeAdapter
 from sklearn import datasets
 
+from pipeline.core.settings import data as settings
+from pipeline.core.settings.data import Validation
 from pipeline.data import targets
 from pipeline.data.dataset import load
-from pipeline.settings import data as settings
-from pipeline.settings.data import Validation
 
 CONF = Path(__file__).parents[2] / "conf"
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from pipeline.core.settings.data import Validation
 from pipeline.errors import InputError
-from pipeline.settings.data import Validation
 
 
 def rows(n=200, seed=0):

@@ -26,7 +26,7 @@ def finished(occam, whole):
 def briskly(monkeypatch):
     """Reports have their own tests, and nothing here is worth retrying for seconds."""
     monkeypatch.setattr("pipeline.study.publish.write_report", lambda *_: None)
-    monkeypatch.setattr("pipeline.study.recorder.SECONDS_FOR_LAST_TRIES", 0)
+    monkeypatch.setattr("pipeline.tracking.sync.SECONDS_FOR_LAST_TRIES", 0)
     monkeypatch.setattr("pipeline.tracking.background.SECONDS_TO_RETRY", 0.05)
     for wait in "FACTOR", "JITTER":
         monkeypatch.setenv(f"MLFLOW_HTTP_REQUEST_BACKOFF_{wait}", "0")

@@ -10,11 +10,10 @@ import optuna
 import psutil
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-from pipeline.study.predict import delivered
-from pipeline.tracking import fields
-from pipeline.tracking.journal import Journal
-from pipeline.tracking.read import pages, record
-from pipeline.tracking.store import Store
+from pipeline.api.predict import delivered
+from pipeline.store import fields
+from pipeline.store.store import Store
+from pipeline.tracking.client import pages
 
 NETWORK = [
     *("name=study", "trials=12", "sampler.wave=4", "sampler.startup=4", "workers=2"),
@@ -64,12 +63,12 @@ def alive(process):
 
 def waves(store, name="study"):
     """Each wave's file, with what would change if it were written again."""
-    found = Store.at(store).study_folder(name).glob("wave-*.npz")
+    found = Store.at(store).study(name).path.glob("wave-*.npz")
     return {path.name: (path.stat().st_ino, path.stat().st_mtime_ns) for path in found}
 
 
 def optuna_study(store, name="study"):
-    path = os.fspath(Store.at(store).study_folder(name) / "optuna.log")
+    path = os.fspath(Store.at(store).study(name).path / "optuna.log")
     return optuna.load_study(study_name=name, storage=JournalStorage(JournalFileBackend(path)))
 
 
@@ -80,7 +79,7 @@ def _untimed(run):
 def contents(store, name="study"):
     """The study without its times and ids, once its three records are seen to agree."""
     store = Store.at(store)
-    study = record(store, name)
+    study = find_record(store, name)
     client, number = study.client, study.experiment.experiment_id
     every = list(pages(client.search_runs, [number], run_view_type=3))  # deleted ones too
     assert not [run for run in every if run.info.status == "RUNNING"]
@@ -90,7 +89,7 @@ def contents(store, name="study"):
         (run for run in runs if run is not selection),
         key=lambda run: int(run.data.tags["occam.trial"]),
     )
-    fits = sorted(Journal(store.study_folder(name)).fits(), key=lambda f: f.score.trial.number)
+    fits = sorted(Journal(store.study(name).path).fits(), key=lambda f: f.score.trial.number)
     searched = [run for run in trials if run.data.tags["occam.kind"] == "trial"]
     for run, trial, fit in zip(searched, optuna_study(store, name).trials, fits, strict=True):
         assert (

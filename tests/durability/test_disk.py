@@ -14,8 +14,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pipeline.tracking.journal import Journal
-from pipeline.tracking.store import Store
+from pipeline.store.store import Store
 from tests.durability.harness import RIDGE, contents, optuna_study, waves
 
 

@@ -14,8 +14,7 @@ import requests
 
 from pipeline import api
 from pipeline.executors.local import ATTEMPTS
-from pipeline.tracking.read import record
-from pipeline.tracking.store import Store
+from pipeline.store.store import Store
 from tests.durability import stress
 from tests.durability.harness import (
     NETWORK,
@@ -107,14 +106,14 @@ def test_ctrl_c_does_not_wait_for_a_long_backlog(occam):
         def progressed(self, progress):
             if progress.done == 2000:
                 until(
-                    lambda: (Store.at(occam.store).study_folder("study") / "recorded.json").exists()
+                    lambda: (Store.at(occam.store).study("study").path / "recorded.json").exists()
                 )
                 raise KeyboardInterrupt
 
     words = [*RIDGE, "sampler=random", "sampler.wave=1999", "trials=2000", "space.order=1"]
     with pytest.raises(KeyboardInterrupt):
         api.sweep(settings=words, store=str(occam.store), observer=Interrupter())
-    study = record(Store.at(occam.store))
+    study = find_record(Store.at(occam.store))
     runs = study.client.search_runs([study.experiment.experiment_id])
     assert len(runs) < 500
     assert {run.info.status for run in runs} <= {"FINISHED"}
@@ -151,7 +150,7 @@ def mlflow_process(sweep):
 def test_a_sweep_outlives_the_process_that_writes_to_mlflow(tmp_path, whole):
     sweep = start(tmp_path, "sweep", *RIDGE)
     writer = until(lambda: mlflow_process(sweep))
-    until((Store.at(tmp_path).study_folder("study") / "recorded.json").exists)
+    until((Store.at(tmp_path).study("study").path / "recorded.json").exists)
     writer.kill()
     assert result(sweep) == api.load(store=whole[0]).answer
     assert contents(tmp_path) == whole[1]

@@ -9,10 +9,8 @@ import pytest
 
 from pipeline import api
 from pipeline.executors.local import LocalExecutor
+from pipeline.store.store import Store
 from pipeline.tracking.client import Client
-from pipeline.tracking.journal import Journal
-from pipeline.tracking.read import record
-from pipeline.tracking.store import Store
 from tests.durability.harness import RIDGE, contents, optuna_study, until, waves
 
 
@@ -69,7 +67,7 @@ def test_an_extension_survives_a_crash_after_each_kind_of_write(occam, whole, mo
         assert occam("select") in answers
     assert occam("sweep", *RIDGE) == answers[1]
     assert contents(occam.store) == whole[1]
-    assert len(record(Store.at(occam.store)).models()) == 1
+    assert len(find_record(Store.at(occam.store)).models()) == 1
     assert (occam.store / "studies/study/optuna.log").read_bytes().startswith(mirror)
 
 
@@ -161,7 +159,7 @@ def test_one_journal_serves_two_databases(finished, whole, tmp_path, empty_datab
     finished("sweep", *RIDGE, second)
     store = Store.at(finished.store, second.partition("=")[2])
     assert contents(store) == whole[1]
-    store.client().delete_experiment(record(store).experiment.experiment_id)
+    store.client().delete_experiment(find_record(store).experiment.experiment_id)
     assert finished.run("sweep", *RIDGE, second, "seed=1")[0] == 2  # the first still has it
     assert waves(finished.store) == trained
 
@@ -189,7 +187,7 @@ def test_a_fault_on_the_recording_thread_stops_the_sweep_and_loses_no_wave(
     occam, whole, monkeypatch
 ):
     with monkeypatch.context() as patch:
-        patch.setattr("pipeline.tracking.write.Writer.trial", lambda *_: 1 / 0)
+        patch.setattr("pipeline.tracking.mlflow_copy.Writer.trial", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             occam("sweep", *RIDGE)
     trained = waves(occam.store)

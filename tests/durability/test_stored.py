@@ -8,9 +8,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from pipeline.settings.check import flatten
-from pipeline.tracking.read import record
-from pipeline.tracking.store import FORMAT, Store, load_mlflow
+from pipeline.core.settings.check import flatten
+from pipeline.store.record import FORMAT
+from pipeline.store.store import Store
+from pipeline.tracking.database import load_mlflow
 from tests.durability.harness import contents, optuna_study, waves
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -64,7 +65,7 @@ def test_a_stored_study_selects_predicts_reproduces_and_extends(occam, stored):
 
     assert_predicts_the_same()
     if not code:  # MLflow finds the loader by the name that the store gives
-        with record(Store.at("mlruns"), name).artifact("model") as folder:
+        with find_record(Store.at("mlruns"), name).artifact("model") as folder:
             served = load_mlflow().pyfunc.load_model(folder).predict(pd.read_csv(stored["rows"]))
         pd.testing.assert_frame_equal(served, stored["predictions"], rtol=1e-5, atol=1e-6)
     moved = [word for word in stored["words"] if word.startswith("data.path=")]

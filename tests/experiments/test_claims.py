@@ -9,14 +9,14 @@ from numpy.polynomial.legendre import leggauss, legval, legvander
 from sklearn.linear_model import Ridge
 
 from pipeline.config.experiment import compose_experiment
+from pipeline.core.settings.experiments import Experiment
 from pipeline.errors import OccamError
 from pipeline.experiments import xor
 from pipeline.experiments.monte_carlo import Batch, average, collect, median
 from pipeline.experiments.polynomials import Problems
 from pipeline.experiments.proxies import vc_bound
-from pipeline.settings.experiments import Experiment
-from pipeline.training.job import member_rng
-from pipeline.training.network import Network
+from pipeline.learners.training.job import member_rng
+from pipeline.learners.training.network import Network
 
 
 @pytest.mark.parametrize("order", [0, 4, 9])

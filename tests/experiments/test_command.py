@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+from pipeline.tracking.experiment import experiment_pages
 
 from pipeline.cli.main import run
 from pipeline.config.experiment import compose_experiment
-from pipeline.settings.experiments import EXPERIMENTS
-from pipeline.tracking.experiment import experiment_pages
-from pipeline.tracking.store import Store
+from pipeline.core.settings.experiments import EXPERIMENTS
+from pipeline.store.store import Store
 
 ROOT = Path(__file__).parents[2]
 SMALL = {

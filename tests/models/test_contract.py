@@ -9,17 +9,16 @@ import pytest
 import torch
 from torch import nn
 
+from pipeline.api.module import as_module
 from pipeline.config.compose import compose
-from pipeline.models.base import Stack
-from pipeline.models.stacks import fit_stack
-from pipeline.objectives import scoring
-from pipeline.objectives.losses import objective_for
+from pipeline.core import scoring
+from pipeline.core.losses import loss_function
+from pipeline.core.settings.check import flatten, plain
+from pipeline.core.trial import Trial
+from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.model.model import Model
 from pipeline.search.study import Search
-from pipeline.settings.check import flatten, plain
-from pipeline.study.delivered import Delivered, Part
-from pipeline.study.export import as_module
 from pipeline.study.plan import make_plan
-from pipeline.trial import Trial
 
 
 def build(inputs, outputs):
@@ -51,28 +50,28 @@ def trained(request):
     points = Search(plan.settings.space, plan.settings.sampler, 0).ask(range(3))
     short = {"iterations": 12} if "iterations" in points[0] else {}
     trials = tuple(Trial(number, params | short) for number, params in enumerate(points))
-    return plan, fit_stack(Stack(plan.recipe, trials), plan.split)
+    return plan, fit_stack(Stack(plan.learner, trials), plan.split)
 
 
 def test_it_settles_its_own_settings_and_travels_to_a_worker(trained):
     plan, (fit, *_) = trained
     left = [key for key, value in flatten(plain(plan.settings.model)) if value == "auto"]
     assert left in ([], ["vmap"])
-    assert pickle.loads(pickle.dumps(plan.recipe)) == plan.recipe
-    learner, about = plan.recipe.learner, (fit.score.trial.params, plan.split)
+    assert pickle.loads(pickle.dumps(plan.learner)) == plan.learner
+    learner, about = plan.learner, (fit.score.trial.params, plan.split)
     assert min(learner.cost(*about), learner.memory(*about), learner.stack_size(*about)) > 0
 
 
 def test_a_fit_depends_on_its_trial_alone(trained):
     plan, fits = trained
-    (alone,) = fit_stack(Stack(plan.recipe, (fits[1].score.trial,), keep_below=0), plan.split)
+    (alone,) = fit_stack(Stack(plan.learner, (fits[1].score.trial,), keep_below=0), plan.split)
     assert (alone.score, alone.flat_metrics()) == (fits[1].score, fits[1].flat_metrics())
     assert alone.weights is None
 
 
 def test_its_out_of_fold_predictions_give_its_E_val(trained):
     plan, fits = trained
-    objective, folds = objective_for(plan.split.classes), plan.split.folds
+    objective, folds = loss_function(plan.split.classes), plan.split.folds
     for fit in fits:
         losses = objective.losses(fit.predictions, np.concatenate([fold.val.y for fold in folds]))
         each = np.split(losses, np.cumsum([len(fold.val) for fold in folds])[:-1])
@@ -83,7 +82,7 @@ def test_its_out_of_fold_predictions_give_its_E_val(trained):
 def test_predictions_are_capped(trained, monkeypatch):
     plan, (fit, *_) = trained
     monkeypatch.setattr(scoring, "MOST_PREDICTED", 30)
-    (capped,) = fit_stack(Stack(plan.recipe, (fit.score.trial,)), plan.split)
+    (capped,) = fit_stack(Stack(plan.learner, (fit.score.trial,)), plan.split)
     assert 15 <= capped.predictions.size <= 30
     assert np.array_equal(
         capped.predictions, fit.predictions[:, scoring.predicted_rows(plan.split)]
@@ -95,13 +94,13 @@ def test_the_saved_model_and_its_module_have_the_recorded_E_out(trained, tmp_pat
     plan, fits = trained
     data = plan.dataset
     for fit in fits:
-        model = Delivered(
-            plan.recipe, data.schema, plan.encoders, [Part(fit.score.trial.params, fit.weights)]
+        model = Model(
+            plan.learner, data.schema, plan.encoders, [Part(fit.score.trial.params, fit.weights)]
         )
         model.save(folder := tmp_path / str(fit.score.trial.number))
-        loaded = Delivered.load(folder)
-        assert loaded.recipe.model == plan.recipe.model
-        outputs = replace(loaded, recipe=plan.recipe).outputs(data.test_x)
+        loaded = Model.load(folder)
+        assert loaded.recipe.model == plan.learner.model
+        outputs = replace(loaded, recipe=plan.learner).outputs(data.test_x)
         assert model.objective.losses(outputs, data.test_y).mean() == pytest.approx(fit.final.E_out)
         in_torch = (
             as_module(model)(torch.tensor(data.test_x)).detach().reshape(len(data.test_y), -1)

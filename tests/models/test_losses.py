@@ -10,18 +10,17 @@ from sklearn import metrics
 from sklearn.linear_model import Ridge
 from torch import nn
 
+from pipeline.api.module import as_module
 from pipeline.config.compose import compose
+from pipeline.core.losses import loss_function
+from pipeline.core.settings.loss import HuberLoss, Loss, QuantileLoss
+from pipeline.core.trial import Trial
 from pipeline.errors import InputError
-from pipeline.models.base import Stack
-from pipeline.models.constant import constant
-from pipeline.models.stacks import fit_stack
-from pipeline.objectives.losses import objective_for
-from pipeline.settings.loss import HuberLoss, Loss, QuantileLoss
+from pipeline.learners.constant import constant
+from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.model.model import Model
 from pipeline.study import baselines
-from pipeline.study.delivered import Delivered, Part
-from pipeline.study.export import as_module
 from pipeline.study.plan import make_plan
-from pipeline.trial import Trial
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame({"a": RNG.normal(size=50), "b": RNG.normal(size=50)})
@@ -38,9 +37,9 @@ def planned(*words, table=TABLE, **values):
 
 
 def trained(plan, **params):
-    (fit,) = fit_stack(Stack(plan.recipe, (Trial(0, params),)), plan.split)
+    (fit,) = fit_stack(Stack(plan.learner, (Trial(0, params),)), plan.split)
     parts = [Part(params, fit.weights)]
-    return fit, Delivered(plan.recipe, plan.dataset.schema, plan.encoders, parts, plan.split.loss)
+    return fit, Model(plan.learner, plan.dataset.schema, plan.encoders, parts, plan.split.loss)
 
 
 class InProcess:
@@ -96,7 +95,7 @@ def test_what_cannot_work_is_refused_before_training(words, values, message):
 
 @pytest.mark.parametrize("loss", [Loss(), HuberLoss(delta=5), QuantileLoss(level=0.8)])
 def test_the_constant_has_the_least_weighted_loss(loss):
-    objective, y, w = objective_for(0, loss), WEIGHTED.y.to_numpy(), WEIGHTED.w.to_numpy()
+    objective, y, w = loss_function(0, loss), WEIGHTED.y.to_numpy(), WEIGHTED.w.to_numpy()
     guesses = np.append(objective.constant(y, w), np.linspace(0, 99, 999))
     errors = objective.losses(guesses[:, None, None], y) @ w
     assert errors[0] <= errors.min() * (1 + 1e-9)
@@ -115,7 +114,7 @@ def test_the_constant_has_the_least_weighted_loss(loss):
 )
 def test_E_out_is_the_weighted_loss_of_the_delivered_predictions(words, truth):
     plan = planned("model=linear", "data.weight=w", *words, table=WEIGHTED)
-    assert plan.recipe.learner.exact == ("metric=rmsle" in words)
+    assert plan.learner.exact == ("metric=rmsle" in words)
     (fit, model), data = trained(plan, lam=0.1, iterations=50, lr=0.1), plan.dataset
     predicted = model.objective.link(model.outputs(data.test_x))[0]
     expected = truth(data.test_y, predicted, sample_weight=data.test_row_weight)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import linear_model
 
-from pipeline.models.ridge import Ridge
+from pipeline.learners.ridge import Ridge
 
 LAMS = np.array([1e-6, 0.1, 30.0])
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)

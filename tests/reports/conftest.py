@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from pipeline.config.compose import compose
+from pipeline.executors.local import InProcess
 from pipeline.reports.advice import advise
 from pipeline.reports.page import render
 from pipeline.reports.terminal import answer_text
@@ -13,8 +14,7 @@ from pipeline.study import baselines
 from pipeline.study.conclude import conclude
 from pipeline.study.plan import make_plan
 from pipeline.study.report import findings
-from pipeline.study.untracked import InProcess
-from pipeline.study.waves import waves
+from pipeline.study.search import waves
 
 
 class Page(HTMLParser):

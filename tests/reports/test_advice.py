@@ -11,7 +11,7 @@ import pytest
 from pipeline.cli.main import run
 from pipeline.config.compose import compose
 from pipeline.reports import commands
-from pipeline.tracking.store import Store
+from pipeline.store.store import Store
 
 GRID = "model=legendre sampler=grid"
 NET = "space.depth=1 space.width=2 space.iterations=10 validation=holdout lam_path=false"

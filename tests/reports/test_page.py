@@ -116,7 +116,7 @@ def test_a_fold_function_is_compared_and_delivers_nothing(report, tmp_path):
     assert number(page.answer.best.metrics["r2_val"]) in page.parts["leaders"]
     for said in page.text, page.terminal:
         assert "Your function" in said and "Its R² is" in said
-        assert "Delivered" not in said and "occam predict" not in said
+        assert "Model" not in said and "occam predict" not in said
 
 
 def test_the_classes_are_scikit_learns_and_words_stay_text(of_classes):

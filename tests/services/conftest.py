@@ -14,7 +14,7 @@ from urllib.parse import quote
 import psutil
 import pytest
 
-from pipeline.settings.services import DATABASES, checked_address
+from pipeline.core.settings.services import DATABASES, checked_address
 from tests.durability.conftest import briskly, whole  # noqa: F401 (fixtures)
 from tests.durability.harness import descendants, until
 

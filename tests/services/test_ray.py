@@ -9,11 +9,11 @@ import psutil
 import pytest
 
 from pipeline.config.compose import compose
+from pipeline.core.trial import Trial
 from pipeline.errors import OccamError
 from pipeline.executors.ray import LOOPBACK, _needs
-from pipeline.models.base import Stack
+from pipeline.learners.stacks import Stack
 from pipeline.study.plan import make_plan
-from pipeline.trial import Trial
 from tests.durability.harness import (
     NETWORK,
     alive,
@@ -124,7 +124,7 @@ def test_memory_is_weighed_against_the_nodes_and_not_the_driver(monkeypatch):
     monkeypatch.setattr("pipeline.study.plan.free_memory", lambda: 10**6)
     plan = make_plan(compose(["executor=ray", "space.width=2048", "space.depth=4"]))
     params = {"depth": 4, "width": 2048, "lam": 1.0, "iterations": 1, "lr": 0.1, "frequency": 1.0}
-    stack = Stack(plan.recipe, (Trial(0, params),))
+    stack = Stack(plan.learner, (Trial(0, params),))
     head, small, large = {"memory": 1e12}, {"CPU": 1, "memory": 1e8}, {"CPU": 1, "memory": 1e11}
     assert _needs(stack, plan.split, [head, small, large])["memory"] > 3 * 2048**2 * 4
     with pytest.raises(OccamError, match=r"largest node has 0\.1 GB"):

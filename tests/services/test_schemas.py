@@ -8,9 +8,9 @@ import pytest
 import sqlalchemy
 from alembic.script import ScriptDirectory
 
-from pipeline.settings.services import DATABASES, checked_address
+from pipeline.core.settings.services import DATABASES, checked_address
+from pipeline.store.store import Store
 from pipeline.tracking import schema
-from pipeline.tracking.store import Store
 from tests.durability.harness import RIDGE, contents
 
 MIGRATION = """

@@ -13,11 +13,11 @@ import optuna
 import pytest
 
 from pipeline import api
+from pipeline.core.settings.services import DATABASES, checked_address
 from pipeline.errors import redact
 from pipeline.executors.local import LocalExecutor
-from pipeline.settings.services import DATABASES, checked_address
+from pipeline.store.store import Store
 from pipeline.study.report import write_report
-from pipeline.tracking.store import Store
 from tests.durability.harness import RIDGE, contents, result, start, until, waves
 from tests.services.conftest import PASSWORD, free_port, mlflow_server
 from tests.test_ui import browser, leads_to_the_model, page, shows_the_table  # noqa: F401
@@ -80,7 +80,7 @@ def assert_no_secret(store, *texts):
 def test_every_command_works_on_a_server(occam, whole, line, monkeypatch, tmp_path):
     monkeypatch.setattr("pipeline.study.publish.write_report", write_report)  # no secret there
     occam.store, uri = tmp_path / "mine", f"tracking.uri={line.uri}"
-    monkeypatch.setattr("pipeline.study.recorder.SECONDS_FOR_LAST_TRIES", 5)
+    monkeypatch.setattr("pipeline.tracking.sync.SECONDS_FOR_LAST_TRIES", 5)
     line.lose_answer_to = b"runs/create"  # MLflow sends it again, and so makes two runs
     answer = occam("sweep", *RIDGE, uri)
     store = Store.at(occam.store, line.uri)

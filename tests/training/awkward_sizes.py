@@ -8,14 +8,14 @@ import hashlib
 import numpy as np
 import torch
 
-from pipeline.models.mlp import MLP
-from pipeline.objectives.losses import objective_for
-from pipeline.split import Fold, Rows, Split
-from pipeline.training.compiled.trainer import CompiledForward, CompiledTrainer
-from pipeline.training.job import Job
-from pipeline.training.penalties import L2
-from pipeline.training.stacked.modules import member
-from pipeline.trial import Trial
+from pipeline.core.losses import loss_function
+from pipeline.core.split import Fold, Rows, Split
+from pipeline.core.trial import Trial
+from pipeline.learners.mlp import MLP
+from pipeline.learners.training.compiled.trainer import CompiledForward, CompiledTrainer
+from pipeline.learners.training.job import Job
+from pipeline.learners.training.penalties import L2
+from pipeline.learners.training.stacked.modules import member
 
 SIZES = [1, 2, 3, 4, 5, 7, 15, 16, 17, 31, 33, 47, 63, 65, 81, 127, 129, 145, 257]
 
@@ -42,7 +42,7 @@ def check(rng, precision):
 
     module = member(net, before[0].astype(float))
     outputs = module(torch.tensor(x).double()).T
-    objective_for(classes).torch_losses(outputs, torch.tensor(data.y)).mean().backward()
+    loss_function(classes).torch_losses(outputs, torch.tensor(data.y)).mean().backward()
     np.testing.assert_allclose(predicted[0], outputs.detach(), atol=1e-5, err_msg=str(net))
     for name, ours in net.views(step).items():
         theirs = module.get_parameter(name).grad

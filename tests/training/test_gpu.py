@@ -13,23 +13,22 @@ import torch
 from torch import nn
 
 from pipeline.config.compose import compose
-from pipeline.custom import blamed
+from pipeline.core import provenance
+from pipeline.core.custom import blamed
+from pipeline.core.settings.code import Code
 from pipeline.errors import InputError, OccamError
-from pipeline.models.base import Stack
-from pipeline.models.custom import CustomModel
-from pipeline.models.stacks import fit_stack, group
-from pipeline.settings.code import Code
+from pipeline.learners.custom import CustomModel
+from pipeline.learners.stacks import Stack, fit_stack, group
+from pipeline.learners.training import threads
+from pipeline.learners.training.loop import finish
+from pipeline.learners.training.stacked import graphs
+from pipeline.learners.training.stacked.gpu import DeviceForward, in_halves
+from pipeline.learners.training.stacked.modules import seeded
+from pipeline.learners.training.stacked.trainer import StackedTrainer
 from pipeline.study import hardware
 from pipeline.study.baselines import RIDGE_LAMS, start
 from pipeline.study.plan import make_plan
-from pipeline.study.waves import waves
-from pipeline.tracking import provenance
-from pipeline.training import threads
-from pipeline.training.loop import finish
-from pipeline.training.stacked import graphs
-from pipeline.training.stacked.gpu import DeviceForward, in_halves
-from pipeline.training.stacked.modules import seeded
-from pipeline.training.stacked.trainer import StackedTrainer
+from pipeline.study.search import waves
 from tests.training.test_trainers import RICH, recipe, trials
 
 WAVE = trials([(2, 6, 0.1, 70, 0.02), (1, 4, 0.0, 9, 0.05), (2, 6, 1, 20, 0.01)])

@@ -11,9 +11,9 @@ import numba
 import numpy as np
 import pytest
 
-from pipeline.training.compiled import vector
-from pipeline.training.compiled.calls import described
-from pipeline.training.compiled.layout import LANES
+from pipeline.learners.training.compiled import vector
+from pipeline.learners.training.compiled.calls import described
+from pipeline.learners.training.compiled.layout import LANES
 from tests.training.awkward_sizes import digest
 
 ROOT = Path(__file__).parents[2]

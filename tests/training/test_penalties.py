@@ -7,17 +7,16 @@ import pytest
 from numpy.polynomial.legendre import leggauss, legvander
 from scipy.optimize import minimize
 
+from pipeline.core.settings.data import LegendreData, SineData, Validation
+from pipeline.core.settings.search import Stopping
+from pipeline.core.trial import Trial
 from pipeline.data.dataset import load
-from pipeline.models.base import Recipe, Stack
-from pipeline.models.legendre import Legendre
-from pipeline.models.mlp import MLP
-from pipeline.models.stacks import fit_stack
-from pipeline.settings.data import LegendreData, SineData, Validation
-from pipeline.settings.search import Stopping
-from pipeline.training.job import member_rng
-from pipeline.training.network import Network
-from pipeline.training.penalties import L2, Tikhonov, WeightElimination
-from pipeline.trial import Trial
+from pipeline.learners.legendre import Legendre
+from pipeline.learners.mlp import MLP
+from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.training.job import member_rng
+from pipeline.learners.training.network import Network
+from pipeline.learners.training.penalties import L2, Tikhonov, WeightElimination
 
 ORDER = 5
 Q = np.arange(ORDER + 1)
@@ -42,7 +41,7 @@ def split():
 
 
 def fit(model, penalty, split, **params):
-    recipe = Recipe(model, penalty, Stopping(checkpoints=1))
+    recipe = model.learner(penalty, Stopping(checkpoints=1))
     return fit_stack(Stack(recipe, (Trial(0, params),)), split)[0]
 
 

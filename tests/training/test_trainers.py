@@ -10,18 +10,17 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from pipeline.models.base import Recipe, Stack
-from pipeline.models.mlp import MLP
-from pipeline.models.stacks import fit_stack
-from pipeline.settings.code import Code
-from pipeline.settings.loss import CustomLoss, HuberLoss, Loss, QuantileLoss
-from pipeline.settings.search import Stopping
-from pipeline.split import Fold, Rows
-from pipeline.training.compiled.trainer import CompiledTrainer
-from pipeline.training.job import Shuffle, member_rng
-from pipeline.training.network import Network
-from pipeline.training.penalties import L2, WeightElimination
-from pipeline.trial import Trial
+from pipeline.core.settings.code import Code
+from pipeline.core.settings.loss import CustomLoss, HuberLoss, Loss, QuantileLoss
+from pipeline.core.settings.search import Stopping
+from pipeline.core.split import Fold, Rows
+from pipeline.core.trial import Trial
+from pipeline.learners.mlp import MLP
+from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.training.compiled.trainer import CompiledTrainer
+from pipeline.learners.training.job import Shuffle, member_rng
+from pipeline.learners.training.network import Network
+from pipeline.learners.training.penalties import L2, WeightElimination
 
 # In float32 a network on the CPU is compiled, and in float64 it is stacked in torch.
 each_trainer = pytest.mark.parametrize(
@@ -386,7 +385,7 @@ def test_dropout_descends_the_expected_loss_and_is_off_at_checkpoints(
 
 @pytest.mark.parametrize("style", [{}, {"activation": "silu", "embedding": 2, "gates": True}])
 def test_bfloat16_products_follow_float32_and_repeat_exactly(make_split, style):
-    from pipeline.training.compiled.products import HAS_BFLOAT16
+    from pipeline.learners.training.compiled.products import HAS_BFLOAT16
 
     split = make_split(rows=200, dtype="float32")
     mixed, full = (recipe(precision=p, batch_size=100, **style) for p in ("mixed", "float32"))

@@ -1,0 +1,60 @@
+"""Listing a store's studies, and exporting one's trials. Either may be unfinished."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pipeline.api.output import as_text, check_destination, writing
+from pipeline.errors import OccamError, StoreError
+from pipeline.reports.tables import summary, trials_frame
+from pipeline.store import fields
+from pipeline.store.record import FORMAT
+from pipeline.store.store import Store
+from pipeline.tracking.catalog import Entry, entries
+
+FORMATS = (".csv", ".parquet")
+
+
+def studies(store: Store) -> list[dict[str, Any]]:
+    """A summary of each study, the latest first."""
+    return [_row(entry) for entry in entries(store)]
+
+
+def _row(entry: Entry) -> dict[str, Any]:
+    swept = datetime.fromtimestamp(entry.labels["swept"]).astimezone()
+    row = {"study": entry.name, "swept": swept.isoformat(timespec="seconds")}
+    row |= {key: entry.labels[key] for key in ("tags", "note")}
+    try:
+        record = entry.record()
+    except StoreError:
+        raise
+    except OccamError:  # one such study must not hide the others
+        newer = int(entry.tags.get(fields.FORMAT, 0)) > FORMAT
+        return row | {"status": "needs a newer Occam" if newer else "damaged", "trials": None}
+    count = record.result.count if record else 0
+    numbers = [fit.score.trial.number for fit in entry.folder.last_wave(since=count)]
+    if not (record or entry.is_local):  # a colleague's
+        numbers = [run.trial for run in entry.runs("trial")]
+    trials = max(count, max(numbers, default=-1) + 1)
+    extended = entry.is_local and record and trials > record.result.settings["trials"]
+    status = "finished" if record and not extended else "unfinished"
+    about = summary(record.result) if record else {}
+    return row | {"status": status, "trials": trials if status == "unfinished" else count} | about
+
+
+def export(entry: Entry, destination: Path) -> int:
+    """Writes the trials and the λ path as CSV or Parquet, and returns the number of trials."""
+    check_destination(destination, FORMATS)
+    if entry.is_local and not entry.record():
+        result, fits = None, [fit.without_arrays() for fit in entry.folder.fits()]
+    else:
+        result = entry.finished().result
+        fits = [*result.trials, *result.path]
+    frame = trials_frame(fits, result.best.score.trial.number if result else None)
+    with writing(destination, result) as path:
+        if path.suffix.lower() == ".parquet":
+            mixed = [name for name in frame if frame[name].dtype == object]  # as in `none,0.5`
+            frame.astype(dict.fromkeys(mixed, "str")).to_parquet(path, index=False)
+        else:
+            frame.rename(columns=as_text).map(as_text).to_csv(path, index=False)
+    return int((frame["stage"] == "search").sum())

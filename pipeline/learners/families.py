@@ -1,0 +1,40 @@
+"""The families that the group `model` can choose."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pipeline.core.custom import named_again
+from pipeline.core.settings.base import ByKind
+from pipeline.core.settings.check import check
+from pipeline.core.settings.code import Code
+from pipeline.core.settings.search import Stopping
+from pipeline.core.split import Sizes
+from pipeline.learners.custom import CustomModel
+from pipeline.learners.function import Function
+from pipeline.learners.legendre import Legendre
+from pipeline.learners.linear import Linear
+from pipeline.learners.mlp import MLP
+from pipeline.learners.training.penalties import L2
+from pipeline.model.model import Model
+
+Families = MLP | Linear | Legendre | CustomModel | Function
+
+
+@dataclass(frozen=True)
+class _Group:
+    model: ByKind[Families]
+
+
+def as_trained(model: Model, code: Code | None = None) -> Model:
+    """A loaded model with the forward passes that it was scored with, in place of numpy's.
+
+    `code` builds the user's own module. Nothing that the model names is imported or run.
+    """
+    family = check(_Group, {"model": model.family}).model
+    learner: Any = (named_again(family, "model", code) if code else family).learner(
+        L2(), Stopping()
+    )
+    layout = model.encoders[0].layout
+    sizes = Sizes(len(layout), sum(f.reads == "number" for f in layout), len(model.schema.classes))
+    members = [replace(m, predictor=learner.predictor(m.params, sizes)) for m in model.members]
+    return replace(model, members=members)

@@ -1,0 +1,101 @@
+"""What the settings of every family of models share."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+from pipeline.core.settings.base import Checked, Count, Share
+from pipeline.core.settings.loss import Loss
+from pipeline.core.settings.search import Stopping
+from pipeline.core.settings.space import Space
+from pipeline.errors import InputError
+from pipeline.learners.learner import Learner
+from pipeline.learners.training.optimizers import BatchSize, Descent
+from pipeline.learners.training.penalties import Penalty
+from pipeline.model.encoder import Scaling
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tier(Checked):
+    """Defaults for data with at least `rows` rows and `classes` classes. Later ones amend."""
+
+    rows: int
+    classes: int = 0
+    scaling: Scaling | None = None
+    beta2: Share | None = None
+    trials: Count | None = None
+    batch_size: BatchSize | None = None
+    copies: Count | None = None
+    space: Space = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a model's `auto` settings depend on."""
+
+    rows: int
+    numeric: int  # inputs that are quantities
+    classes: int  # 0 for regression
+    synthetic: bool
+    largest_pixel: float  # where inputs are read in order and share a range, its top; else 0
+    loss: Loss = Loss()  # noqa: RUF009 (frozen)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family(Descent):
+    """A family of hypotheses, as the group `model` sets it."""
+
+    kind: str
+    by_size: tuple[Tier, ...] = ()
+    has_degrees: ClassVar[bool] = False  # whether each weight belongs to one numbered feature
+
+    def tier(self, rows: int, classes: int) -> Tier:
+        merged = Tier(rows=0)
+        for tier in self.by_size:
+            if tier.rows <= rows and tier.classes <= classes:
+                given: Any = {key: value for key, value in vars(tier).items() if value}
+                merged = replace(merged, **given | {"space": merged.space | tier.space})
+        return merged
+
+    def resolved(self, problem: Problem, penalty: Penalty) -> Self:
+        """With no `auto` left."""
+        if penalty.by_degree and not self.has_degrees:
+            raise InputError(
+                f"regularizer={penalty.kind} weighs features by their order, and model={self.kind} "
+                "has none. Use model=legendre or model=linear, or regularizer=l2."
+            )
+        tier, top = self.tier(problem.rows, problem.classes), problem.largest_pixel
+        # Standardising a pixel that is nearly always dark would blow it up.
+        scaling = "standard" if not top else "none" if top <= 32 else "range"
+        defaults = {
+            "scaling": tier.scaling or ("none" if problem.synthetic else scaling),
+            "beta2": tier.beta2 or 0.999,
+            "batch_size": tier.batch_size or "full",
+            "copies": tier.copies or 1,
+            "precision": "float32",
+        }
+        chosen: Any = {
+            key: value for key, value in defaults.items() if getattr(self, key) == "auto"
+        }
+        return replace(self, by_size=(), **chosen)
+
+    def space_keys(self, space: Space, penalty: Penalty) -> list[str]:
+        """The keys that a trial needs, in a fixed order. `space` has the ranges on offer."""
+        return ["lam", "iterations", "lr", *penalty.space_keys]
+
+    @property
+    def closed_form(self) -> bool:
+        return False
+
+    @property
+    def delivers_whole(self) -> bool:
+        """Whether it delivers one fit on D_t ∪ D_v, in place of the folds' fits."""
+        return False
+
+    def reads_in_order(self, penalty: Penalty) -> bool:
+        """Whether the order of a table's columns matters to it."""
+        return False
+
+    def learner(
+        self, penalty: Penalty, stopping: Stopping, seed: int = 0, device: str = "cpu"
+    ) -> Learner:
+        raise NotImplementedError

@@ -1,0 +1,70 @@
+"""How a study asks for trials to be trained."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pipeline.core.settings.search import Stopping
+from pipeline.core.settings.space import Params
+from pipeline.core.split import Sizes, Split
+from pipeline.core.trial import Fit, Trial
+from pipeline.errors import OccamError
+from pipeline.model.predictors import Predictor
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What training one trial takes. It must not depend on the machine."""
+
+    seconds: float = 1.0  # roughly, on one core
+    memory: int = 0  # in bytes
+    steps: int = 0  # that must follow one another
+    shape: Hashable = None  # trials of equal shape can share a stack
+    stack_size: int = 1  # the most such trials worth putting in one
+
+
+@dataclass(frozen=True)
+class Limits:
+    deadline: float | None = None  # seconds since the epoch
+    needs_result: bool = True  # whether a trial that it cuts short is the only result there is
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learner:
+    """Trains one family of models. A new one needs only `fit`."""
+
+    seed: int = 0
+    device: str = "cpu"
+    stopping: Stopping | None = None  # None if it sets its own checkpoints, or has none
+    # The share by which errors may differ where the bits cannot be the same. Training amplifies
+    # rounding, so they then agree only about as well as those of two seeds.
+    tolerance: ClassVar[float] = 0.1
+
+    @property
+    def portable(self) -> bool:
+        """Whether its fits have the same bits on every processor."""
+        return False
+
+    def fit(self, trials: Sequence[Trial], split: Split, limits: Limits) -> list[Fit]:
+        """Trains trials of one shape. Each result depends on this learner and its trial alone."""
+        raise NotImplementedError
+
+    def cost(self, params: Params, split: Split) -> Cost:
+        return Cost()
+
+    def predictor(self, params: Params, sizes: Sizes) -> Predictor | None:
+        """What predicts with a fit's weights, or None if its fits leave no model."""
+        return None
+
+    def check(self, params: Params, split: Split) -> None:
+        """Raises now, with its fix, what training this trial would."""
+
+    def prepare(self) -> None:
+        """Does once what every worker would otherwise do."""
+
+    def lost(self, trials: Sequence[Trial], how: str) -> list[Fit]:
+        """The fits of trials whose worker died each time that it tried them."""
+        raise OccamError(
+            f"A worker died again and again on trial {trials[0].number} ({how}), most likely "
+            "for lack of memory. Lower workers, space.width or model.batch_size."
+        )

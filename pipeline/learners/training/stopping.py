@@ -1,0 +1,82 @@
+"""When a trial stops: at its budget, by early stopping, or by pruning. Only D_v has a say."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.core.settings.search import Pruner, Stopping
+from pipeline.core.trial import Score, Status, Trial
+
+
+def checkpoints(budget: int, count: int) -> list[int]:
+    """Steps at which errors are measured: closer together early on, where they change fastest."""
+    return sorted({-(-budget * k * k // (count * count)) for k in range(1, count + 1)})
+
+
+def pruning_thresholds(
+    earlier: Sequence[Score], pruner: Pruner, stopping: Stopping | None
+) -> tuple[float, ...]:
+    """For each checkpoint, the best error so far that only `keep` of finished trials got under.
+
+    Trials are compared at equal shares of their budgets, which is where their schedules agree.
+    Without `stopping` they set their own checkpoints, and the longest stands for the budget.
+    """
+    finished = [s for s in earlier if s.status == "complete" and s.curve]
+    if pruner.kind == "none" or len(finished) < 4:
+        return ()
+    longest = max((s.steps for s in finished), key=len)
+    steps = np.arange(1, stopping.checkpoints + 1) if stopping else np.array(longest)
+    if (count := len(steps)) == 1:
+        return ()
+    curves, shares = [s.curve for s in finished], (steps / steps[-1]) ** (2 if stopping else 1)
+    padded = np.array([(*curve, *[np.inf] * count)[:count] for curve in curves])
+    thresholds = np.quantile(np.minimum.accumulate(padded, axis=1), pruner.keep, axis=0)
+    thresholds[shares < pruner.warmup] = np.inf
+    if not stopping:
+        thresholds[-1] = np.inf  # nothing is left to save
+    return tuple(thresholds.tolist())
+
+
+def as_ranked(score: Score, stopping: Stopping | None) -> Score:
+    """The score for a sampler. Without `stopping` a trial makes its own reports, which need not
+    compare with final errors, so one that ended early ranks last."""
+    return score if stopping or score.status == "complete" else Score(score.trial, "pruned")
+
+
+class Stopper:
+    """Follows one trial's error on D_v."""
+
+    def __init__(self, trial: Trial, stopping: Stopping) -> None:
+        self.trial, self._stopping = trial, stopping
+        self.early = stopping.kind == "early" and trial.early
+        self.steps = checkpoints(int(trial.params["iterations"]), stopping.checkpoints)
+        self.curve: list[float] = []
+        self.best = 0  # the checkpoint to restore
+        self.status: Status | None = None
+
+    @property
+    def due(self) -> int:
+        return self.steps[len(self.curve)]
+
+    def observe(self, error: float) -> bool:
+        """Take the next checkpoint's error, and say whether its weights are the ones to keep."""
+        now = len(self.curve)
+        self.curve.append(error)
+        if not self.early or error < self.curve[self.best]:
+            self.best = now
+        if now + 1 == len(self.steps) or now - self.best >= self._stopping.patience:
+            self.status = "complete"
+        elif self.trial.thresholds and min(self.curve) > self.trial.thresholds[now]:
+            self.status = "pruned"
+        elif self.steps[now] == self.trial.cut:
+            self.status = "timed_out"
+        return self.best == now
+
+    def score(self, kept: Score) -> Score:
+        """From that of the checkpoint to restore."""
+        assert self.status is not None
+        reached, curve = tuple(self.steps[: len(self.curve)]), tuple(self.curve)
+        return replace(
+            kept, status=self.status, step=reached[self.best], steps=reached, curve=curve
+        )

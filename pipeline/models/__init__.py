@@ -1,1 +1,0 @@
-"""The models. Each owns its settings, its keys of the space, and the learner that fits it."""

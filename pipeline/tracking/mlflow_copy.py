@@ -1,0 +1,137 @@
+"""Bringing a study's experiment up to date. A new copy takes over wherever the last one failed."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
+from typing import Any
+
+from pipeline.core.result import Goal
+from pipeline.core.trial import FINAL, Fit
+from pipeline.errors import InputError
+from pipeline.store import fields
+from pipeline.store.fields import Run
+from pipeline.store.folder import Header
+from pipeline.store.record import FORMAT, MODEL, Record
+from pipeline.tracking import description, runs
+from pipeline.tracking.catalog import Entry, open_sink
+from pipeline.tracking.runs import COLOUR, RED, SKY, STAR
+from pipeline.tracking.sink import Experiment, LoggedModel
+
+RUNS_AT_ONCE = 512
+SECONDS_BETWEEN_VIEWS = 1.0
+
+
+class MLflowCopy:
+    def __init__(
+        self, entry: Entry, header: Header, labels: Mapping[str, Any], again: bool
+    ) -> None:
+        """`again` says that this sweep has had the experiment, and so must not make another."""
+        self._entry, self._header, self._sink = entry, header, open_sink(entry.store)
+        if not again:
+            tags = {fields.FORMAT: str(FORMAT), fields.IDENTITY: header.identity}
+            started = {"config": header.config, "fingerprint": header.fingerprint}
+            tags |= fields.encode({fields.SETTINGS: started, fields.NUMBERS: True})
+            self._sink.open_experiment(entry.name, tags | {fields.WRITER: header.id})
+        experiment = self._experiment()
+        if experiment.tags.get(fields.IDENTITY) != header.identity:
+            raise InputError(f"Another study has just taken the name {entry.name}. Give another.")
+        entry.folder.write("recorded", entry.folder.read("recorded") | {entry.place: experiment.id})
+        description.show_labels(self._sink, experiment, labels)
+        self._found: dict[int, list[Run]] = defaultdict(list)
+        self._of_results: list[Run] = []
+        for run in self._sink.runs(experiment):
+            if run.kind == "trial":
+                self._found[run.trial].append(run)
+            elif run.kind in ("path", "selection") and run.active:
+                self._of_results.append(run)
+        self.copied: dict[int, Run | None] = {}  # None for a trial whose run the user deleted
+        self._shown, self._next_shown = -1, 0.0
+
+    def _experiment(self) -> Experiment:
+        found = self._sink.experiment(self._entry.name)
+        if not (found and found.active):
+            raise InputError(f"Study {self._entry.name} was deleted or renamed while it ran.")
+        return found
+
+    def mark_unfinished(self) -> None:
+        """Until `publish`, other stores leave the study alone. Earlier releases do for good."""
+        tags = {fields.FORMAT: str(FORMAT), fields.WRITER: self._header.id}
+        self._sink.tag(self._experiment(), tags)
+
+    def add(self, fits: Sequence[Fit], goal: Goal, going_on: Callable[[], bool]) -> None:
+        """Leaves one finished run for each trial, for as long as `going_on` says."""
+        missing = [fit for fit in fits if fit.score.trial.number not in self.copied]
+        for start in takewhile(lambda _: going_on(), range(0, len(missing), RUNS_AT_ONCE)):
+            wanted = (runs.trial_run(fit, goal.swept) for fit in missing[start:][:RUNS_AT_ONCE])
+            new = takewhile(lambda _: going_on(), [run for run in wanted if not self._has(run)])
+            self.copied |= {run.trial: run for run in self._sink.add_runs(self._experiment(), new)}
+
+    def _has(self, wanted: Run) -> bool:
+        """Whether the trial needs no new run. Its unfinished and outdated runs are deleted."""
+        found = self._found.pop(wanted.trial, [])
+        live = [run for run in found if run.active]
+        same = next((run for run in live if _agrees(run, wanted)), None)
+        if self._entry.store.shared and not same and any(r.status == "FINISHED" for r in live):
+            raise InputError(
+                f"Trial {wanted.trial} of study {self._entry.name} comes out otherwise here than "
+                "where it was recorded. Extend it from the store that ran it, or give another name."
+            )
+        self._sink.delete_runs(run for run in live if run is not same)
+        if any(_agrees(run, wanted) for run in found):  # one that the user deleted stays so
+            self.copied[wanted.trial] = same
+        return wanted.trial in self.copied
+
+    def show_progress(self, fits: Sequence[Fit], goal: Goal, trials: int) -> None:
+        if self._shown != len(fits) and time.monotonic() > self._next_shown:
+            description.show_progress(self._sink, self._experiment(), goal, fits, trials)
+            self._shown, self._next_shown = len(fits), time.monotonic() + SECONDS_BETWEEN_VIEWS
+
+    def publish(self, record: Record, tracking_seconds: float) -> None:
+        """Makes this result the one that MLflow shows. Readers always find one."""
+        sink, experiment, result = self._sink, self._experiment(), record.result
+        # The experiment's tag is set last. Without it, a selection run may lack its model.
+        shown = experiment.tags.get(fields.RESULT)
+        ours = (r for r in self._of_results if r.kind == "selection" and r.result == result.id)
+        whole = (r for r in ours if r.status == "FINISHED" and r.tags.get(fields.RESULT) == shown)
+        if not (selection := next(whole, None)):
+            self.mark_unfinished()
+            selection = self._replace_result(experiment, record, tracking_seconds)
+        if self._entry.store.shared:  # a request that was sent twice leaves a second, empty run
+            found = sink.runs(experiment)
+            sink.delete_runs(r for r in found if r.kind and r.active and r.status == "RUNNING")
+        description.show_result(sink, experiment, result, selection.id)
+        done = {key: text for key, text in selection.tags.items() if key == fields.RESULT}
+        sink.set_tags(experiment, done | {fields.WRITER: ""})
+
+    def _replace_result(self, experiment: Experiment, record: Record, seconds: float) -> Run:
+        sink, result = self._sink, record.result
+        path = sink.add_runs(experiment, [runs.path_run(fit, result.id) for fit in result.path])
+        selection = runs.selection_run(result, seconds)
+        (selection,) = sink.add_runs(experiment, [selection], record.files(""))
+        winner = (self.copied | {run.trial: run for run in path}).get(selection.trial)
+        if result.has_model:
+            # Under their own keys, or the UI would take the winner's final errors for the model's.
+            final = {k: value for k, value in selection.metrics.items() if k.startswith(FINAL)}
+            final = {key.replace(FINAL, "delivered/"): value for key, value in final.items()}
+            sources, tags = [*filter(None, [winner]), selection], {fields.SELECTION: result.id}
+            sink.replace_model(experiment, LoggedModel(record.files(MODEL), tags, final, sources))
+        sink.delete_runs(self._of_results)
+        for run in filter(None, self.copied.values()):
+            if fields.WINNER in run.tags or run.name.startswith(STAR):
+                plain = {COLOUR: SKY} | dict.fromkeys(run.tags.keys() & {fields.WINNER})
+                sink.relabel(run, run.name.removeprefix(STAR), plain)
+        if winner:
+            name = STAR + winner.name.removeprefix(STAR)
+            sink.relabel(winner, name, {COLOUR: RED, fields.WINNER: "true"})
+        return selection
+
+
+def _agrees(run: Run, wanted: Run) -> bool:
+    """Whether a stored run is whole, and of this very fit."""
+    theirs, ours = (
+        (each.status, each.tags[fields.STATUS], each.params, each.metrics.get("E_val", math.inf))
+        for each in (run, wanted)
+    )
+    return theirs == ours

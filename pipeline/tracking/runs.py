@@ -1,0 +1,129 @@
+"""A study as MLflow's runs, in plain data."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pipeline.core.result import Result
+from pipeline.core.settings.check import flatten
+from pipeline.core.trial import ERRORS, Fit
+from pipeline.errors import printable
+from pipeline.selection.answer import answer
+from pipeline.store import fields
+from pipeline.store.fields import Run
+from pipeline.store.record import FORMAT
+
+SHORT = {"lam": "λ", "iterations": "steps"}
+STAR = "★ "  # before the name of the winner
+COLOUR, RED, ORANGE = "mlflow.runColor", "#C1121F", "#E69F00"  # the winner, and the λ path
+# Translucent, since MLflow draws the best runs underneath.
+SKY, GREY = "rgba(86,180,233,0.25)", "rgba(153,153,153,0.25)"
+LAST_STEP = 2**63 - 1  # that a database holds
+
+
+def trial_run(fit: Fit, swept: Sequence[str]) -> Run:
+    """Named by its `swept` keys."""
+    trial = fit.score.trial
+    swept = [key for key in swept if key in trial.params]
+    shown = [key for key in swept if key not in ("iterations", "lr", "frequency")] or swept
+    values = [(SHORT.get(key, key), trial.params[key]) for key in shown[:4]]
+    parts = [f"{key}={v:.3g}" if isinstance(v, float) else f"{key}={v}" for key, v in values]
+    return _run(fit, " ".join(parts), {fields.KIND: "trial"}, SKY)
+
+
+def path_run(fit: Fit, result_id: str) -> Run:
+    trial = fit.score.trial
+    tags = {fields.KIND: "path", fields.LIKE: str(trial.like), fields.SELECTION: result_id}
+    return _run(fit, f"path λ={trial.params['lam']:g}", tags, ORANGE)
+
+
+def _run(fit: Fit, title: str, tags: dict[str, str], colour: str) -> Run:
+    score, trial = fit.score, fit.score.trial
+    tags |= {fields.TRIAL: str(trial.number), fields.STATUS: score.status}
+    tags[fields.ENVIRONMENT] = fit.environment or "unknown"
+    tags[COLOUR] = colour if score.status == "complete" else GREY
+    if score.cause:
+        tags[fields.CAUSE] = printable(score.cause)[-fields.LONGEST :]
+    for key, text in fit.remarks.items():
+        tags[fields.escape(fields.REMARK + key)] = printable(text)[: fields.LONGEST]
+    steps = [min(step, LAST_STEP) for step in score.steps]
+    return Run(
+        printable(f"#{trial.number} {title}").strip()[: fields.LONGEST_NAME - len(STAR)],
+        tags | fields.encode({fields.THRESHOLDS: trial.thresholds}),
+        fields.encode(trial.params),
+        _escaped(_metrics(fit)),
+        "FAILED" if score.status in ("diverged", "failed") else "FINISHED",
+        curves={
+            fields.escape(fields.CURVE + key): dict(zip(steps, curve, strict=True))
+            for key, curve in fit.curves.items()
+        },
+        seconds=fit.seconds,  # so that Duration is its training time
+    )
+
+
+def _metrics(fit: Fit) -> dict[str, float]:
+    score, trial = fit.score, fit.score.trial
+    metrics = {_own(key): value for key, value in fit.flat_metrics().items()}
+    metrics |= {fields.SPACE + k: v for k, v in trial.params.items() if fields.is_number(v)}
+    if fit.metrics:
+        metrics |= {"E_val_se": score.E_val_se, "step": score.step}
+    if score.steps:
+        metrics["steps_run"] = score.steps[-1]
+    metrics["seconds"] = fit.seconds
+    if score.metric is not None:
+        metrics |= {"score": score.metric, "score_se": score.metric_se}
+    lam = trial.params.get("lam")
+    if isinstance(lam, float) and lam > 0:  # MLflow's charts have no log axis
+        metrics["log10_lam"] = math.log10(lam)
+    return metrics
+
+
+def _own(metric: str) -> str:
+    """The key of a metric that a trial gave, which may have any name."""
+    taken = fields.is_bookkeeping(metric) or metric.startswith(fields.RETURNED)
+    return fields.RETURNED + metric if taken else metric
+
+
+def _escaped(metrics: Mapping[str, float]) -> dict[str, float]:
+    return {fields.escape(key): float(value) for key, value in metrics.items()}
+
+
+def selection_run(result: Result, tracking_seconds: float) -> Run:
+    numbers = {fit.score.trial.number for fit in result.trials}
+    skipped = sorted(set(range(max(numbers))) - numbers)  # by a timeout
+    tags = {
+        fields.KIND: "selection",
+        fields.RESULT: result.id,
+        fields.TRIAL: str(result.best.score.trial.number),
+        fields.TRIALS: str(result.count),
+        fields.FORMAT: str(FORMAT),
+        fields.FINGERPRINT: result.fingerprint,
+        **fields.encode({fields.SKIPPED: skipped} if skipped else {}),
+        **fields.encode({fields.TARGET: vars(result.target)} if result.target else {}),
+        **{fields.PROVENANCE + key: value for key, value in result.provenance.items()},
+    }
+    groups = _groups(result) | {"seconds": result.seconds | {"tracking": tracking_seconds}}
+    metrics = {f"{name}/{key}": v for name, group in groups.items() for key, v in group.items()}
+    return Run("selection", tags, fields.encode(dict(flatten(result.settings))), _escaped(metrics))
+
+
+def _groups(result: Result) -> dict[str, Any]:
+    """The selection run's metrics, by the prefix of their keys."""
+    best, evidence, said = result.best, result.evidence, answer(result)
+    trial = best.score.trial
+    numbers = {key: value for key, value in trial.params.items() if not isinstance(value, str)}
+    errors = {key: best.metrics[key] for key in ERRORS if key in best.metrics}
+    groups: dict[str, Any] = {"best": numbers | errors | {"trial": trial.number}}
+    if evidence and said.final:
+        groups |= {
+            "final": evidence.tested.flat() | {"E_val_corrected": said.final.E_val_corrected},
+            "members": evidence.members,
+            "corrected": vars(evidence.corrected)
+            | {"raw": evidence.raw, "ensemble_gain": evidence.ensemble_gain},
+            "corrected_score": vars(evidence.metric) if evidence.metric else {},
+            "decision": {"threshold": evidence.threshold} if evidence.threshold else {},
+            "lam_range": dict(zip(("low", "high"), said.lam_range or (), strict=False)),
+            "test_copies": vars(evidence.test_copies) if evidence.test_copies else {},
+            **{name: vars(comparison) for name, comparison in evidence.baselines.items()},
+        }
+    return groups
