@@ -3,6 +3,7 @@
 make bench ARGS='default default-avx2'
 """
 
+import compileall
 import io
 import subprocess
 import tarfile
@@ -33,14 +34,22 @@ RANGES = {
 }
 
 
+def checked_out(commit, folder):
+    """An earlier release, with its bytecode, as a folder for PYTHONPATH."""
+    release = folder / "release"
+    archive = subprocess.check_output(["git", "archive", commit, "pipeline", "conf"], cwd=ROOT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(release, filter="data")
+    (release / "conf").rename(release / "pipeline" / "conf")
+    compileall.compile_dir(release, quiet=1)
+    return release
+
+
 def compare(write_table, variables):
     """`write_table(rows, columns, folder)` writes the data."""
     with TemporaryDirectory() as scratch:
-        folder, release = Path(scratch), Path(scratch, "release")
-        archive = subprocess.check_output(["git", "archive", RELEASE, "pipeline", "conf"], cwd=ROOT)
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(release, filter="data")
-        (release / "conf").rename(release / "pipeline" / "conf")
+        folder = Path(scratch)
+        release = checked_out(RELEASE, folder)
         sides = {"old": variables | {"PYTHONPATH": str(release)}, "new": variables}
         write_table(300, 8, folder)
         for side, own in sides.items():  # compiles the kernel, and Python's own bytecode

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-
 from pipeline.cli.arguments import GROUPS
+
 from pipeline.cli.main import run
 from pipeline.config import PACKAGED
 from pipeline.config.compose import compose, expand

@@ -1,17 +1,16 @@
 """occam completion. It runs at each Tab, so it reads conf/ and the store with no heavy library."""
 
-import argparse
-import importlib
 import json
 import re
 import shlex
 import sys
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout, suppress
-from io import StringIO
+from contextlib import suppress
 from pathlib import Path
 
-from pipeline.cli import arguments
+from pipeline.cli import commands
+from pipeline.cli.reply import Reply
 from pipeline.config import PACKAGED
 from pipeline.core.settings.space import DOMAINS
 from pipeline.errors import InputError
@@ -42,21 +41,17 @@ compdef _occam occam""",
 EITHER = 'if [ -n "${{ZSH_VERSION-}}" ]; then eval {zsh}\nelse eval {bash}\nfi'
 
 
-def run(argv: Sequence[str]) -> None:
-    about = 'Print the script for tab completion. Put eval "$(occam completion)" in your rc file.'
-    parser = arguments.parser("completion", "[bash|zsh]", about)
-    parser.add_argument("--line", help=argparse.SUPPRESS)
-    args = parser.parse_args(argv)
+def completion(args: Namespace) -> Reply | None:
     if args.line is not None:
         print(*(f"{found}\n" for found in complete(args.line)), sep="", end="")
-        return
+        return None
     if not set(args.words) <= SCRIPTS.keys():
         raise InputError(f"There is completion for bash and zsh; got {' '.join(args.words)}.")
     python = shlex.join([sys.executable, "-P", "-m", "pipeline"])
     scripts = {shell: text.replace("OCCAM", python) for shell, text in SCRIPTS.items()}
     either = EITHER.format(**{shell: shlex.quote(text) for shell, text in scripts.items()})
     script = scripts[args.words[0]] if args.words else either
-    arguments.emit({"script": script}, script, args.json)
+    return Reply({"script": script}, script)
 
 
 def complete(line: str) -> list[str]:
@@ -74,19 +69,18 @@ def complete(line: str) -> list[str]:
 
 def _candidates(words: Sequence[str]) -> Iterator[str]:
     if not words:
-        yield from arguments.COMMANDS
-    if not words or words[0] not in arguments.COMMANDS:
+        yield from commands.COMMANDS
+    if not words or words[0] not in commands.COMMANDS:
         return
     command, given = words[0], dict(word.split("=", 1) for word in words if "=" in word)
-    with redirect_stdout(said := StringIO()), suppress(SystemExit):
-        importlib.import_module(f"pipeline.cli.{command}").run(["--help"])
-    yield from re.findall(r"(?<![\w-])--[a-z-]+", said.getvalue())
-    for key, values in re.findall(r"(?<![\w.])([a-z_.]+=)(\w+\|[\w|]+)?", said.getvalue()):
+    said = commands.parser(command).format_help()
+    yield from re.findall(r"(?<![\w-])--[a-z-]+", said)
+    for key, values in re.findall(r"(?<![\w.])([a-z_.]+=)(\w+\|[\w|]+)?", said):
         yield from (key + value for value in values.split("|"))
     if command == "sweep":
         yield from _settings(given)
     elif command == "experiment":
-        names = arguments.options("experiment")
+        names = commands.options("experiment")
         chosen = [word for word in words if word in names]
         yield from _keys(PACKAGED / "experiment" / f"{chosen[0]}.yaml") if chosen else names
     elif command == "completion":
@@ -99,8 +93,8 @@ def _settings(given: dict[str, str]) -> Iterator[str]:
     """The groups' options, and the keys of the option that is chosen, or else of them all."""
     yield from _keys(PACKAGED / "config.yaml")
     yield from (f"space.{key}=" for key in DOMAINS)
-    for group in arguments.GROUPS:
-        options = arguments.options(group)
+    for group in commands.GROUPS:
+        options = commands.options(group)
         yield from (f"{group}={option}" for option in options)
         for option in [given[group]] if given.get(group) in options else options:
             yield from _keys(PACKAGED / group / f"{option}.yaml", f"{group}.")

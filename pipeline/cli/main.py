@@ -3,36 +3,38 @@
 import argparse
 import codecs
 import gc
-import importlib
 import io
 import logging
 import os
 import signal
 import sys
+import time
 from collections.abc import Sequence
+from importlib import import_module
 from threading import Timer
 from typing import Any, NoReturn
 
 from pipeline import __version__
-from pipeline.cli.arguments import COMMANDS, Parser, groups_help
+from pipeline.cli.commands import COMMANDS, Parser, groups_help, parser
 from pipeline.errors import InputError, OccamError, redact, suggestion
 
 ASCII = {"λ": "lambda", "σ": "sigma", "β": "beta", "γ": "gamma", "Ω": "Omega", "−": "-", "±": "+-"}
 
 
 def run(argv: Sequence[str]) -> int:
-    """Run one command line, and return its exit code."""
+    """Runs one command line, and returns its exit code."""
     try:
-        if argv and not argv[0].startswith("-"):
-            if argv[0] not in COMMANDS:
-                raise InputError(
-                    f"There is no command {argv[0]!r}. {suggestion(argv[0], COMMANDS)}"
-                )
-            return int(importlib.import_module(f"pipeline.cli.{argv[0]}").run(argv[1:]) or 0)
-        parser = _parser()
-        parser.parse_args(argv)
-        parser.print_help()
-        return 0
+        if not argv or argv[0].startswith("-"):
+            _parser().parse_args(argv)
+            _parser().print_help()
+            return 0
+        if (name := argv[0]) not in COMMANDS:
+            raise InputError(f"There is no command {name!r}. {suggestion(name, COMMANDS)}")
+        args = parser(name, *argv[1:2]).parse_intermixed_args(argv[1:])
+        args.started = time.time()  # `timeout` counts the imports too
+        if reply := getattr(import_module(f"pipeline.cli.{args.command.module}"), name)(args):
+            reply.show(args.json)
+        return reply.exit_code if reply else 0
     except OccamError as failure:
         print(f"occam: {failure}", file=sys.stderr)
         return failure.exit_code
@@ -93,13 +95,13 @@ def _signal(interrupt: KeyboardInterrupt) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    commands = "\n".join(f"  {name:<12}{about}" for name, about in COMMANDS.items())
-    parser = Parser(
+    commands = "\n".join(f"  {name:<12}{entry.summary}" for name, entry in COMMANDS.items())
+    made = Parser(
         prog="occam",
         usage="occam COMMAND [key=value ...]",
         description=f"Cross-validated sweeps, tracked in MLflow.\n\ncommands:\n{commands}",
         epilog=f"{groups_help()}\n\n`occam COMMAND --help` says more.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--version", action="version", version=f"occam {__version__}")
-    return parser
+    made.add_argument("--version", action="version", version=f"occam {__version__}")
+    return made

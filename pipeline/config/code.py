@@ -12,13 +12,15 @@ from io import BytesIO
 from operator import attrgetter
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline.config.digest import Digest
 from pipeline.core.custom import blamed, with_source
 from pipeline.core.settings.code import CODE_ARGUMENTS, CODE_KEYS, Code, Custom
 from pipeline.errors import InputError, suggestion
-from pipeline.study.settings import Settings
+
+if TYPE_CHECKING:
+    from pipeline.study.settings import Settings
 
 Named = str | Callable[..., Any]  # FILE.py:NAME, MODULE:NAME or the function itself
 
@@ -30,7 +32,7 @@ def name_of(function: Named) -> str:
     return f"{holder.__module__}:{holder.__qualname__}"
 
 
-def with_code(settings: Settings, functions: Mapping[str, Named]) -> Settings:
+def with_code(settings: "Settings", functions: Mapping[str, Named]) -> "Settings":
     """Load what freshly composed settings name, unless `functions` has it under the group."""
     loaded: dict[str, Any] = {}
     for group in CODE_KEYS:
