@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from pipeline.api.estimators import OccamClassifier, OccamRegressor
 
 __all__ = ["Observer", "OccamClassifier", "OccamRegressor", "Study", "load", "sweep"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> Any:
