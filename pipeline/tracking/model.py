@@ -24,17 +24,18 @@ from pipeline.model.schema import Column, Schema
 SOURCE = Path(__file__).parents[1] / "model"
 TYPES = {float: "double", int: "long", bool: "boolean", str: "string", object: "any"}
 # MLflow would put a folder of modules on sys.path, where they would hide others.
-PACKAGE = '''"""This model predicts with modules of Occam, from the archive beside this file."""
-
+PACKAGE = """
+# The package's other modules are in the archive beside this file.
 __path__ = [__file__.removesuffix(".py") + ".zip"]
-'''
+"""
 
 
 def write_model(model: Model, folder: Path) -> None:
     model.save(folder / "data" / "occam")
     name, archive = _code()
     (folder / "code").mkdir()
-    (folder / "code" / f"{name}.py").write_text(PACKAGE)
+    initial = (SOURCE / "__init__.py").read_bytes()  # Python does not run the archive's own
+    (folder / "code" / f"{name}.py").write_bytes(initial + PACKAGE.encode())
     (folder / "code" / f"{name}.zip").write_bytes(archive)
     for file, text in _descriptions(model, f"{name}.serving").items():
         (folder / file).write_text(text)
