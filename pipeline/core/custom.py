@@ -35,7 +35,7 @@ def blamed(what: str) -> Iterator[None]:
     except (OccamError, MemoryError):
         raise
     except (Exception, SystemExit) as failure:
-        libraries = (str(Path(__file__).parent), str(Path(inspect.__file__).parent), "<frozen")
+        libraries = (str(Path(__file__).parents[1]), str(Path(inspect.__file__).parent), "<frozen")
         frames = [
             frame
             for frame in traceback.extract_tb(failure.__traceback__)
