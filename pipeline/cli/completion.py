@@ -5,9 +5,10 @@ import importlib
 import json
 import re
 import shlex
+import sqlite3
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import closing, redirect_stdout, suppress
 from io import StringIO
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from pipeline.cli import arguments
 from pipeline.config import PACKAGED
 from pipeline.core.settings.space import DOMAINS
 from pipeline.errors import InputError
+from pipeline.store.fields import IDENTITY
 
 # Both shells replace only what follows the last `=`. Neither evaluates what Occam prints.
 SCRIPTS = {
@@ -117,10 +119,19 @@ def _keys(file: Path, prefix: str = "") -> Iterator[str]:
 
 
 def _studies(store: Path) -> Iterator[str]:
-    """From the folders directly, as the store's own code imports numpy."""
-    for folder in store.glob("studies/*"):
-        name = folder.name
+    """From the files directly, as the store's own code imports numpy.
+
+    Only MLflow knows which studies were deleted, and the names of those in earlier formats.
+    """
+    live = {}
+    for file in store.glob("studies/*/labels.json"):
         with suppress(OSError, ValueError, KeyError):
-            name = json.loads((folder / "labels.json").read_bytes())["name"]
-        if name.isprintable():
-            yield name
+            live[json.loads(file.read_bytes())["name"]] = True
+    query = (
+        "SELECT name, lifecycle_stage = 'active' FROM experiments "
+        "WHERE experiment_id IN (SELECT experiment_id FROM experiment_tags WHERE key = ?)"
+    )
+    address = f"{(store / 'mlflow.db').resolve().as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, 0.1, uri=True)) as database:
+        live |= database.execute(query, [IDENTITY])
+    return (name for name, active in live.items() if active and name.isprintable())
