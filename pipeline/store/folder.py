@@ -155,9 +155,15 @@ class Folder:
             for file in filter(Path.is_file, folder.rglob("*")):
                 flush(file)
             write_whole(self.path / RESULT, files(RESULT).read_bytes())
-            (self.path / REPORT).unlink(missing_ok=True)
-            if files(REPORT).exists():  # a copy, at a path that stays the same
-                shutil.copyfile(files(REPORT), self.path / REPORT)
-            for earlier in set(self.path.glob("result-*")) - {folder}:
-                shutil.rmtree(earlier)
+        self.tidy(folder)
         return Record(result, files, folder)
+
+    def tidy(self, current: Path) -> None:
+        """What follows a commit, and a kill may have cut short. `current` holds its files."""
+        with writing(self.path):
+            if (current / REPORT).exists():  # a copy, at a path that stays the same
+                write_whole(self.path / REPORT, (current / REPORT).read_bytes())
+            else:
+                (self.path / REPORT).unlink(missing_ok=True)
+            for earlier in set(self.path.glob("result-*")) - {current}:
+                shutil.rmtree(earlier)

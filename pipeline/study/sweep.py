@@ -58,6 +58,8 @@ def sweep(plan: Plan, listen: Listener, started: float) -> Record:
         with closing(Sync(entry, header, plan.goal, labels, settings.tracking.optuna)) as sync:
             folder.write("study", asdict(header))
             folder.write("labels", labels)
+            if answered and answered.folder:
+                folder.tidy(answered.folder)
             sync.add(known)
             try:
                 record = answered or _run(plan, folder, sync, known, earlier, listen, started)
