@@ -75,6 +75,8 @@ def _earlier(plan: Plan, entry: Entry) -> Record | None:
     """The study's stored result, unless it is damaged or its model reads other columns."""
     try:
         record = entry.record()
+        if record and record.folder and record.result.advice:  # which comes with a report
+            record.read(REPORT, Path.stat)
         if record and record.result.trials and record.result.has_model:
             same = legacy.same_schema(plan.dataset.schema, record.model().schema)
             return record if same else None
