@@ -12,7 +12,7 @@ from pipeline.core.settings.as_yaml import config_yaml
 from pipeline.core.settings.check import check
 from pipeline.core.settings.identity import AFTERWARDS, decisive
 from pipeline.core.trial import Fit
-from pipeline.errors import InputError, OccamError, StoreError, printable
+from pipeline.errors import OccamError, StoreError, printable
 from pipeline.executors.local import InProcess
 from pipeline.executors.resources import available_cores
 from pipeline.learners.constant import constant
@@ -64,8 +64,10 @@ def sweep(plan: Plan, listen: Listener, started: float) -> Record:
             try:
                 record = answered or _run(plan, folder, sync, known, earlier, listen, started)
                 sync.finish(record)
-            except InputError:
-                if not (folder.read("recorded") or folder.last_wave()):  # MLflow refused the name
+            except StoreError:  # MLflow may know this folder's id already
+                raise
+            except OccamError:  # such as a name that MLflow refuses, or a cluster that is down
+                if not (folder.read("recorded") or folder.last_wave()):
                     folder.erase()
                 raise
     return record
