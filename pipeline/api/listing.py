@@ -5,10 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.api.output import as_text, check_destination, writing
-from pipeline.errors import OccamError, StoreError
+from pipeline.errors import InputError, OccamError, StoreError
 from pipeline.reports.tables import summary, trials_frame
-from pipeline.store import fields
-from pipeline.store.record import FORMAT
 from pipeline.store.store import Store
 from pipeline.tracking.catalog import Entry, entries
 
@@ -28,8 +26,8 @@ def _row(entry: Entry) -> dict[str, Any]:
         record = entry.record()
     except StoreError:
         raise
-    except OccamError:  # one such study must not hide the others
-        newer = int(entry.tags.get(fields.FORMAT, 0)) > FORMAT
+    except OccamError as failure:  # one such study must not hide the others
+        newer = isinstance(failure, InputError)
         return row | {"status": "needs a newer Occam" if newer else "damaged", "trials": None}
     count = record.result.count if record else 0
     numbers = [fit.score.trial.number for fit in entry.folder.last_wave(since=count)]

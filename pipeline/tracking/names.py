@@ -18,6 +18,7 @@ def claim(entry: Entry, wanted: Header) -> Entry:
     """
     name, folder, tags = entry.name, entry.folder, entry.tags
     header, recorded = folder.header(), folder.read("recorded")
+    check_format(folder.read("result").get("format", 0), name)
     only_here = recorded.keys() <= {entry.place}
     if entry.experiment and fields.IDENTITY not in entry.experiment.tags:
         raise InputError(f"The experiment {name!r} is not an Occam study. Give another name.")
