@@ -12,6 +12,7 @@ from pipeline.api import inputs, predict
 from pipeline.api.isolation import isolated
 from pipeline.core.result import Rule
 from pipeline.core.settings.code import Code
+from pipeline.core.settings.identity import decisive
 from pipeline.core.settings.space import Params
 from pipeline.errors import InputError
 from pipeline.model.model import Model
@@ -62,7 +63,13 @@ class Study:
     def _with_files(self) -> Record:
         """The record. If a later sweep has replaced its files, this study takes on that result."""
         if self.record.folder and not self.record.folder.exists():
-            self.record = find_record(self.store, self.name)
+            now = find_record(self.store, self.name)
+            old, new = (
+                (r.result.fingerprint, decisive(r.result.settings)) for r in (self.record, now)
+            )
+            if old != new:
+                raise InputError(f"Study {self.name} was deleted, and another study has its name.")
+            self.record = now
             vars(self).pop("trials", None)
             vars(self).pop("_model", None)
         return self.record
