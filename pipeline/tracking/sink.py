@@ -134,6 +134,8 @@ def guarded(store: Store) -> Iterator[None]:
             fix = "Install the driver. In Occam's checkout: pip install '.[postgres]'."
         elif store.remote:
             fix = "Check that it is running, and its address and credentials."
+        elif "is locked" in cause:
+            fix = "Let the process that is writing to it go on, or end it, and try again."
         elif "malformed" in cause or "not a database" in cause:
             fix = "Move that file aside: each study's own sweep command then copies it anew."
         raise StoreError(f"Cannot use MLflow at {store.place}: {cause}. {fix}") from None
