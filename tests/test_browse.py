@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 
 import pipeline
-from pipeline.reports.tables import show_progress
 from pipeline.store import fields
-from pipeline.tracking.catalog import Record
+from pipeline.store.store import Store
+from pipeline.tracking.catalog import find
+from pipeline.tracking.description import show_progress
 
 RIDGE = ["model=legendre", "sampler=grid", "space.order=12", "space.lam=1e-6,0.1,3", "workers=1"]
 
@@ -21,9 +22,10 @@ def test_studies_lists_the_latest_first_without_reading_their_trials(occam, monk
     assert occam("studies") == {"studies": []}
     done = occam("sweep", *RIDGE, "name=done")
     with monkeypatch.context() as patch:
-        patch.setattr("pipeline.study.sweep.publish", interrupt)
+        patch.setattr("pipeline.study.sweep.conclude", interrupt)
         assert occam.run("sweep", *RIDGE, "name=cut", "seed=1")[0] == 130
-    monkeypatch.setattr(Record, "fits", None)
+    occam.record("done").files("trials.json").unlink()
+    monkeypatch.setattr("pipeline.store.folder.Folder.fits", None)
     cut, finished = occam("studies")["studies"]
     assert (cut["study"], cut["status"], cut["trials"]) == ("cut", "unfinished", 3)
     assert (finished["study"], finished["status"], finished["trials"]) == ("done", "finished", 3)
@@ -145,9 +147,9 @@ def test_an_extension_moves_the_star_and_keeps_a_readers_note(occam):
 
 def test_a_pruned_trial_is_never_shown_as_the_best_so_far(occam):
     occam("sweep", *RIDGE)
-    study = pipeline.load(store=occam.store).record
-    lowest, *others = sorted(study.fits(), key=lambda fit: fit.score.error)
-    show_progress(
-        study, ["lam"], [replace(lowest, score=replace(lowest.score, status="pruned")), *others], 9
-    )
-    assert f"so far is #{others[0].score.trial.number}," in study.experiment.tags[fields.NOTE]
+    result, (entry, _) = occam.record().result, find(Store.at(occam.store))
+    lowest, *others = sorted(result.trials, key=lambda fit: fit.score.error)
+    pruned = replace(lowest, score=replace(lowest.score, status="pruned"))
+    show_progress(entry.sink, entry.experiment, result.goal, [pruned, *others], 9)
+    shown = occam.client().get_experiment("1").tags[fields.NOTE]
+    assert f"so far is #{others[0].score.trial.number}," in shown

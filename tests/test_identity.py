@@ -9,11 +9,13 @@ import pytest
 import pipeline
 from pipeline.config.compose import compose
 from pipeline.core.settings.identity import identity
+from pipeline.core.settings.search import Stopping
 from pipeline.core.settings.space import Choice
-from pipeline.learners.mlp import MLP
+from pipeline.learners.family import Family
 from pipeline.selection import ensemble
 from pipeline.store.store import Store
 from pipeline.study.plan import make_plan
+from pipeline.study.settings import Settings
 from tests.durability import harness
 
 RIDGE = ["model=legendre", "space.order=12", "trials=16", "sampler=qmc", "workers=1"]
@@ -35,12 +37,26 @@ def test_what_changes_no_trial_changes_no_identity():
 
 def test_a_new_setting_at_its_neutral_value_changes_no_identity():
     @dataclass(frozen=True, kw_only=True)
-    class Newer(MLP):
+    class Newer(Settings):
         smoothing: float = 0.0
 
+    @dataclass(frozen=True, kw_only=True)
+    class NewerStopping(Stopping):
+        smoothing: float = 0.0
+
+    @dataclass(frozen=True, kw_only=True)
+    class WithNewerGroup(Settings):
+        stopping: NewerStopping
+
     settings = planned().settings
-    newer = replace(settings, model=Newer(**vars(settings.model)))
-    assert identity(newer, "") == identity(settings, "")
+
+    def newer(smoothing):
+        stopping = NewerStopping(**vars(settings.stopping), smoothing=smoothing)
+        yield identity(Newer(**vars(settings), smoothing=smoothing), "")
+        yield identity(WithNewerGroup(**vars(settings) | {"stopping": stopping}), "")
+
+    assert set(newer(0.0)) == {identity(settings, "")}
+    assert len({*newer(0.5), identity(settings, "")}) == 3
 
 
 def test_no_neutral_value_has_changed():
@@ -56,10 +72,10 @@ def test_no_neutral_value_has_changed():
 def test_a_named_study_keeps_the_defaults_that_it_was_started_with(occam, monkeypatch):
     words = ["name=kept", "space.iterations=20", "lam_path=false", "workers=1"]
     occam("sweep", *words, "trials=2")
-    tier = Model.tier
+    tier = Family.tier
     better = {"copies": 3, "batch_size": 7}
     monkeypatch.setattr(
-        Model,
+        Family,
         "tier",
         lambda *args: replace(
             tier(*args), **better, space=tier(*args).space | {"width": Choice(values=(5,))}
@@ -99,31 +115,48 @@ def test_corrected_or_reordered_headers_are_taken_up(occam, model):
     assert swapped.name == corrected.name == reordered.name
 
 
-def recorded_run(occam):
-    return pipeline.load(store=occam.store).record.selection().run_id
-
-
-@pytest.mark.parametrize("name", ["weights.npz", "model.json", "answer.json"])
-def test_a_damaged_artifact_is_named_and_rebuilt(occam, name, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("result-*/model/**/weights.npz", "predict x.csv"),
+        ("result-*/model/**/model.json", "predict x.csv"),
+        ("result-*/trials.json", "export -o trials.csv"),
+        ("result.json", "compare"),
+    ],
+)
+def test_a_damaged_file_is_named_and_rebuilt(occam, name, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     first = occam("sweep", *RIDGE)
     (tmp_path / "x.csv").write_text("x\n0.5\n")
-    predicted = occam.run("predict", tmp_path / "x.csv")[1]
-    (path,) = (occam.store / "artifacts").glob(f"*/{recorded_run(occam)}/**/{name}")
-    path.write_bytes(path.read_bytes()[:99])
-    code, _, err = occam.run(
-        *(["compare"] if "answer" in name else ["predict", tmp_path / "x.csv"])
+    predicted, trained = (
+        occam.run("predict", "x.csv")[1],
+        harness.waves(occam.store, first["study"]),
     )
+    (path,) = occam.store.glob(f"studies/*/{name}")
+    path.write_bytes(path.read_bytes()[:99])
+    code, _, err = occam.run(*command.split())
     assert (code, "is damaged" in err, "sweep command again" in err) == (1, True, True)
-    code, out, _ = occam.run("reproduce")
-    assert (code, "NOT reproduced" in out) == (1, True)
+    code, out, err = occam.run("reproduce")
+    assert (code, "NOT reproduced" in out if "model" in name else "is damaged" in err) == (1, True)
     assert occam("sweep", *RIDGE) == first
-    assert occam.run("predict", tmp_path / "x.csv")[1] == predicted
+    assert occam.run("predict", "x.csv")[1] == predicted
+    assert occam("reproduce")["identical"]
+    assert harness.waves(occam.store, first["study"]) == trained
+
+
+@pytest.mark.parametrize("name", ["report.html", "result-*/report.html", "result-*"])
+def test_a_lost_file_is_rebuilt(occam, name, tmp_path):
+    first = occam("sweep", *RIDGE)
+    (path,) = occam.store.glob(f"studies/*/{name}")
+    path.rename(tmp_path / "lost")
+    assert occam("sweep", *RIDGE) == first
+    harness.assert_tidy(occam.store, first["study"])
     assert occam("reproduce")["identical"]
 
 
 def test_reproduce_checks_the_stored_weights(occam):
     occam("sweep", *RIDGE)
-    (path,) = (occam.store / "artifacts").glob(f"*/{recorded_run(occam)}/**/weights.npz")
+    (path,) = occam.store.glob("studies/**/weights.npz")
     np.savez(path, **{key: values * 1.001 for key, values in np.load(path).items()})
     assert "the stored model's weights" in occam.run("reproduce")[1]
 
@@ -131,7 +164,7 @@ def test_reproduce_checks_the_stored_weights(occam):
 def test_only_contenders_keep_their_predictions_in_the_store(occam, monkeypatch):
     monkeypatch.setattr(ensemble, "CONTENDERS", 3)
     name = occam("sweep", *RIDGE, "trials=64", "sampler.wave=8")["study"]
-    fits = list(Journal(Store.at(occam.store).study(name).path).fits())
+    fits = list(Store.at(occam.store).study(name).fits())
     kept = [fit.predictions is not None for fit in sorted(fits, key=lambda fit: fit.score.E_val)]
     assert all(kept[:3]) and sum(kept) < 16
 

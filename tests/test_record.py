@@ -13,8 +13,12 @@ from hypothesis import strategies as st
 import pipeline
 from pipeline.store import fields
 from pipeline.store.store import Store
+from pipeline.tracking import database
+from pipeline.tracking.catalog import find, open_sink
 from pipeline.tracking.database import load_mlflow
-from tests.durability.harness import optuna_study
+from tests.conftest import mlflow_client
+from tests.durability.conftest import sink  # noqa: F401 (a fixture)
+from tests.durability.harness import live_runs, optuna_study
 
 ODD = {"score": 7.0, "seconds": 8.0, "status": 9.0, "space/x": 1.0, "low": -math.inf}
 
@@ -69,12 +73,13 @@ def test_export_and_optuna_hold_all_that_the_objective_gave(copy, swept, tmp_pat
     assert (mirror.best_value, mirror.best_params) == (-2, {"x": 2, "kind": "a"})
 
 
-def test_any_runs_id_finds_its_study_and_its_duration_is_its_training_time(copy):
+def test_any_runs_id_finds_its_study_and_its_duration_is_its_training_time(copy, sink):  # noqa: F811
     store = Store.at(copy.store)
     for run in copy.client().search_runs(["1"]):
-        found, trial = find_record(store, run.info.run_id), run.data.tags["occam.kind"] == "trial"
+        found, of_run = find(store, run.info.run_id)
+        trial = run.data.tags["occam.kind"] == "trial"
         number = int(run.data.tags["occam.trial"]) if trial else None
-        assert (found.name, found.trial) == ("study", number)
+        assert (found.name, of_run) == ("study", number)
         if trial:
             duration = run.info.end_time - run.info.start_time
             assert duration == round(1000 * run.data.metrics["seconds"])
@@ -92,37 +97,6 @@ def test_a_finished_study_takes_new_tags_and_a_note(copy):
     assert description.endswith("\n\n    ![a](b)") and "xx" not in description
 
 
-def test_the_reader_answers_as_mlflow_does(copy):
-    """If this finds MLflow's own client, add the new schema to reader.REVISIONS."""
-    real, reader = copy.client(), Store.at(copy.store).reader()
-    assert type(reader._client).__name__ == "Reader"
-    first, second, *_ = (run.info.run_id for run in real.search_runs(["1"]))
-    real.delete_run(second)
-    real.log_metric(first, "best/E_val", 5.0, step=1)
-    real.create_run("1", tags={fields.KIND: "trial"})
-    real.delete_experiment(real.create_experiment("gone"))
-
-    def of_run(run):
-        keys = "run_id run_name experiment_id status start_time end_time lifecycle_stage"
-        info = [getattr(run.info, key) for key in [*keys.split(), "artifact_uri"]]
-        return info, run.data.tags, run.data.params, repr(sorted(run.data.metrics.items()))
-
-    def of_experiment(found):
-        keys = "experiment_id", "name", "lifecycle_stage", "creation_time", "tags"
-        return found and [getattr(found, key) for key in keys]
-
-    def answers(client):
-        yield [*map(of_experiment, client.search_experiments())]
-        yield [of_experiment(client.get_experiment_by_name(n)) for n in ("study", "gone", "no")]
-        yield of_run(client.get_run(second))
-        trials = "tags.`occam.kind` = 'trial' and attributes.status != 'RUNNING'"
-        for query in "", trials, "attributes.status = 'FAILED'":
-            for view, most in (1, 1), (1, 99), (2, 99), (3, 99):
-                yield [*map(of_run, client.search_runs(["0", "1"], query, view, most))]
-
-    assert [*answers(reader)] == [*answers(real)]
-
-
 def test_reading_commands_import_no_large_library(copy):
     script = f"""
 import sys
@@ -135,12 +109,25 @@ assert not {{"mlflow", "sqlalchemy", "optuna", "hydra", "pandas"}} & sys.modules
     assert (copy.store / "mlflow.db").read_bytes() == before
 
 
+def test_a_local_sweep_imports_neither_mlflow_nor_sqlalchemy(swept, occam, quick):
+    """`swept` has left the empty database in the cache."""
+    script = f"""
+import sys
+from pipeline.cli.main import run
+for trials in 4, 8, 8:
+    assert run(["sweep", *{quick}, f"trials={{trials}}", "name=study", "store={occam.store}"]) == 0
+assert not {{"mlflow", "sqlalchemy", "alembic"}} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert len(live_runs(occam.store, "trial")) == 8
+
+
 def test_a_damaged_copy_of_the_empty_database_is_made_again(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    Store.at(tmp_path / "a").client(create=True)
-    (kept,) = tmp_path.glob("occam/mlflow-*")
+    monkeypatch.setattr(database, "__file__", str(tmp_path / "database.py"))
+    open_sink(Store.at(tmp_path / "a"))
+    (kept,) = tmp_path.glob("__pycache__/mlflow-*.empty")
     kept.write_bytes(kept.read_bytes()[:-9000])
-    Store.at(tmp_path / "b").client(create=True)
-    client = Store.at(tmp_path / "c").client(create=True)
+    for name in "bc":
+        open_sink(Store.at(tmp_path / name))
     assert (tmp_path / "c/mlflow.db").read_bytes() == (tmp_path / "b/mlflow.db").read_bytes()
-    assert client.create_experiment("first") == "1"
+    assert mlflow_client(tmp_path / "c").create_experiment("first") == "1"

@@ -2,29 +2,39 @@
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
+from functools import reduce
+from operator import getitem
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import linear_model, pipeline, preprocessing
 
+from pipeline import api
 from pipeline.config.compose import compose
 from pipeline.core import provenance
-from pipeline.store.store import Store
 from pipeline.study import reproduce
 from pipeline.study.plan import make_plan
 from pipeline.tracking.database import load_mlflow
+from tests.durability.harness import live_runs
 
 
-def recorded(occam, name=None):
-    return find_record(Store.at(occam.store), name)
+def alter(occam, file, change):
+    """Edits one of the JSON files of the store's only study, wherever its folder has it."""
+    (folder,) = (occam.store / "studies").iterdir()
+    for path in folder.rglob(file):
+        change(stored := json.loads(path.read_text()))
+        path.write_text(json.dumps(stored))
 
 
-def sql(occam, statement):
-    with closing(sqlite3.connect(occam.store / "mlflow.db")) as database, database:
-        assert database.execute(statement).rowcount > 0
+def at(*keys, change):
+    """A change of the value that these keys lead to."""
+
+    def apply(stored):
+        holder = reduce(getitem, keys[:-1], stored)
+        holder[keys[-1]] = change(holder[keys[-1]])
+
+    return apply
 
 
 @pytest.fixture
@@ -50,27 +60,25 @@ def test_every_trial_is_a_run_and_select_needs_only_the_database(occam, quick):
     result = occam("sweep", *quick, "trials=16", "pruner.keep=0.3")
     assert result["trials"] == 16
     assert result["statuses"]["pruned"] > 0
-    study = recorded(occam)
-    runs = list(study.runs("trial"))
+    runs = live_runs(occam.store, "trial", result["study"])
     assert len(runs) == 16
     for run in runs:
         assert {"depth", "width", "lam", "iterations", "lr"} <= set(run.data.params)
         assert {"E_in", "E_val", "E_out", "curve/E_in", "curve/E_out"} <= set(run.data.metrics)
     best = result["best"]
     assert result["rules"]["min"]["E_val"] == min(run.data.metrics["E_val"] for run in runs)
-    assert study.curves(best["trial"])["E_val"][best["step"]] == best["E_val"]
-    selection = study.selection()
-    assert (selection.config["seed"], selection.config["validation"]["folds"]) == (0, 5)
-    assert selection.provenance["numpy"] == np.__version__
+    winner = [*runs, *live_runs(occam.store, "path", result["study"])][best["trial"]]
+    curve = occam.client().get_metric_history(winner.info.run_id, "curve/E_val")
+    assert {point.step: point.value for point in curve}[best["step"]] == best["E_val"]
+    (selection,) = live_runs(occam.store, "selection", result["study"])
+    assert (selection.data.params["seed"], selection.data.params["validation.folds"]) == ("0", "5")
+    assert selection.data.tags["occam.provenance.numpy"] == np.__version__
     assert {"startup", "sampling", "training", "tracking"} <= {
-        key.removeprefix("seconds/") for key in selection.metrics
+        key.removeprefix("seconds/") for key in selection.data.metrics
     }
     for folder in "artifacts", "studies":
         shutil.rmtree(occam.store / folder)
-    again = occam("select")
-    assert {key: again[key] for key in ("study", "best", "final")} == {
-        key: result[key] for key in ("study", "best", "final")
-    }
+    assert occam("select") == result
 
 
 def test_the_one_standard_error_rule_picks_the_same_in_select_and_in_a_sweep(occam):
@@ -79,7 +87,7 @@ def test_the_one_standard_error_rule_picks_the_same_in_select_and_in_a_sweep(occ
     simple = occam("select", "rule=one_se")
     within = [
         fit.score.trial.params["lam"]
-        for fit in recorded(occam).fits()
+        for fit in occam.record().result.trials
         if fit.score.E_val <= lowest["E_val"] + lowest["E_val_se"]
     ]
     assert simple["best"]["params"]["lam"] == max(within) > lowest["params"]["lam"]
@@ -90,7 +98,7 @@ def test_the_one_standard_error_rule_picks_the_same_in_select_and_in_a_sweep(occ
 def test_changing_the_test_targets_changes_nothing_but_E_out(occam, quick, table):
     def chosen(noise):
         result = occam("sweep", *quick, *table(test_noise=noise))
-        fits = recorded(occam).fits()
+        fits = occam.record().result.trials
         blind = [{k: v for k, v in fit.metrics.items() if "E_out" not in k} for fit in fits]
         verdicts = [found["ours_is"] for found in result["baselines"].values()]
         facts = result["best"]["trial"], result["final"]["E_val_corrected"], result["lam_range"]
@@ -107,7 +115,7 @@ def test_workers_and_extension_change_no_bit(occam, quick, sampler):
     occam("sweep", *study, "workers=1", "name=one")
     occam("sweep", *study, "workers=2", "name=two", "trials=6")
     occam("sweep", *study, "workers=2", "name=two")
-    one, two = (recorded(occam, name).fits() for name in ("one", "two"))
+    one, two = ([*occam.record(name).result.trials] for name in ("one", "two"))
     assert one == two
     assert len({fit.score.trial.params["lam"] for fit in one}) == 11
 
@@ -115,7 +123,7 @@ def test_workers_and_extension_change_no_bit(occam, quick, sampler):
 def test_a_grid_runs_each_point_once_and_an_edge_is_pointed_out(occam):
     grid = ["model=legendre", "sampler=grid", "space.order=range(8,11)", "space.lam=30,100"]
     code, text, _ = occam.run("sweep", *grid)
-    points = [tuple(sorted(f.score.trial.params.items())) for f in recorded(occam).fits()]
+    points = [tuple(sorted(f.score.trial.params.items())) for f in occam.record().result.trials]
     assert sorted(points) == [(("lam", lam), ("order", q)) for lam in (30, 100) for q in (8, 9, 10)]
     assert code == 0
     assert "space.lam=0.3,3.0,30.0,100.0" in text
@@ -126,7 +134,8 @@ def test_diverged_trials_fail_alone_unless_all_do(occam):
     sgd += ["space.width=8", "space.lam=0", "space.iterations=50"]
     result = occam("sweep", *sgd, "space.lr=1e4,0.1")
     assert result["statuses"] == {"complete": 1, "diverged": 1}
-    assert {run.info.status for run in recorded(occam).runs("trial")} == {"FAILED", "FINISHED"}
+    runs = live_runs(occam.store, "trial", result["study"])
+    assert {run.info.status for run in runs} == {"FAILED", "FINISHED"}
     assert occam("reproduce")["identical"]
     code, _, err = occam.run("sweep", *sgd, "space.lr=1e4,1e5")
     assert code == 1
@@ -173,10 +182,10 @@ def test_predictions_have_the_reported_error_and_pyfunc_agrees(
         losses = (out.prediction - rows.y) ** 2
     assert losses.mean() == pytest.approx(final["E_out"], rel=1e-5)
     assert final["E_out_interval"][0] < final["E_out"] < final["E_out_interval"][1]
-    with recorded(occam).artifact("model") as folder:
-        served = load_mlflow().pyfunc.load_model(folder).predict(rows)
-        pd.testing.assert_frame_equal(served, out, rtol=1e-5, atol=1e-6)
-        assert not [path for path in folder.rglob("*") if path.suffix in (".pkl", ".pt")]
+    (folder,) = occam.store.glob("artifacts/*/models/*/artifacts")
+    served = load_mlflow().pyfunc.load_model(folder).predict(rows)
+    pd.testing.assert_frame_equal(served, out, rtol=1e-5, atol=1e-6)
+    assert not [path for path in folder.rglob("*") if path.suffix in (".pkl", ".pt")]
 
 
 def test_a_timeout_ends_the_sweep_with_its_best_so_far(occam, quick):
@@ -205,24 +214,27 @@ def test_reproduce_is_exact_and_leaves_the_store_alone(occam, quick):
     assert files == {path: path.read_bytes() for path in occam.store.rglob("*") if path.is_file()}
 
 
-TRIAL_3 = "run_uuid IN (SELECT run_uuid FROM runs WHERE name LIKE '%#3 %')"
-
-
 @pytest.mark.parametrize(
-    "statement",
+    ("file", "change"),
     [
-        f"UPDATE latest_metrics SET value = value * (1 + 1e-15) WHERE key = 'E_out' AND {TRIAL_3}",
-        f"UPDATE params SET value = '0.123' WHERE key = 'lam' AND {TRIAL_3}",
-        f"UPDATE params SET value = 'wide' WHERE key = 'width' AND {TRIAL_3}",
-        f"UPDATE runs SET lifecycle_stage = 'deleted' WHERE {TRIAL_3}",
-        "UPDATE params SET value = '0.9' WHERE key = 'model.beta2'",
-        "UPDATE latest_metrics SET value = 0.01 WHERE key = 'final/E_val_corrected'",
-        "UPDATE latest_metrics SET value = 0.01 WHERE key = 'best/lam'",
+        ("trials.json", at(3, "metrics", "E_out", change=lambda value: value * (1 + 1e-15))),
+        ("trials.json", at(3, "score", "trial", "params", "lam", change=lambda _: 0.123)),
+        ("trials.json", at(3, "score", "trial", "params", "width", change=lambda _: "wide")),
+        ("trials.json", lambda trials: trials.pop(3)),
+        ("trials.json", lambda trials: trials.pop(1)),
+        ("result.json", at("settings", "model", "beta2", change=lambda _: 0.9)),
+        ("result.json", at("evidence", "corrected", "mean", change=lambda _: 0.01)),
+        (
+            "result.json",
+            at("winners", "path", "score", "trial", "params", "lam", change=lambda _: 0.01),
+        ),
+        ("result.json", at("winners", "path", "metrics", "E_val", change=lambda _: 0.01)),
+        ("study.json", at("config", "seed", change=lambda _: 1)),
     ],
 )
-def test_reproduce_fails_on_a_record_that_was_tampered_with(occam, quick, statement):
+def test_reproduce_fails_on_a_record_that_was_tampered_with(occam, quick, file, change):
     occam("sweep", *quick, "trials=4", "lam_path=false")
-    sql(occam, statement)
+    alter(occam, file, change)
     code, out, err = occam.run("reproduce")
     assert code == 1
     assert "NOT reproduced" in out or "record" in err
@@ -245,10 +257,44 @@ def test_under_other_libraries_reproduce_says_what_differs_and_uses_a_tolerance(
     occam("sweep", *quick)
     here = provenance.provenance()
     monkeypatch.setattr(reproduce, "provenance", lambda device: here | {"numpy": "9.9"})
-    sql(occam, "UPDATE tags SET value = 'other' WHERE key = 'occam.environment'")
-    for factor, expected in (1.001, 0), (2, 1):
-        sql(occam, f"UPDATE latest_metrics SET value = value * {factor} WHERE key LIKE '%E_out'")
+
+    def as_elsewhere(fits):
+        for fit in fits:
+            fit["environment"] = "other"
+            fit["metrics"]["E_out"] *= factor
+
+    for factor, expected in (1.001, 0), (2, 1):  # noqa: B007 (as_elsewhere reads it)
+        alter(occam, "trials.json", as_elsewhere)
+        alter(occam, "result.json", lambda r: as_elsewhere([*r["path"], *r["winners"].values()]))
         code, out, _ = occam.run("reproduce", "--json")
         result = json.loads(out)
         assert (code, result["identical"], result["tolerance"]) == (expected, False, 0.1)
         assert result["environment"] == [f"numpy: was {here['numpy']}, now 9.9"]
+
+
+def test_a_study_still_answers_and_predicts_after_it_was_extended(occam):
+    rows, words = pd.DataFrame({"x": [0.5, -0.25]}), ["model=legendre", "seed=1", "name=s"]
+    swept = api.sweep(settings=words, trials=1, store=str(occam.store))
+    loaded, used = (api.load("s", occam.store) for _ in range(2))
+    first, before = used.answer, used.predict(rows)
+    longer = api.sweep(settings=words, trials=16, store=str(occam.store))
+    assert not longer.predict(rows).equals(before)
+    for study in swept, loaded, used:
+        assert "Study s" in repr(study)
+        predicted = study.predict(rows)
+        answer, expected = (
+            (first, before) if study is used else (longer.answer, longer.predict(rows))
+        )
+        assert study.answer == answer and predicted.equals(expected)
+    assert (used.trials.stage == "search").sum() == used.answer["trials"] == 16
+    assert used.predict(rows).equals(longer.predict(rows))
+    assert used.reproduce()["identical"]
+
+
+def test_a_study_never_takes_on_another_that_has_its_name(occam):
+    words = ["model=legendre", "trials=2", "name=s", f"store={occam.store}"]
+    study = api.sweep(settings=words)
+    occam.client().delete_experiment("1")
+    api.sweep(settings=[*words, "data=sine"])
+    with pytest.raises(api.InputError, match="another study has its name"):
+        study.predict(pd.DataFrame({"x": [0.5]}))

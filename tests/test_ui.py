@@ -18,9 +18,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import pipeline
-from pipeline.store.store import Store
 from pipeline.tracking.database import load_mlflow
-from tests.durability.harness import until
+from tests.conftest import mlflow_client
+from tests.durability.harness import live_runs, until
 
 QUIET_BROWSER = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -121,7 +121,7 @@ def test_one_small_process_on_loopback_takes_a_free_port_and_stops_cleanly(study
         with serving(store, wanted, answer["study"]) as (server, links):
             port, process = links["port"], psutil.Process(server.pid)
             assert port != wanted and links["study"] == answer["study"]
-            run = find_record(Store.at(store), answer["study"]).selection().run_id
+            run = live_runs(store, "selection", answer["study"])[0].info.run_id
             status, page = get(port, f"/get-artifact?path=report.html&run_uuid={run}")
             assert status == 200 and b"The best" in page
             assert get(port, "/", Host="elsewhere.invalid")[0] == 403
@@ -137,13 +137,13 @@ def test_one_small_process_on_loopback_takes_a_free_port_and_stops_cleanly(study
 
 def test_a_moved_store_names_its_new_folder_and_serves_its_model(study, links, monkeypatch):
     answer, store = study
-    found = find_record(Store.at(store), answer["study"])
-    assert store.name in found.experiment.tags["mlflow.note.content"]
-    winner, mlflow = found.models()[0].source_run_id, load_mlflow()
+    client, stored = mlflow_client(store), pipeline.load(answer["study"], store).record.files
+    assert store.name in client.get_experiment("1").tags["mlflow.note.content"]
+    winner, mlflow = client.search_logged_models(["1"])[0].source_run_id, load_mlflow()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{links['port']}")
-    with found.artifact("model/MLmodel") as stored, TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder:
         copy = mlflow.artifacts.download_artifacts(f"runs:/{winner}/model", dst_path=folder)
-        assert Path(copy, "MLmodel").read_text() == stored.read_text()
+        assert Path(copy, "MLmodel").read_text() == stored("model/MLmodel").read_text()
 
 
 def test_the_links_land_on_the_charts_the_winner_and_the_report(links, page):
@@ -240,7 +240,7 @@ def test_an_empty_store_shows_its_first_sweep_as_it_runs(occam, page):
         before = get(links["port"], "/occam/report")
         pipeline.sweep(**given, settings=[*words, "rule=one_se"], store=str(occam.store))
         status, now = get(links["port"], "/occam/report")
-        run = find_record(Store.at(occam.store)).selection().run_id.encode()
+        run = live_runs(occam.store, "selection", occam.record().name)[0].info.run_id.encode()
         assert (status, run in now, run in before[1]) == (302, True, False)
         server.send_signal(signal.SIGINT)
         assert server.wait(30) == 0

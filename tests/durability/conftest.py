@@ -7,10 +7,9 @@ from tests.durability.harness import RIDGE, contents
 
 
 @pytest.fixture(scope="session")
-def whole(tmp_path_factory, empty_database):
+def whole(tmp_path_factory):
     """The store and the contents of an uninterrupted study."""
     store = tmp_path_factory.mktemp("whole")
-    shutil.copy(empty_database, store)
     api.sweep(settings=RIDGE, store=str(store))
     return store, contents(store)
 
@@ -22,11 +21,18 @@ def finished(occam, whole):
     return occam
 
 
+@pytest.fixture(params=["bulk", "client"])
+def sink(request, monkeypatch):
+    """Each way of writing the store's own database in turn."""
+    if request.param == "client":
+        monkeypatch.setattr("pipeline.tracking.catalog.REVISIONS", ())
+    return request.param
+
+
 @pytest.fixture(autouse=True)
 def briskly(monkeypatch):
-    """Reports have their own tests, and nothing here is worth retrying for seconds."""
-    monkeypatch.setattr("pipeline.study.publish.write_report", lambda *_: None)
+    """Nothing here is worth retrying for seconds."""
     monkeypatch.setattr("pipeline.tracking.sync.SECONDS_FOR_LAST_TRIES", 0)
-    monkeypatch.setattr("pipeline.tracking.background.SECONDS_TO_RETRY", 0.05)
+    monkeypatch.setattr("pipeline.tracking.sync.SECONDS_TO_RETRY", 0.05)
     for wait in "FACTOR", "JITTER":
         monkeypatch.setenv(f"MLFLOW_HTTP_REQUEST_BACKOFF_{wait}", "0")

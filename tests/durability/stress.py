@@ -19,14 +19,20 @@ import psutil
 from tests.durability import harness
 from tests.durability.harness import NETWORK, alive, contents, descendants, result, until, waves
 
+
+def _has(pattern):
+    return lambda store: any(store.glob(pattern))
+
+
 # What to wait for, and the most seconds to wait after that. Equal odds over time would seldom hit
 # the short phases.
 MOMENTS = {
     "start": (lambda store: True, 1.5),
-    "database": (lambda store: any(store.glob(".new-*.db")) or (store / "mlflow.db").exists(), 0.4),
-    "training": (waves, 0.3),
-    "recording": (lambda store: any(store.glob("studies/*/recorded.json")), 0.4),
-    "selection": (lambda store: (store / "artifacts").exists(), 0.05),
+    "database": (_has(".create.lock"), 0.005),
+    "training": (waves, 0.1),
+    "recording": (_has("studies/*/recorded.json"), 0.3),
+    "commit": (_has("studies/*/result-*"), 0.03),
+    "publishing": (_has("studies/*/result.json"), 0.03),
 }
 BLOWS = ("Ctrl-C", "SIGTERM", "kill -9", "kill -9 of a worker")
 
@@ -37,7 +43,7 @@ def strike(store, moment, blow, chance):
     # A job in a shell's background would pass on its deafness to Ctrl-C.
     sweep = harness.start(store, "sweep", *NETWORK, preexec_fn=_hear_interrupts)
     try:
-        until(lambda: reached(store) or sweep.poll() is not None)
+        until(lambda: reached(store) or sweep.poll() is not None, every=0.001)
         time.sleep(chance.uniform(0, spread))
         workers = descendants(sweep)
         if sweep.poll() is not None:
@@ -85,6 +91,7 @@ def survive(store, blows, expected, chance):
     answer = result(harness.start(store, "sweep", *NETWORK))
     assert finished.items() <= waves(store).items(), "a finished wave was trained again"
     assert (answer, contents(store)) == expected, f"after {landed}"
+    harness.assert_tidy(store)
     return landed
 
 

@@ -14,8 +14,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pipeline.store.store import Store
-from tests.durability.harness import RIDGE, contents, optuna_study, waves
+from pipeline.executors.local import LocalExecutor
+from pipeline.store.folder import Folder
+from tests.durability.harness import RIDGE, assert_tidy, contents, files, optuna_study, waves
 
 
 def tear(path):
@@ -24,7 +25,7 @@ def tear(path):
 
 def test_torn_files_are_made_good(finished, whole, caplog):
     folder, sound = finished.store / "studies/study", waves(finished.store)["wave-0000000.npz"]
-    for name in "study.json", "recorded.json", "wave-0000004.npz", "optuna.log":
+    for name in "study.json", "labels.json", "recorded.json", "wave-0000004.npz", "optuna.log":
         tear(folder / name)
     (folder / "optuna.log.lock").touch()
     (finished.store / "mlflow.db").write_bytes(b"")
@@ -40,23 +41,58 @@ def test_torn_files_are_made_good(finished, whole, caplog):
 def test_a_damaged_wave_never_gives_wrong_values(whole, tmp_path, share, cut):
     content = bytearray((whole[0] / "studies/study/wave-0000000.npz").read_bytes())
     (tmp_path / "wave-0000000.npz").write_bytes(content)
-    expected = repr([*Journal(tmp_path).fits()])
+    expected = repr([*Folder(tmp_path, "study").fits()])
     content[place := int(share * len(content))] ^= 0x10
     (tmp_path / "wave-0000000.npz").write_bytes(content[:place] if cut else content)
-    assert repr([*Journal(tmp_path).recover()]) in ("[]", expected)
+    assert repr([*Folder(tmp_path, "study").recover()]) in ("[]", expected)
 
 
-def test_a_corrupt_database_is_rebuilt_once_moved_aside(occam, whole):
-    shutil.rmtree(occam.store)
-    shutil.copytree(whole[0], occam.store)
-    trained = waves(occam.store)
-    tear(occam.store / "mlflow.db")
-    for words in ["select"], ["sweep", *RIDGE]:
-        code, _, err = occam.run(*words)
-        assert (code, "Move that file aside" in err, "Traceback" in err) == (1, True, False)
-    (occam.store / "mlflow.db").rename(occam.store / "corrupt.db")
-    occam("sweep", *RIDGE)
-    assert (contents(occam.store), waves(occam.store)) == (whole[1], trained)
+DAMAGE = {
+    "missing": lambda path: path.unlink(),
+    "torn": tear,
+    "overwritten": lambda path: path.write_bytes(b"no database" * 999),
+}
+
+
+def read_in_every_way(occam, folder):
+    (rows := folder / "rows.csv").write_text("x\n0.5\n")
+    written = [["export", "-o", folder / "t.csv"], ["report", "-o", folder / "r.html"]]
+    written += [["predict", rows, "-o", folder / "p.csv"]]
+    said = [occam(*words) for words in (["select"], ["studies"], ["compare"], *written)]
+    assert occam("reproduce")["identical"]
+    return said, [words[-1].read_bytes() for words in written]
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_without_its_database_a_study_is_read_and_copied_anew(
+    finished, whole, damage, tmp_path, caplog, monkeypatch
+):
+    expected, database = read_in_every_way(finished, tmp_path), finished.store / "mlflow.db"
+    DAMAGE[damage](database)
+    before = files(finished.store)
+    assert read_in_every_way(finished, tmp_path) == expected
+    assert (str(database) in caplog.text) == (damage != "missing")
+    assert files(finished.store) == before
+
+    monkeypatch.delattr(LocalExecutor, "run")
+    assert finished("sweep", *RIDGE) == expected[0][0]
+    assert contents(finished.store) == whole[1]
+    kept = [path.read_bytes() for path in finished.store.glob("mlflow.db*.damaged")]
+    assert kept == ([] if damage == "missing" else [before[database]])
+
+
+def test_without_its_folder_a_study_is_read_from_mlflow(finished, whole, sink, tmp_path):
+    expected = read_in_every_way(finished, tmp_path)
+    shutil.rmtree(finished.store / "studies")
+    assert read_in_every_way(finished, tmp_path) == expected
+    assert finished("sweep", *RIDGE) == expected[0][0]
+    shutil.rmtree(finished.store / "artifacts")
+    assert finished("select") == expected[0][0]
+    code, _, err = finished.run("predict", tmp_path / "rows.csv")
+    assert (code, "sweep command again" in err) == (1, True), err
+    assert finished("sweep", *RIDGE) == expected[0][0]
+    assert contents(finished.store) == whole[1]
+    assert_tidy(finished.store)
 
 
 @contextmanager
@@ -106,13 +142,14 @@ def test_a_disk_that_fills_or_turns_read_only(occam, whole, small_disk, caplog):
         assert "Traceback" not in err + caplog.text
     remount("size=8m")
     answer = occam("sweep", *RIDGE)
-    Store.at(occam.store).expect_writes(False)  # an open file would hold up the remount
     with closing(sqlite3.connect(occam.store / "mlflow.db")) as database:
-        database.execute("PRAGMA journal_mode = WAL")  # as a UI that outlasts the sweep leaves it
+        database.execute("PRAGMA journal_mode = WAL")  # as earlier releases could leave it
     remount("ro")
     code, _, err = occam.run("sweep", *RIDGE, "trials=8")
     assert (code, "Read-only file system" in err) == (1, True), err
-    assert occam("select") == answer
+    caplog.clear()
+    assert (occam("select"), caplog.text) == (answer, "")
+    remount("rw")
     assert contents(occam.store) == whole[1]
 
 
@@ -141,11 +178,9 @@ def test_a_moved_store_opens_predicts_reproduces_and_extends(finished, whole, tm
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a b?c#d%20é", "rows.csv"]
 
 
-def test_a_store_can_be_removed_and_made_again_in_one_process(finished, empty_database):
+def test_a_store_can_be_removed_and_made_again_in_one_process(finished, sink):
     finished("select")
     shutil.rmtree(finished.store)
-    finished.store.mkdir()
-    shutil.copy(empty_database, finished.store)
     assert finished("sweep", *RIDGE, "trials=2")["trials"] == finished("select")["trials"] == 2
 
 
@@ -165,7 +200,7 @@ def test_a_trial_too_large_for_memory_is_refused_before_anything_is_written(occa
     monkeypatch.setattr("pipeline.study.plan.free_memory", lambda: 10**8)
     code, _, err = occam.run("sweep", "space.width=2048", "space.depth=4")
     assert (code, "Lower space.width or space.depth" in err) == (2, True), err
-    assert [path.name for path in occam.store.iterdir()] == ["mlflow.db"]
+    assert not occam.store.exists()
 
 
 def test_a_study_that_starts_over_keeps_its_damaged_waves(finished, whole):
@@ -173,3 +208,14 @@ def test_a_study_that_starts_over_keeps_its_damaged_waves(finished, whole):
         tear(wave)
     finished("sweep", *RIDGE, "trials=8")
     assert len([*folder.glob("wave-*.damaged")]) == 3
+
+
+def test_a_database_that_another_process_holds_is_named_and_kept(finished, monkeypatch):
+    database, connect = finished.store / "mlflow.db", sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda *a, **more: connect(*a, **more | {"timeout": 0}))
+    with closing(connect(database)) as holder:
+        holder.execute("BEGIN EXCLUSIVE")
+        assert finished("select")["trials"] == 6
+        code, _, err = finished.run("sweep", *RIDGE)
+    assert (code, "the process that is writing to it" in err) == (1, True), err
+    assert [*finished.store.glob("mlflow.db*")] == [database]

@@ -15,7 +15,9 @@ import psutil
 import pytest
 
 from pipeline.core.settings.services import DATABASES, checked_address
-from tests.durability.conftest import briskly, whole  # noqa: F401 (fixtures)
+from pipeline.store.store import Store
+from pipeline.tracking.catalog import open_sink
+from tests.durability.conftest import briskly, finished, whole  # noqa: F401 (fixtures)
 from tests.durability.harness import descendants, until
 
 PASSWORD = "s3cr@t/p4ss"
@@ -99,10 +101,9 @@ def postgres():
 
 @contextmanager
 def mlflow_server(folder, database, *options):
-    """Its port. `database` is an address, or a file to copy."""
+    """Its port. `database` is an address, or None for a new file."""
     port = free_port()
-    if isinstance(database, Path):
-        database = f"sqlite:///{shutil.copy(database, folder)}"
+    database = database or open_sink(Store.at(folder)).store.uri
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)]
     command += ["--workers", "1", "--backend-store-uri", database, *options]
     quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
@@ -119,9 +120,9 @@ def mlflow_server(folder, database, *options):
 
 
 @pytest.fixture(scope="session")
-def mlflow_port(request, tmp_path_factory, empty_database):
+def mlflow_port(request, tmp_path_factory):
     """A team's server, on PostgreSQL where that is installed."""
-    database = empty_database
+    database = None
     if INITDB:
         address = request.getfixturevalue("postgres").database("team")
         database = checked_address(address, "", DATABASES)

@@ -1,6 +1,5 @@
 """Databases of other MLflow versions and other programs. Occam migrates only its own store."""
 
-import shutil
 import sqlite3
 from contextlib import closing
 
@@ -10,7 +9,8 @@ from alembic.script import ScriptDirectory
 
 from pipeline.core.settings.services import DATABASES, checked_address
 from pipeline.store.store import Store
-from pipeline.tracking import schema
+from pipeline.tracking.database import revisions
+from tests.conftest import mlflow_client
 from tests.durability.harness import RIDGE, contents
 
 MIGRATION = """
@@ -36,19 +36,13 @@ def upgrade_mlflow(tmp_path, monkeypatch):
 
     def upgrade(more=""):
         (tmp_path / "versions").mkdir()
-        script = MIGRATION.format(current=schema.revisions()[0], more=more)
+        script = MIGRATION.format(current=revisions()[0], more=more)
         (tmp_path / "versions" / "newer.py").write_text(script)
         monkeypatch.setattr(ScriptDirectory, "__init__", with_it)
-        schema.revisions.cache_clear()
+        revisions.cache_clear()
 
     yield upgrade
-    schema.revisions.cache_clear()
-
-
-@pytest.fixture
-def finished(occam, whole):
-    shutil.copytree(whole[0], occam.store, dirs_exist_ok=True)
-    return occam
+    revisions.cache_clear()
 
 
 def dump(path):
@@ -65,28 +59,54 @@ def run_sql(address, *statements):
         return set(sqlalchemy.inspect(connection).get_table_names())
 
 
-def test_its_own_store_is_migrated_after_a_backup(finished, whole, upgrade_mlflow, caplog):
-    database = finished.store / "mlflow.db"
-    before = dump(database)
+@pytest.fixture
+def without_serving(monkeypatch):
+    monkeypatch.setattr("pipeline.tracking.ui.serve", lambda *_: None)
+
+
+def test_only_the_ui_migrates_its_own_store_and_after_a_backup(
+    finished, upgrade_mlflow, without_serving, caplog
+):
+    database, newer = (
+        finished.store / "mlflow.db",
+        "INSERT INTO \"alembic_version\" VALUES('newer');",
+    )
     upgrade_mlflow()
-    assert contents(finished.store) == whole[1]
+    assert finished("sweep", *RIDGE, "trials=7")["trials"] == finished("select")["trials"] == 7
+    before = dump(database)
+    assert newer not in before and not [*finished.store.glob("*.backup")]
+    assert finished.run("ui", "port=0")[0] == 0
     (backup,) = finished.store.glob("*.backup")
     assert backup.name in caplog.text
     assert dump(backup) == before
-    assert "INSERT INTO \"alembic_version\" VALUES('newer');" in dump(database)
-    assert finished("sweep", *RIDGE, "trials=7")["trials"] == 7
+    assert newer in dump(database)
+    assert len(contents(finished.store)["trials"]) == 7
+    assert finished("sweep", *RIDGE, "trials=8")["trials"] == 8
+    assert len(contents(finished.store)["trials"]) == 8
 
 
-def test_a_migration_that_fails_changes_nothing(finished, upgrade_mlflow):
+def test_a_store_at_an_unknown_older_schema_is_migrated(
+    finished, whole, upgrade_mlflow, monkeypatch
+):
+    monkeypatch.setattr("pipeline.tracking.catalog.REVISIONS", ())
+    upgrade_mlflow()
+    finished("sweep", *RIDGE)
+    assert len([*finished.store.glob("*.backup")]) == 1
+    assert contents(finished.store) == whole[1]
+
+
+def test_a_migration_that_fails_changes_nothing(finished, upgrade_mlflow, without_serving):
     before = dump(finished.store / "mlflow.db")
     upgrade_mlflow("raise OSError('No space left on device')")
-    assert "No space left" in finished.run("sweep", *RIDGE)[2]
+    assert "No space left" in finished.run("ui", "port=0")[2]
     assert finished("select")["trials"] == 6  # reading needs no migration
     assert dump(finished.store / "mlflow.db") == before
 
 
 @pytest.mark.parametrize("whose", ["named by tracking.uri", "shared with other experiments"])
-def test_another_sqlite_file_is_not_migrated(finished, whose, upgrade_mlflow, tmp_path):
+def test_another_sqlite_file_is_not_migrated(
+    finished, whose, upgrade_mlflow, without_serving, tmp_path
+):
     database, words = finished.store / "mlflow.db", []
     if "tracking.uri" in whose:
         finished.store, words = tmp_path / "other", [f"tracking.uri=sqlite:///{database}"]
@@ -94,17 +114,17 @@ def test_another_sqlite_file_is_not_migrated(finished, whose, upgrade_mlflow, tm
         finished.client().create_experiment("a colleague's")
     before = database.read_bytes()
     upgrade_mlflow()
-    for command in ["ui"], ["sweep", *RIDGE]:
+    for command in [["ui"], ["sweep", *RIDGE]] if words else [["ui"]]:
         code, _, err = finished.run(*command, *words)
         assert (code, "mlflow db upgrade" in err) == (2, True), err
     assert database.read_bytes() == before
 
 
-def test_another_sqlite_file_keeps_its_journal_mode(occam, tmp_path):
-    database, occam.store = occam.store / "mlflow.db", tmp_path / "other"
+def test_another_sqlite_file_keeps_its_journal_mode(finished, tmp_path):
+    database, finished.store = finished.store / "mlflow.db", tmp_path / "other"
     with closing(sqlite3.connect(database)) as connection:
         connection.execute("PRAGMA journal_mode = WAL")
-    Store.at(occam.store, f"sqlite:///{database}").expect_writes(False)
+    finished("sweep", *RIDGE, "name=other", f"tracking.uri=sqlite:///{database}")
     with closing(sqlite3.connect(database)) as connection:
         assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
@@ -115,10 +135,10 @@ def test_postgres_is_never_migrated(occam, postgres):
     assert "There is no study" in occam.run("select", uri)[2]
     assert not run_sql(address)
 
-    Store.at(occam.store, address).client(create=True)
+    mlflow_client(Store.at(occam.store, address))
     version = "UPDATE alembic_version SET version_num = '{}'"
     # MLflow itself migrates any database that lacks one of its tables.
-    tables = run_sql(address, "DROP TABLE jobs CASCADE", version.format(schema.revisions()[1]))
+    tables = run_sql(address, "DROP TABLE jobs CASCADE", version.format(revisions()[1]))
     for command in ["studies"], ["sweep", *RIDGE]:
         code, _, err = occam.run(*command, uri)
         assert (code, "older MLflow" in err) == (2, True), err

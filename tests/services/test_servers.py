@@ -17,8 +17,7 @@ from pipeline.core.settings.services import DATABASES, checked_address
 from pipeline.errors import redact
 from pipeline.executors.local import LocalExecutor
 from pipeline.store.store import Store
-from pipeline.study.report import write_report
-from tests.durability.harness import RIDGE, contents, result, start, until, waves
+from tests.durability.harness import RIDGE, contents, live_runs, result, start, until, waves
 from tests.services.conftest import PASSWORD, free_port, mlflow_server
 from tests.test_ui import browser, leads_to_the_model, page, shows_the_table  # noqa: F401
 
@@ -78,7 +77,6 @@ def assert_no_secret(store, *texts):
 
 
 def test_every_command_works_on_a_server(occam, whole, line, monkeypatch, tmp_path):
-    monkeypatch.setattr("pipeline.study.publish.write_report", write_report)  # no secret there
     occam.store, uri = tmp_path / "mine", f"tracking.uri={line.uri}"
     monkeypatch.setattr("pipeline.tracking.sync.SECONDS_FOR_LAST_TRIES", 5)
     line.lose_answer_to = b"runs/create"  # MLflow sends it again, and so makes two runs
@@ -86,16 +84,24 @@ def test_every_command_works_on_a_server(occam, whole, line, monkeypatch, tmp_pa
     store = Store.at(occam.store, line.uri)
     assert contents(store) == whole[1]
     assert [path.name for path in occam.store.iterdir()] == ["studies"]
-    assert_no_secret(occam.store, str(api.load("study", store).record.selection()), repr(store))
+    assert_no_secret(occam.store, str(live_runs(store, "selection")), repr(store))
+    (rows := tmp_path / "rows.csv").write_text("x\n0.5\n")
+
+    def written():
+        occam("export", "study", "-o", tmp_path / "trials.csv")
+        assert occam("predict", "study", rows, "-o", tmp_path / "out.csv")["rows"] == 1
+        occam("report", "study", "-o", tmp_path / "report.html")
+        return [(tmp_path / name).read_bytes() for name in ("trials.csv", "out.csv", "report.html")]
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", line.uri)
+    expected = written()
 
     occam.store = tmp_path / "a colleague's"
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", line.uri)
     assert occam("select", "study") == occam("sweep", *RIDGE) == answer
     assert occam("reproduce", "study")["identical"]
     assert "study" in [row["study"] for row in occam("studies")["studies"]]
     assert occam("ui", "study")["url"].startswith(f"{store.place}/#/experiments/")
-    (rows := tmp_path / "rows.csv").write_text("x\n0.5\n")
-    assert occam("predict", "study", rows, "-o", tmp_path / "out.csv")["rows"] == 1
+    assert written() == expected
     assert "seed: was 0, now 1" in occam.run("sweep", *RIDGE, "seed=1")[2]
     assert not occam.store.exists()
     assert occam("sweep", *RIDGE, "trials=7")["trials"] == 7
@@ -112,7 +118,7 @@ def test_the_ui_of_a_server_on_postgres(occam, postgres, mlflow_port, page):  # 
 
 def test_the_record_catches_up_when_the_server_comes_back(occam, whole, line, caplog, monkeypatch):
     def fix():
-        until(lambda: "the record will catch up" in caplog.text)
+        until(lambda: "the copies will catch up" in caplog.text)
         line.cut = False
 
     observer = At(occam.store, "back", {1: lambda: setattr(line, "cut", True), 5: fix})
@@ -194,13 +200,13 @@ def test_no_secret_is_printed_with_the_config_or_a_mistyped_option(occam, capsys
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
-def test_a_plain_artifact_path_must_be_shared(occam, empty_database, tmp_path, monkeypatch):
+def test_a_plain_artifact_path_must_be_shared(occam, tmp_path, monkeypatch):
     """As on two machines, the path names one folder for the server and another for the client."""
     theirs, mine = tmp_path / "theirs", tmp_path / "mine"
     theirs.mkdir()
     mine.mkdir()
     root = "--no-serve-artifacts", "--default-artifact-root", "/proc/self/cwd/files"
-    with mlflow_server(theirs, empty_database, *root) as port:
+    with mlflow_server(theirs, None, *root) as port:
         words = *RIDGE, f"tracking.uri=http://127.0.0.1:{port}"
         with monkeypatch.context() as apart:
             apart.chdir(mine)
