@@ -42,11 +42,12 @@ def replayed(seconds, cores, members, serial):
     """The time for trials that start together, and share the cores evenly as long as they run."""
     left, now = sorted(seconds, reverse=True), 0.0
     while left:
+        left, waiting = left[:cores], left[cores:]
         shares = [(cores + place) // len(left) for place in range(len(left))]
         paces = [serial + (1 - serial) * math.ceil(members / k) / members for k in shares]
         step = min(work * pace for work, pace in zip(left, paces, strict=True))
         left = [work - step / pace for work, pace in zip(left, paces, strict=True)]
-        left, now = [work for work in left if work > 1e-9], now + step
+        left, now = [work for work in left if work > 1e-9] + waiting, now + step
     return now
 
 

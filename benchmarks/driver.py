@@ -21,12 +21,14 @@ CASES = [("tpe", 256, 16), ("tpe", 2048, 64), ("random", 2048, 256)]
 def spent(sampler: str, trials: int, wave: int) -> tuple[float, float]:
     """Seconds in all, and those of them that went on recording."""
     from pipeline import api
+    from pipeline.tracking.catalog import look_up
 
     words = [f"sampler={sampler}", f"trials={trials}", f"sampler.wave={wave}", *TINY, *sys.argv[1:]]
     with TemporaryDirectory() as store:
         began = time.process_time()
         study = api.sweep(settings=words, store=store, name=f"driver-{os.urandom(4).hex()}")
-        return time.process_time() - began, study.record.selection().metrics["seconds/tracking"]
+        seconds = time.process_time() - began
+        return seconds, look_up(study.store, study.name).selection_run().metrics["seconds/tracking"]
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from numpy.polynomial.legendre import leggauss, legval
 
 from benchmarks.harness import each_core, header, row
 from benchmarks.untracked import study
-from pipeline.selection.answer import to_json
+from pipeline.selection.answer import answer, to_json
 
 
 def trial(seed, overrides=(), signal=True):
@@ -30,18 +30,18 @@ def trial(seed, overrides=(), signal=True):
     predicted = found.model.predict(pd.DataFrame({"x": nodes})).prediction.to_numpy()
     misses = weights * (predicted - legval(nodes, a)) ** 2 / 2
     truth, seen = noise + misses.sum(), (x[:rows].min() < nodes) & (nodes < x[:rows].max())
-    answer = to_json(found.answer)
-    final = answer["final"]
+    said = to_json(answer(found.result))
+    final = said["final"]
     return {
         "truth": truth,
-        "raw": found.evidence.raw - truth,
+        "raw": found.result.evidence.raw - truth,
         "corrected": final["E_val_corrected"] - truth,
         "outside": misses[~seen].sum(),
         **{
             f"{key} covers": final[f"{key}_interval"][0] <= truth <= final[f"{key}_interval"][1]
             for key in ("E_out", "E_val_corrected")
         },
-        "beats constant": answer["baselines"]["constant"]["ours_is"] == "better",
+        "beats constant": said["baselines"]["constant"]["ours_is"] == "better",
     }
 
 

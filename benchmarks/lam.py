@@ -15,6 +15,7 @@ from sklearn.datasets import load_diabetes, make_friedman1
 
 from benchmarks.harness import each_core, header, row
 from benchmarks.untracked import study
+from pipeline.selection.answer import answer
 from pipeline.selection.lam_path import LOWEST, lam_of
 
 LEGENDRE = [(50, 5, 0.1), (50, 10, 0.5), (100, 3, 0.5), (100, 10, 0.1), (100, 10, 0.5)]
@@ -39,19 +40,17 @@ def table(number):
 
 def chosen(job, overrides):
     number, seed = job
-    answer = study(
-        ["data=table", "data.target=y", f"seed={seed}", *overrides], table(number)
-    ).answer
-    rules = [answer.rules[rule] for rule in RULES]
+    found = study(["data=table", "data.target=y", f"seed={seed}", *overrides], table(number))
+    rules = [answer(found.result).rules[rule] for rule in RULES]
     return np.log([[rule.params["lam"], rule.metrics["E_out"]] for rule in rules])
 
 
 def covered(seed, overrides):
     rows, order, noise = LEGENDRE[seed % len(LEGENDRE)]
     data = f"data.n={rows}", f"data.order={order}", f"data.noise_variance={noise}"
-    found = study([*data, f"seed={seed}", *overrides])
-    path = [fit for fit in found.lam_path if LOWEST in fit.metrics]
-    truly, (low, high) = min(path, key=lambda fit: fit.metrics["E_out"]), found.answer.lam_range
+    found = study([*data, f"seed={seed}", *overrides]).result
+    path = [fit for fit in found.path if LOWEST in fit.metrics]
+    truly, (low, high) = min(path, key=lambda fit: fit.metrics["E_out"]), answer(found).lam_range
     regret = found.best.metrics["E_out"] / truly.metrics["E_out"] - 1
     return low <= lam_of(truly) <= high, np.log10(high / low), regret
 

@@ -15,6 +15,7 @@ import pandas as pd
 from benchmarks.harness import each_core, header, row
 from benchmarks.untracked import study
 from pipeline.core.metrics import FOR_CLASSES, MEASURES
+from pipeline.selection.answer import answer
 
 QUICK = ["trials=16", "space.iterations=300", "space.width=16", "model.copies=1"]
 
@@ -27,11 +28,12 @@ def trial(metric, seed):
     table = pd.DataFrame(x).add_prefix("x").assign(y=y)
     words = ["data=table", "data.target=y", f"metric={metric}", f"seed={seed}", *QUICK]
     found = study(words, {"data": table[:200], "test": table[200:]})
-    result, final = found.answer.metric, found.answer.final
+    said = answer(found.result)
+    result, final = said.metric, said.final
     low, high = result.corrected_interval
     return {
         "truth": result.out,
-        "raw": MEASURES[metric].show(found.evidence.raw) - result.out,
+        "raw": MEASURES[metric].show(found.result.evidence.raw) - result.out,
         "corrected": result.corrected - result.out,
         "E_val_corrected": final.E_val_corrected - final.E_out,
         "covers": low <= result.out <= high,

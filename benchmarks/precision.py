@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks.harness import each_core, header, row
 from benchmarks.speed import Workload
 from benchmarks.untracked import study
+from pipeline.selection.answer import answer
 
 WORKLOAD = Workload(3000, 8, [128], 4, 256, 1000)
 SPACE = ["space.depth=3", "space.lam=0.01,0.1,0.3,1,3,10"]
@@ -18,8 +19,8 @@ SPACE = ["space.depth=3", "space.lam=0.01,0.1,0.3,1,3,10"]
 def run(job):
     precision, seed = job
     overrides = [*WORKLOAD.overrides, *SPACE, f"model.precision={precision}", f"seed={seed}"]
-    answer = study(overrides, WORKLOAD.frames()).answer
-    return answer.best.params["lam"], answer.final.E_out
+    said = answer(study(overrides, WORKLOAD.frames()).result)
+    return said.best.params["lam"], said.final.E_out
 
 
 def main():
