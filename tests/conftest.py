@@ -84,6 +84,13 @@ def mlflow_client(store):
     return Client(store).mlflow
 
 
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """To copy for an MLflow that is not Occam's, which would take over a second to make one."""
+    open_sink(store := Store.at(tmp_path_factory.mktemp("empty")))
+    return store.database
+
+
 @pytest.fixture
 def occam(tmp_path, capsys):
     return Command(tmp_path / "store", capsys)

@@ -12,7 +12,6 @@ from pipeline.config.compose import compose
 from pipeline.executors.local import InProcess, LocalExecutor
 from pipeline.reports.text import lam_verdict
 from pipeline.selection.answer import Lam
-from pipeline.store.store import Store
 from pipeline.study import baselines
 from pipeline.study.plan import make_plan
 from pipeline.study.search import waves
@@ -44,7 +43,8 @@ def test_one_group_gives_no_verdict_and_no_interval(occam, rows, saved):
     study = [*saved(rows.assign(site=np.arange(60) % 5)), "model=linear", "trials=8"]
     study += ["validation=holdout", "validation.group=site"]
     result = occam("sweep", *study)
-    assert [found["ours_is"] for found in result["baselines"].values()] == ["unclear"] * 2
+    verdicts = {name: found["ours_is"] for name, found in result["baselines"].items()}
+    assert verdicts == dict.fromkeys(("constant", "linear", "boosting"), "unclear")
     assert result["lam_range"] == [1e-4, 1e4]
     assert result["final"]["E_out_interval"] is None
     text = occam.run("select")[1]
@@ -89,17 +89,16 @@ def test_select_by_another_rule_says_which_model_predicts(occam):
 
 
 def test_deleting_the_winning_run_leaves_one_answer(occam):
-    swept, study = occam("sweep", *PATH), find_record(Store.at(occam.store))
-    (won,) = study.runs("path", " and tags.`occam.winner` = 'true'")
-    study.client.delete_run(won.info.run_id)
+    swept, client = occam("sweep", *PATH), occam.client()
+    experiment = client.get_experiment_by_name(swept["study"]).experiment_id
+    (won,) = client.search_runs([experiment], "tags.`occam.winner` = 'true'")
+    client.delete_run(won.info.run_id)
     assert occam("select") == occam("sweep", *PATH) == swept
     assert occam("studies")["studies"][0]["lam"] == swept["best"]["params"]["lam"]
 
     with closing(sqlite3.connect(occam.store / "mlflow.db")) as database, database:  # as by gc
         database.execute("DELETE FROM runs WHERE lifecycle_stage = 'deleted'")
-    code, _, err = occam.run("select")
-    assert (code, "Run its sweep command again" in err) == (1, True)
-    assert occam("sweep", *PATH) == occam("select") == swept
+    assert occam("select") == occam("sweep", *PATH) == occam("select") == swept
 
 
 def test_test_rows_that_copy_training_rows_do_not_flatter_E_out(occam, rows, saved):

@@ -20,9 +20,9 @@ from pipeline.core.trial import Trial
 from pipeline.errors import InputError, OccamError
 from pipeline.learners.stacks import Stack, fit_stack
 from pipeline.model.matrix import raw_matrix
-from pipeline.model.model import Model
 from pipeline.search.space import at_share
 from pipeline.study.plan import make_plan
+from tests.test_delivered import model_of
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(90, 3)) * [1, 10, 0.1]
@@ -137,9 +137,9 @@ def test_the_module_equals_predict(frame, values):
     settings = compose(["data=table", "data.target=price"], values)
     plan = make_plan(settings, {"data": frame})
     params = {key: at_share(dimension, 0.5) for key, dimension in plan.settings.space.items()}
-    params |= {} if plan.learner.exact else {"iterations": 20}
+    params |= {} if plan.settings.model.closed_form else {"iterations": 20}
     (fit,) = fit_stack(Stack(plan.learner, (Trial(0, params),)), plan.split)
-    model = Model(plan.learner, plan.dataset.schema, plan.encoders, [Part(params, fit.weights)])
+    model = model_of(plan, fit)
     rows = frame.head(20).assign(colour=["red", "mauve", None, "blue"] * 5)
     state, module = torch.get_rng_state(), as_module(model)
     assert torch.equal(state, torch.get_rng_state())
@@ -207,8 +207,8 @@ print(json.dumps([key for key in before if before[key] != after[key]]))
 """
 
 
-def test_a_script_with_no_main_guard_keeps_all_its_own_state(occam, tmp_path):
-    (tmp_path / "own.db").write_bytes((occam.store / "mlflow.db").read_bytes())
+def test_a_script_with_no_main_guard_keeps_all_its_own_state(occam, tmp_path, empty_database):
+    (tmp_path / "own.db").write_bytes(empty_database.read_bytes())
     (tmp_path / "script.py").write_text(SCRIPT)
     command = [sys.executable, "script.py", occam.store]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -59,6 +59,16 @@ def test_the_names_of_studies_come_with_nothing_heavy(store):
     assert not imported & {"numpy", "mlflow", "hydra", "pydantic", "yaml"}
 
 
+def test_a_study_is_offered_without_mlflow_and_not_once_it_is_deleted(occam):
+    occam("sweep", "model=legendre", "trials=1", "name=Houses")
+    line, client = f"occam select store={occam.store} Hou", occam.client()
+    assert complete(line) == ["Houses"]
+    client.delete_experiment(client.get_experiment_by_name("Houses").experiment_id)
+    assert complete(line) == []
+    (occam.store / "mlflow.db").unlink()
+    assert complete(line) == ["Houses"]
+
+
 @pytest.mark.parametrize("shell", ["bash --norc -i", "zsh -f -i"])
 def test_tab_in_a_real_shell(shell, store, tmp_path, capsys):
     if not shutil.which(shell.split()[0]):

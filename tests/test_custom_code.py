@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 import pipeline
+from pipeline.api.module import as_module
 from pipeline.config.code import load
 from pipeline.config.compose import compose
 from pipeline.core.trial import Trial
@@ -19,6 +20,8 @@ from pipeline.learners.training.stacked.modules import seeded
 from pipeline.learners.training.stacked.passes import InTurn
 from pipeline.model.matrix import raw_matrix
 from pipeline.study.plan import make_plan
+from pipeline.tracking.database import load_mlflow
+from tests.test_delivered import model_of
 
 PARAMS = {"lam": 0.5, "lr": 0.02, "iterations": 12}
 
@@ -96,8 +99,7 @@ def plain_loop(build, fold, number, rows, steps, penalty=torch.square):
 
 
 def assert_matches_plain_loop(plan, fit, build, **options):
-    model, errors = plan.learner, []
-    ours = model.modules(fit.score.trial.params, fit.weights, plan.split.sizes)
+    ours, errors = as_module(model_of(plan, fit)).members, []
     for f, fold in enumerate(plan.split.folds):
         plain = plain_loop(build, f, fit.score.trial.number, fold.train, fit.score.step, **options)
         torch.testing.assert_close(ours[f].state_dict(), plain.state_dict(), rtol=1e-7, atol=1e-9)
@@ -246,6 +248,7 @@ def breaks_when_wide(inputs, outputs, hidden):
         ({"model": lambda i, o: nn.Linear(i, 3)}, r"must map \[rows, 1\] to \[rows, 1\]"),
         ({"model": lambda i, o: AlwaysDrops(i, o)}, "training=self.training"),
         ({"model": lambda i, o: 1 / 0}, r"(?s)test_custom_code.py.*1 / 0.*ZeroDivisionError"),
+        ({"model": lambda i, o: 1 / 0}, r'outputs=1:\n  File "[^"]*test_custom_code.py"'),
         ({"model": breaks_when_wide}, "Add space.hidden="),
         ({"model": breaks_when_wide, "space.hidden": [4, 16, 8]}, "hidden=16"),
         ({"model": normed, "space.droput": 0.1}, "Did you mean 'dropout'"),
@@ -384,10 +387,10 @@ def test_custom_code_runs_through_every_command_and_only_when_named(occam, folde
     assert len(study.trials) == 3
     with pytest.raises(InputError, match=r"model.build=mine.py:build"):
         study.module()
-    with study.record.artifact("model") as stored, pytest.raises(InputError, match="a store names"):
-        pytest.importorskip("mlflow").pyfunc.load_model(str(stored)).predict(
-            pd.read_csv("rows.csv")
-        )
+    mlflow = load_mlflow()
+    served = mlflow.pyfunc.load_model(study.record.files("model"))
+    with pytest.raises(mlflow.MlflowException, match=r"needs your own code.*model\.build"):
+        served.predict(pd.read_csv("rows.csv"))
     assert not (folder / "imported").exists()
 
     (folder / "mine.py").rename("moved.py")

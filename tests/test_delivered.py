@@ -18,8 +18,9 @@ from pipeline.data import files
 from pipeline.errors import InputError
 from pipeline.model.encoder import Encoder, Feature
 from pipeline.model.intervals import Intervals
-from pipeline.model.model import Model
+from pipeline.store.record import load_model
 from pipeline.store.store import Store
+from pipeline.study.deliver import untrained
 from pipeline.study.plan import make_plan
 from pipeline.study.sweep import untracked
 
@@ -32,6 +33,12 @@ def delivered(data, target, *words):
     steps = [] if exact else ["space.iterations=60"]
     plan = make_plan(compose([*QUICK, *steps, *words], values), frames, resume=False)
     return untracked(plan).model
+
+
+def model_of(plan, fit):
+    """The model that has this fit as its one member."""
+    model = untrained(plan, [fit], [1.0])
+    return replace(model, members=[replace(model.members[0], weights=fit.weights)])
 
 
 def table(rows, seed=0):
@@ -49,7 +56,7 @@ def table(rows, seed=0):
 def test_importance_and_intervals_are_those_of_the_true_model(words, tmp_path):
     rates = ["space.lr=0.05", "space.width=8", "space.depth=1"] if "mlp" in words else []
     delivered(table(1500), "y", "space.lam=0.01", *words.split(), *rates).save(tmp_path / "model")
-    model, new = Model.load(tmp_path / "model"), table(4000, seed=1)
+    model, new = load_model(tmp_path / "model"), table(4000, seed=1)
     noise = (4 + 0.25) / 2  # shuffling x adds 2·var(x)·slope² to the squared error
     truth = {"a": 18 / noise, "b": 2 / noise, "south": 0, "idle": 0}
     assert model.importance == pytest.approx(truth, rel=0.2, abs=0.03)
@@ -113,7 +120,7 @@ def test_the_threshold_is_stored_and_used(tmp_path):
     model = delivered(frame, "y", "metric=balanced_error", "refit=true")
     assert model.threshold is not None
     replace(model, threshold=0.2).save(tmp_path / "model")
-    found = Model.load(tmp_path / "model").predict(frame)
+    found = load_model(tmp_path / "model").predict(frame)
     assert found.probability_True.between(0.2, 0.5).any()
     assert_array_equal(found.prediction, found.probability_True > 0.2)
     with pytest.raises(InputError, match="holds classes"):
@@ -155,7 +162,7 @@ def test_kept_cells_are_as_typed_and_pieces_change_nothing(occam, tmp_path, monk
     with pytest.raises(InputError, match="Sweep it again"):
         replace(study._model, intervals=None).predict(rows, 0.9)
     study.save_model(tmp_path / "model")
-    assert Model.load(tmp_path / "model/data/occam").importance == study.importance
+    assert load_model(tmp_path / "model/data/occam").importance == study.importance
 
 
 def test_a_training_function_has_no_model(occam):
@@ -176,7 +183,7 @@ def test_a_training_function_has_no_model(occam):
 )
 def test_a_pickled_study_holds_no_secret(uri, public, tmp_path, monkeypatch):
     record = SimpleNamespace(name="study")
-    monkeypatch.setattr("pipeline.tracking.catalog.record", lambda *_: record)
+    monkeypatch.setattr("pipeline.api.study.find_record", lambda *_: record)
     pickled = pickle.dumps(pipeline.Study(record, Store.at(tmp_path, uri), {}))
     assert b"s3cret" not in pickled
     assert pickle.loads(pickled).store == Store.at(tmp_path, public)

@@ -10,6 +10,7 @@ import pipeline
 from benchmarks.untracked import study
 from pipeline.core.scoring import Scorer
 from pipeline.core.trial import Fit, Score, Trial
+from pipeline.selection.answer import answer
 from pipeline.selection.bootstrap import Bootstrap
 from pipeline.selection.ensemble import ROUNDS, select
 
@@ -33,7 +34,7 @@ def test_the_weights_are_those_of_plain_forward_selection(make_split, seed):
         errors = [np.mean(residuals[[*picks, i]].mean(axis=0) ** 2) for i in range(8)]
         picks.append(np.argmin(errors))
     found = select(pool_of(residuals, split), Scorer(split), Bootstrap(split.block_rows(), 0))
-    assert found.weights.tolist() == (np.bincount(picks, minlength=8) / ROUNDS).tolist()
+    assert found.shares.tolist() == (np.bincount(picks, minlength=8) / ROUNDS).tolist()
     assert found.error == pytest.approx(min(errors))
 
 
@@ -45,7 +46,7 @@ def test_the_bootstrap_removes_the_optimism_of_choosing_an_ensemble(make_split):
         found = select(
             pool_of(residuals, split), Scorer(split), Bootstrap(split.block_rows(), seed)
         )
-        truth = 1 + found.weights @ found.weights
+        truth = 1 + found.shares @ found.shares
         raw.append(found.error / truth)
         corrected.append(found.held_out.mean() / truth)
     assert np.mean(raw) < 0.8
@@ -55,14 +56,15 @@ def test_the_bootstrap_removes_the_optimism_of_choosing_an_ensemble(make_split):
 @pytest.mark.parametrize("data", ["diabetes", "breast_cancer"])
 def test_the_delivered_model_is_its_members_weighted_mean(quick, data):
     found = study([*quick, f"data={data}"])
-    model, members = found.model, found.answer.final.members
+    model, said = found.model, answer(found.result)
+    members = said.final.members
     assert len(members) > 1 and sum(m.weight for m in members) == pytest.approx(1)
     x = np.random.default_rng(0).normal(size=(9, len(model.schema.columns)))
-    model, link = replace(model, never_negative=False), model.objective.link
-    mean = sum(p.share * link(replace(model, parts=[p]).outputs(x)) for p in model.parts)
+    model, link = replace(model, never_negative=False), model.values
+    mean = sum(m.share * link(replace(model, members=[m]).outputs(x)) for m in model.members)
     np.testing.assert_allclose(link(model.outputs(x)), mean, rtol=1e-5)
-    alone = study([*quick, f"data={data}", "deliver=winner"]).answer
-    assert [(m.trial, m.weight) for m in alone.final.members] == [(found.answer.best.trial, 1)]
+    alone = answer(study([*quick, f"data={data}", "deliver=winner"]).result)
+    assert [(m.trial, m.weight) for m in alone.final.members] == [(said.best.trial, 1)]
 
 
 def test_a_stored_ensemble_predicts_as_its_module_and_has_its_E_out(occam):
@@ -81,8 +83,8 @@ def test_a_stored_ensemble_predicts_as_its_module_and_has_its_E_out(occam):
 
 @pytest.mark.parametrize("words", [["rule=one_se", "space.iterations=20"], ["model=legendre"]])
 def test_one_lams_model_is_delivered_where_that_was_asked_for(words):
-    assert study([*words, "trials=4"]).answer.deliver == "winner"
-    assert study([*words, "trials=4", "deliver=ensemble"]).answer.deliver == "ensemble"
+    assert answer(study([*words, "trials=4"]).result).deliver == "winner"
+    assert answer(study([*words, "trials=4", "deliver=ensemble"]).result).deliver == "ensemble"
 
 
 def test_boosting_is_a_baseline_on_tables_and_wins_where_trees_should(occam, quick, tmp_path):

@@ -12,6 +12,7 @@ from pipeline.config.compose import compose
 from pipeline.core.metrics import MEASURES, Predicted, by_class
 from pipeline.core.scoring import Scorer
 from pipeline.errors import InputError
+from pipeline.selection.answer import answer
 from pipeline.study.plan import make_plan
 from pipeline.study.sweep import untracked
 
@@ -99,6 +100,10 @@ def concluded(frames, *words, **values):
     return untracked(make_plan(settings, frames, resume=False))
 
 
+def answered(frames, *words, **values):
+    return answer(concluded(frames, *words, **values).result)
+
+
 def test_a_threshold_is_chosen_stored_and_used(occam):
     train, test = rare(0), rare(1, 2000)
     options = {"test": test, "settings": SMALL, "store": occam.store, "metric": "f1"}
@@ -119,15 +124,16 @@ def test_a_threshold_is_chosen_stored_and_used(occam):
 
 def test_the_metric_drives_stopping_and_selection_and_test_rows_do_not():
     train, words = rare(0), ["metric=auc", "rule=min"]
-    one, other = (concluded({"data": train, "test": rare(seed)}, *words) for seed in (1, 2))
-    for fit in one.fits:
+    results = [concluded({"data": train, "test": rare(seed)}, *words).result for seed in (1, 2)]
+    (one, other), fits = map(answer, results), results[0].trials
+    for fit in fits:
         assert fit.metrics["auc_val"] == pytest.approx(1 - min(fit.score.curve))
         assert fit.metrics["E_val"] == fit.curves["E_val"][fit.score.steps.index(fit.score.step)]
-    best = max(one.fits, key=lambda fit: fit.metrics["auc_val"])
-    assert one.answer.best.trial == best.score.trial.number
-    assert one.answer.final.members == other.answer.final.members
+    best = max(fits, key=lambda fit: fit.metrics["auc_val"])
+    assert one.best.trial == best.score.trial.number
+    assert one.final.members == other.final.members
     unseen = {"out": None, "out_interval": None}
-    assert replace(one.answer.metric, **unseen) == replace(other.answer.metric, **unseen)
+    assert replace(one.metric, **unseen) == replace(other.metric, **unseen)
 
 
 def test_the_users_metric_chooses_as_the_same_built_in_one():
@@ -136,19 +142,19 @@ def test_the_users_metric_chooses_as_the_same_built_in_one():
     def pairs(y, chance):
         return np.mean(chance[y == 1][:, None] > chance[y == 0])
 
-    ours = concluded(frames, *words, metric="auc").answer
-    theirs = concluded(frames, *words, metric=pairs, direction="maximize").answer
+    ours = answered(frames, *words, metric="auc")
+    theirs = answered(frames, *words, metric=pairs, direction="maximize")
     assert (theirs.best.trial, theirs.best.step) == (ours.best.trial, ours.best.step)
     assert theirs.best.metrics["custom_val"] == pytest.approx(ours.best.metrics["auc_val"])
     assert theirs.metric.corrected == pytest.approx(ours.metric.corrected, abs=0.04)
-    widths = [np.ptp(answer.metric.corrected_interval) for answer in (ours, theirs)]
+    widths = [np.ptp(said.metric.corrected_interval) for said in (ours, theirs)]
     assert 0.5 < widths[0] / widths[1] < 2
 
 
 def test_one_of_scikit_learns_metrics_is_taken_as_it_is():
     words = ["data=diabetes", "model=linear", "trials=4", "lam_path=false", "workers=2"]
     ours, theirs = (
-        untracked(make_plan(compose([*words, f"metric={name}"]), resume=False)).answer
+        answer(untracked(make_plan(compose([*words, f"metric={name}"]), resume=False)).result)
         for name in ("mae", "sklearn.metrics:mean_absolute_error")
     )
     assert theirs.metric.out == pytest.approx(ours.metric.out)
@@ -158,7 +164,7 @@ def test_balanced_classes_leave_precision_a_share_of_rows():
     test = rare(1, 2000)
     found = concluded({"data": rare(0), "test": test}, "data.weight=balanced", "lam_path=false")
     sick, said = test.y == "sick", found.model.predict(test).prediction == "sick"
-    row = found.answer.final.classes[0]
+    row = answer(found.result).final.classes[0]
     assert (row.share, row.precision) == pytest.approx((sick.mean(), sick[said].mean()))
 
 
@@ -166,7 +172,7 @@ def test_r2_is_corrected_as_the_squared_error_is_even_on_a_few_rows():
     table = pd.DataFrame({"x": [*np.linspace(0, 1, 11), 3]})
     table["y"] = table.x + np.random.default_rng(0).normal(0, 0.2, 12)
     frames = {"data": table, "test": table + 0.01}
-    r2, rmse = (concluded(frames, f"metric={m}").answer.metric.corrected for m in ("r2", "rmse"))
+    r2, rmse = (answered(frames, f"metric={m}").metric.corrected for m in ("r2", "rmse"))
     assert 1 - r2 == pytest.approx(rmse**2 / table.y.var(ddof=0))
 
 
@@ -188,8 +194,8 @@ def test_choosing_among_models_of_noise_earns_no_auc():
     for seed in range(6):
         frame = rare(seed, 120).assign(y=rng.integers(2, size=120))
         found = concluded({"data": frame}, "metric=auc", "lam_path=false", f"seed={seed}")
-        raw.append(1 - found.evidence.raw)
-        corrected.append(found.answer.metric.corrected)
+        raw.append(1 - found.result.evidence.raw)
+        corrected.append(answer(found.result).metric.corrected)
     assert abs(np.mean(corrected) - 0.5) < 0.05
     assert np.mean(raw) > np.mean(corrected) + 0.02
 

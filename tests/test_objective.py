@@ -18,6 +18,7 @@ from pipeline.core.trial import Trial
 from pipeline.errors import InputError
 from pipeline.executors.local import InProcess
 from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.selection.answer import answer
 from pipeline.study.plan import make_plan
 from pipeline.study.search import waves
 from pipeline.study.sweep import untracked
@@ -58,8 +59,11 @@ def test_a_function_is_swept_recorded_extended_and_reproduced(occam, tmp_path):
     assert 0 < len(done) < 32
     assert done.E_out.is_unique
     assert (done["val/top[5]"] == 2).all() and (done.seconds > 0).all()
-    curves = study.record.curves(study.best["trial"])
-    assert curves["E_in"] == {step: 1 / step for step in range(1, 11)}
+    client = occam.client()
+    experiment = client.get_experiment_by_name(study.name).experiment_id
+    (won,) = client.search_runs([experiment], "tags.`occam.winner` = 'true'")
+    curve = client.get_metric_history(won.info.run_id, "curve/E_in")
+    assert {point.step: point.value for point in curve} == {step: 1 / step for step in range(1, 11)}
 
     assert study.reproduce()["identical"]
     code, _, err = occam.run("reproduce")
@@ -128,7 +132,7 @@ def test_maximising_finds_what_minimising_the_negative_does():
         (f.score.trial, f.score.status, -f.metrics["E_val"]) for f in down
     ]
     assert {fit.score.status for fit in up} == {"complete", "pruned"}
-    best = untracked(planned(hill, direction="maximize")).answer.best
+    best = answer(untracked(planned(hill, direction="maximize")).result).best
     assert best.metrics["E_val"] == pytest.approx(9, abs=0.01)
 
 
@@ -172,7 +176,7 @@ def test_a_fold_function_gets_the_errors_that_occams_own_model_does(occam):
     options = {"space": {"lam": [1, 100]}, "sampler": "grid", "store": occam.store}
     theirs = pipeline.sweep("diabetes", objective=ridge, **options)
     values = {"data": "diabetes", "model": "linear", "lam_path": False} | options
-    ours = untracked(make_plan(compose([], values), resume=False)).answer
+    ours = answer(untracked(make_plan(compose([], values), resume=False)).result)
     for key in "E_in", "E_val", "E_out":
         assert theirs.best[key] == pytest.approx(ours.best.metrics[key], rel=1e-4)
     assert theirs.final["E_val_corrected"] == pytest.approx(ours.final.E_val_corrected, rel=1e-4)

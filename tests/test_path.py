@@ -1,50 +1,54 @@
 """The λ path: how it chooses, what it records, and that the record is checked."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks.untracked import study
 from pipeline.core.settings.space import Choice, Interval
+from pipeline.selection.answer import answer
 from pipeline.selection.lam_path import lam_of, points
-from pipeline.store.store import Store
 
 FREE = ["trials=4", "space.depth=2", "space.width=32", "space.iterations=600", "space.lr=0.03"]
 FREE += ["space.frequency=10", "data.n=60", "data.noise_variance=0.3", "model.copies=1"]
 
 
 def path_runs(occam, name):
-    runs = find_record(Store.at(occam.store), name).runs("path")
+    client = occam.client()
+    experiment = client.get_experiment_by_name(name).experiment_id
+    runs = client.search_runs([experiment], "tags.`occam.kind` = 'path'")
     return sorted(runs, key=lambda run: float(run.data.params["lam"]))
 
 
 def test_the_path_overfits_on_one_side_and_underfits_on_the_other():
-    found = study(FREE)
-    free, best, stiff = (fit.metrics for fit in (found.lam_path[0], found.best, found.lam_path[-1]))
+    found = study(FREE).result
+    free, best, stiff = (fit.metrics for fit in (found.path[0], found.best, found.path[-1]))
     assert free["E_in"] < best["E_in"] < stiff["E_in"]
     assert min(free["E_out"], stiff["E_out"]) > 1.2 * best["E_out"]
-    bought = found.answer.regularisation
+    bought = answer(found).regularisation
     assert bought.no_penalty == free["E_val"] > max(bought.early_stopping, bought.lam)
-    assert {fit.score.step for fit in found.lam_path} == {600}
+    assert {fit.score.step for fit in found.path} == {600}
 
 
 def test_the_path_has_the_best_trials_settings_and_random_numbers():
-    found = study([*FREE, "space.lam=0.01,0.1,1", "pruner=none"])
-    leader = found.fits[found.answer.rules["min"].trial].score
-    (twin,) = [f.score for f in found.lam_path if lam_of(f) == leader.trial.params["lam"]]
+    found = study([*FREE, "space.lam=0.01,0.1,1", "pruner=none"]).result
+    leader = found.trials[answer(found).rules["min"].trial].score
+    (twin,) = [f.score for f in found.path if lam_of(f) == leader.trial.params["lam"]]
     assert twin.trial.params == leader.trial.params
     assert twin.curve[: len(leader.curve)] == leader.curve
 
 
 def test_the_rules_move_along_the_path_and_without_one_go_by_the_trials():
-    found = study(FREE)
-    rules, numbers = found.answer.rules, [fit.score.trial.number for fit in found.lam_path]
-    assert found.answer.best == rules["path"]
+    found = study(FREE).result
+    rules, numbers = answer(found).rules, [fit.score.trial.number for fit in found.path]
+    assert answer(found).best == rules["path"]
     assert {rules["path"].trial, rules["one_se"].trial} <= set(numbers) and min(numbers) == 4
-    lowest = min(found.lam_path[1:], key=lambda fit: fit.score.E_val).score
-    within = [f for f in found.lam_path if f.score.E_val <= lowest.E_val + lowest.E_val_se]
+    lowest = min(found.path[1:], key=lambda fit: fit.score.E_val).score
+    within = [f for f in found.path if f.score.E_val <= lowest.E_val + lowest.E_val_se]
     assert rules["one_se"].params["lam"] == max(map(lam_of, within))
-    without = study([*FREE, "lam_path=false"]).answer
+    without = answer(study([*FREE, "lam_path=false"]).result)
     assert without.best == rules["min"] and without.regularisation is None
 
 
@@ -60,7 +64,7 @@ def test_the_paths_values_are_round_and_span_the_dimension(dimension, most, expe
     assert points(dimension, most) == expected
 
 
-def test_the_path_is_in_mlflow_and_the_export_and_select_derives_from_it(occam, quick, tmp_path):
+def test_the_path_is_in_mlflow_and_the_export(occam, quick, tmp_path):
     result = occam("sweep", *quick)
     runs = path_runs(occam, result["study"])
     (starred,) = [run for run in runs if "occam.winner" in run.data.tags]
@@ -73,17 +77,18 @@ def test_the_path_is_in_mlflow_and_the_export_and_select_derives_from_it(occam, 
     assert occam("select")["lam"] == result["lam"]
 
     occam.client().log_metric(runs[-1].info.run_id, "share_as_good", 0.5, step=1)
+    assert occam("select") == result  # MLflow's runs are only a copy
+
+
+def test_select_derives_the_range_from_the_recorded_path_and_reproduce_checks_it(occam, quick):
+    result = occam("sweep", *quick)
+    file = occam.store / "studies" / result["study"] / "result.json"
+    stored = json.loads(file.read_text())
+    stored["path"][-1]["metrics"]["share_as_good"] = 0.5
+    file.write_text(json.dumps(stored))
     assert occam("select")["lam_range"][1] == 10 > result["lam_range"][1]
     code, out, _ = occam.run("reproduce")
     assert code == 1 and "share_as_good" in out
-
-
-def test_reproduce_checks_the_recorded_range(occam, quick):
-    name = occam("sweep", *quick)["study"]
-    (selection,) = find_record(Store.at(occam.store), name).runs("selection")
-    occam.client().log_metric(selection.info.run_id, "lam_range/high", 123.0, step=1)
-    code, out, _ = occam.run("reproduce")
-    assert code == 1 and "lam_range/high" in out
 
 
 def test_extending_a_study_replaces_its_path(occam, quick):

@@ -19,7 +19,7 @@ from pipeline.core.trial import Score, Trial
 from pipeline.data import targets
 from pipeline.model import portable
 from pipeline.search.study import Search
-from pipeline.selection.answer import to_json
+from pipeline.selection.answer import answer, to_json
 
 ELSEWHERE = {
     "NUMBA_CPU_NAME": "haswell",
@@ -63,11 +63,11 @@ def results():
     found = {}
     for name, words in STUDIES.items():
         concluded = study(words)
-        answer = to_json(concluded.answer)
-        fits = [*concluded.fits, *concluded.lam_path]
+        said = to_json(answer(concluded.result))
+        fits = [*concluded.result.trials, *concluded.result.path]
         trials = [(fit.score.trial.params, fit.flat_metrics(), fit.curves) for fit in fits]
-        weights = [part.weights["weights"].tolist() for part in concluded.model.parts]
-        found[name] = [answer["best"]["params"]["lam"], digest([answer, trials, weights])]
+        weights = [member.weights["weights"].tolist() for member in concluded.model.members]
+        found[name] = [said["best"]["params"]["lam"], digest([said, trials, weights])]
     few, whole = Choice(values=(1, 2, 3)), Interval(low=1, high=6, integer=True)
     searches = [proposals(dict.fromkeys("abc", d), both) for d in (few, whole) for both in (0, 1)]
     return found | {"proposals": digest(searches)}

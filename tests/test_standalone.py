@@ -9,6 +9,7 @@ import sys
 import sysconfig
 import time
 import venv
+import zipfile
 from contextlib import contextmanager, suppress
 from importlib.metadata import distribution
 from pathlib import Path
@@ -21,9 +22,9 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from packaging.requirements import Requirement
-from pipeline.learners.training.numpy_forward import forward
 
-from pipeline.learners.training.network import Network
+import pipeline.model
+from pipeline.learners.training.network import Trainable
 from pipeline.learners.training.stacked.modules import member
 from pipeline.tracking.database import load_mlflow
 from pipeline.tracking.model import write_model
@@ -41,16 +42,16 @@ ROWS = [row | {"gene": "Aa", "load": "12 kg"} for row in ROWS]
 @pytest.mark.parametrize(
     "network",
     [
-        Network(3, 2),
-        Network(5, 3, 2, 7),
-        Network(5, 1, 3, 4, "silu", 2, 3, gates=True, dropout=0.5),
+        Trainable(3, 2),
+        Trainable(5, 3, 2, 7),
+        Trainable(5, 1, 3, 4, "silu", 2, 3, gates=True, dropout=0.5),
     ],
 )
 def test_the_numpy_network_is_the_torch_one(network):
     rng = np.random.default_rng(0)
     weights, x = rng.normal(size=network.size), rng.normal(size=(9, network.features))
     expected = member(network, weights)(torch.tensor(x)).detach().T
-    assert_allclose(forward(network, weights, x), expected, rtol=1e-10)
+    assert_allclose(network.forward(weights, x), expected, rtol=1e-10)
 
 
 X = np.random.default_rng(0).uniform(size=(60, 1))
@@ -75,6 +76,21 @@ def test_it_loads_beside_occam_and_predicts_the_same(data, y, words, tmp_path, m
         *loaded.predict(loaded.input_example)
     ] == loaded.metadata.signature.outputs.input_names()
     assert not (pd.DataFrame(data).to_numpy() == loaded.input_example.to_numpy()).all(axis=1).any()
+
+
+def test_it_ships_the_model_package_alone_and_needs_no_pydantic(tmp_path):
+    write_model(delivered(X, X[:, 0], "model=linear"), tmp_path)
+    source = Path(pipeline.model.__file__).parent
+    files = [path for path in source.rglob("*") if "__pycache__" not in path.parts]
+    loader, archive = sorted((tmp_path / "code").iterdir())
+    assert [*tmp_path.rglob("*.py")] == [loader] and archive == loader.with_suffix(".zip")
+    with zipfile.ZipFile(archive) as shipped:
+        assert {name: shipped.read(name) for name in shipped.namelist()} == {
+            path.relative_to(source).as_posix(): path.read_bytes() for path in files
+        }
+    required = map(Requirement, (tmp_path / "requirements.txt").read_text().split())
+    assert [each.name for each in required] == ["mlflow", "numpy", "pandas", "pyarrow"]
+    assert "pydantic" not in (tmp_path / "conda.yaml").read_text()
 
 
 def environment_of(requirements, home):

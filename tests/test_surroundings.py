@@ -23,6 +23,7 @@ from pipeline.learners.training import threads
 from pipeline.store.store import Store
 from pipeline.study.hardware import gpu_pays
 from pipeline.study.plan import make_plan
+from pipeline.tracking.catalog import look_up
 from pipeline.tracking.database import load_mlflow
 from tests.durability.conftest import briskly, whole  # noqa: F401 (fixtures)
 from tests.durability.harness import RIDGE, contents, until
@@ -37,10 +38,11 @@ def test_installing_registers_no_plugin():
 def test_mlflow_loads_a_moved_stores_model_through_the_ui(whole, tmp_path):  # noqa: F811
     moved, mlflow = shutil.copytree(whole[0], tmp_path / "moved"), load_mlflow()
     study, rows = api.load(store=moved), pd.DataFrame({"x": [0.5]})
+    run = look_up(study.store, study.name).selection_run()
     with serving(moved) as (_, links):
         mlflow.set_tracking_uri(f"http://127.0.0.1:{links['port']}")
         try:
-            model = mlflow.pyfunc.load_model(f"runs:/{study.record.selection().run_id}/model")
+            model = mlflow.pyfunc.load_model(f"runs:/{run.id}/model")
         finally:
             mlflow.set_tracking_uri(None)
     assert model.predict(rows).equals(study.predict(rows))

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from pipeline.data.dataset import Schema
 from pipeline.errors import InputError
 from pipeline.model import cells, dates
 from pipeline.model.encoder import Encoder
 from pipeline.model.matrix import raw_matrix
+from pipeline.model.schema import Schema
 
 N = 120
 

@@ -5,17 +5,20 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from numpy.polynomial.legendre import legfit, legval
 from numpy.testing import assert_allclose
 from pydantic import TypeAdapter
 from sklearn import datasets
+from sklearn.preprocessing import scale
 
 from pipeline.core.settings import data as settings
 from pipeline.core.settings.data import Validation
 from pipeline.data import targets
 from pipeline.data.dataset import load
+from pipeline.data.table import bundled
 
 CONF = Path(__file__).parents[2] / "conf"
 
@@ -51,7 +54,8 @@ def test_sine_and_xor():
 
 def test_synthetic_data_need_only_numpy():
     code = (
-        "import sys; from pipeline.data.dataset import load; from pipeline.settings.data import *;"
+        "import sys; from pipeline.data.dataset import load;"
+        "from pipeline.core.settings.data import *;"
         "load(LegendreData(), Validation(), 0).split('robust', 'float32');"
         "print({'pandas', 'sklearn', 'scipy', 'torch'} & set(sys.modules))"
     )
@@ -64,6 +68,28 @@ def test_bundled_sets(name):
     expected = getattr(datasets, f"load_{name}")().target
     assert sorted([*data.y, *data.test_y]) == sorted(expected)
     assert len(data.schema.classes) == (0 if name == "diabetes" else len(set(expected)))
+
+
+def test_diabetes_is_the_same_under_every_scikit_learn(monkeypatch):
+    """The raw file of 1.6 has 4.803999999999999 where that of 1.9 has 4.804."""
+    given, loader = settings.BundledData(name="diabetes"), datasets.load_diabetes
+    expected, fingerprint = bundled(given)[1]["data"], load(given, Validation(), 0).fingerprint
+    if (loader(scaled=False).data == 4.804).any():  # else it is this release that has the digits
+        pd.testing.assert_frame_equal(expected, loader(as_frame=True).frame, check_exact=True)
+
+    def with_stray_digits(*, as_frame, scaled=True):
+        raw = loader(as_frame=as_frame, scaled=False)
+        raw.frame["s5"] = np.nextafter(raw.frame["s5"].round(4), 0)
+        assert 4.803999999999999 in raw.frame["s5"].tolist()
+        if scaled:
+            x = raw.frame.iloc[:, :-1]
+            raw.frame[x.columns] = scale(x) / len(x) ** 0.5
+        return raw
+
+    monkeypatch.setattr(datasets, "load_diabetes", with_stray_digits)
+    assert not datasets.load_diabetes(as_frame=True).frame.equals(expected)
+    pd.testing.assert_frame_equal(bundled(given)[1]["data"], expected, check_exact=True)
+    assert load(given, Validation(), 0).fingerprint == fingerprint
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from pipeline.experiments.monte_carlo import Batch, average, collect, median
 from pipeline.experiments.polynomials import Problems
 from pipeline.experiments.proxies import vc_bound
 from pipeline.learners.training.job import member_rng
-from pipeline.learners.training.network import Network
+from pipeline.learners.training.network import Trainable
 
 
 @pytest.mark.parametrize("order", [0, 4, 9])
@@ -63,7 +63,7 @@ def test_xor_is_plain_sgd_on_the_summed_loss():
 
     settings = compose_experiment("xor", ["runs=2", "iterations=100", "workers=1"])
     fit = xor._train(settings, [(4, 100)])[4, 100][0]
-    net = Network(2, 1, depth=4, width=100)
+    net = Trainable(2, 1, depth=4, width=100)
     start = net.initial(member_rng(0, fit.score.trial.number, 0), {})
     views = [torch.tensor(view) for view in net.views(start).values()]
     pairs = zip(views[::2], views[1::2], strict=True)

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from pipeline.tracking.experiment import experiment_pages
 
 from pipeline.cli.main import run
 from pipeline.config.experiment import compose_experiment
 from pipeline.core.settings.experiments import EXPERIMENTS
 from pipeline.store.store import Store
+from pipeline.tracking.catalog import open_sink
+from pipeline.tracking.pages import pages
+from tests.conftest import mlflow_client
 
 ROOT = Path(__file__).parents[2]
 SMALL = {
@@ -63,12 +65,17 @@ def test_the_record_is_no_study_and_survives_a_move(occam, tmp_path):
     assert "validation" not in occam.run("studies")[1]
 
     moved = Store.at(occam.store.rename(tmp_path / "moved"))
-    name, pages = experiment_pages(moved, None)
-    run_id = pages["figures"].split("/")[-2]
+    (name, links), client = pages(moved, None), mlflow_client(moved)
+    run_id = links["figures"].split("/")[-2]
     assert name == "experiment-validation"
-    assert f"{moved.client().get_run(run_id).data.metrics['E_val/k 5']:.4g} ±" in out
-    kept = moved.client().download_artifacts(run_id, "validation.png", str(tmp_path))
-    assert Path(kept).read_bytes() == (copies / "validation.png").read_bytes()
+    assert f"{client.get_run(run_id).data.metrics['E_val/k 5']:.4g} ±" in out
+    sink = open_sink(moved)
+    (logged,) = sink.runs(sink.experiment(name))
+    assert logged.id == run_id
+    assert (
+        sink.download(logged, "validation.png").read_bytes()
+        == (copies / "validation.png").read_bytes()
+    )
 
 
 def test_a_deleted_experiment_starts_afresh(occam):

@@ -108,11 +108,11 @@ def test_other_settings_have_no_published_values(compute, name, overrides):
     assert "published" not in table.text()
 
 
-def test_homework_6_as_the_docs_give_it(shared_data, occam, monkeypatch):
+def test_homework_6_as_the_docs_give_it(shared_data, tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "theory.md").read_text(encoding="utf-8")
     for name in "in.dta", "out.dta":
-        occam.store.with_name(name).symlink_to(shared_data / "caltech_hw6" / name)
-    monkeypatch.chdir(occam.store.rename(occam.store.with_name("mlruns")).parent)
+        (tmp_path / name).symlink_to(shared_data / "caltech_hw6" / name)
+    monkeypatch.chdir(tmp_path)
     exec(page.partition("```python\n")[2].partition("```")[0], names := {})
     study, (z, y) = names["study"], names["inside"]
     assert list(study.trials["error_rate_val"] * 35) == pytest.approx([1, 1, 1, 0, 2, 7, 13])

@@ -1,7 +1,7 @@
 """What the rest of Occam may assume of every model."""
 
 import pickle
-from dataclasses import replace
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,14 @@ from pipeline.core import scoring
 from pipeline.core.losses import loss_function
 from pipeline.core.settings.check import flatten, plain
 from pipeline.core.trial import Trial
+from pipeline.executors.local import LocalExecutor
+from pipeline.learners.learner import Learner
 from pipeline.learners.stacks import Stack, fit_stack
-from pipeline.model.model import Model
 from pipeline.search.study import Search
+from pipeline.store.record import load_model
 from pipeline.study.plan import make_plan
+from pipeline.study.search import train
+from tests.test_delivered import model_of
 
 
 def build(inputs, outputs):
@@ -58,8 +62,8 @@ def test_it_settles_its_own_settings_and_travels_to_a_worker(trained):
     left = [key for key, value in flatten(plain(plan.settings.model)) if value == "auto"]
     assert left in ([], ["vmap"])
     assert pickle.loads(pickle.dumps(plan.learner)) == plan.learner
-    learner, about = plan.learner, (fit.score.trial.params, plan.split)
-    assert min(learner.cost(*about), learner.memory(*about), learner.stack_size(*about)) > 0
+    cost = plan.learner.cost(fit.score.trial.params, plan.split)
+    assert min(cost.seconds, cost.memory, cost.stack_size) > 0
 
 
 def test_a_fit_depends_on_its_trial_alone(trained):
@@ -94,15 +98,41 @@ def test_the_saved_model_and_its_module_have_the_recorded_E_out(trained, tmp_pat
     plan, fits = trained
     data = plan.dataset
     for fit in fits:
-        model = Model(
-            plan.learner, data.schema, plan.encoders, [Part(fit.score.trial.params, fit.weights)]
-        )
+        model = model_of(plan, fit)
         model.save(folder := tmp_path / str(fit.score.trial.number))
-        loaded = Model.load(folder)
-        assert loaded.recipe.model == plan.learner.model
-        outputs = replace(loaded, recipe=plan.learner).outputs(data.test_x)
-        assert model.objective.losses(outputs, data.test_y).mean() == pytest.approx(fit.final.E_out)
+        loaded = load_model(folder, getattr(plan.settings.model, "source", None))
+        assert loaded.members[0].predictor == model.members[0].predictor
+        outputs = loaded.outputs(data.test_x)
+        losses = loss_function(plan.split.classes).losses(outputs, data.test_y)
+        assert losses.mean() == pytest.approx(fit.final.E_out)
         in_torch = (
             as_module(model)(torch.tensor(data.test_x)).detach().reshape(len(data.test_y), -1)
         )
         np.testing.assert_allclose(in_torch.T, outputs, rtol=1e-5, atol=1e-5)
+
+
+class Shifted(Learner):
+    """Predicts the mean of a fold's training rows, plus the trial's `shift`."""
+
+    def fit(self, trials, split, limits):
+        fits = []
+        for trial in trials:
+            guesses = [fold.train.y.mean() + trial.params["shift"] for fold in split.folds]
+            pairs = zip(guesses, split.folds, strict=True)
+            val = [np.full((1, len(fold.val)), guess) for guess, fold in pairs]
+            test = np.array([np.full((1, len(split.folds[0].test)), guess) for guess in guesses])
+            fits.append(scoring.Scorer(split).exact_fit(trial, val, test, test.mean(axis=0)))
+        return fits
+
+
+def test_a_learner_needs_only_fit(make_split):
+    split, shifts = make_split(), [0.0, 1.0, -3.0]
+    trials = [Trial(number, {"shift": shift}) for number, shift in enumerate(shifts)]
+    with closing(LocalExecutor(2)) as executor:
+        fits = {fit.score.trial.number: fit for fit in train(executor, Shifted(), trials, split)}
+    assert sorted(fits) == [0, 1, 2]
+    for number, shift in enumerate(shifts):
+        errors = [np.mean((f.train.y.mean() + shift - f.val.y) ** 2) for f in split.folds]
+        score = fits[number].score
+        assert (score.status, score.E_val) == ("complete", pytest.approx(np.mean(errors)))
+    assert Shifted().predictor(trials[0].params, split.sizes) is None

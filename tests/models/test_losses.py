@@ -16,11 +16,12 @@ from pipeline.core.losses import loss_function
 from pipeline.core.settings.loss import HuberLoss, Loss, QuantileLoss
 from pipeline.core.trial import Trial
 from pipeline.errors import InputError
+from pipeline.executors.local import InProcess
 from pipeline.learners.constant import constant
 from pipeline.learners.stacks import Stack, fit_stack
-from pipeline.model.model import Model
 from pipeline.study import baselines
 from pipeline.study.plan import make_plan
+from tests.test_delivered import model_of
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame({"a": RNG.normal(size=50), "b": RNG.normal(size=50)})
@@ -38,13 +39,7 @@ def planned(*words, table=TABLE, **values):
 
 def trained(plan, **params):
     (fit,) = fit_stack(Stack(plan.learner, (Trial(0, params),)), plan.split)
-    parts = [Part(params, fit.weights)]
-    return fit, Model(plan.learner, plan.dataset.schema, plan.encoders, parts, plan.split.loss)
-
-
-class InProcess:
-    def run(self, stacks, split):
-        return (fit_stack(stack, split) for stack in stacks)
+    return fit, model_of(plan, fit)
 
 
 def test_naming_the_usual_loss_makes_no_other_study():
@@ -114,9 +109,9 @@ def test_the_constant_has_the_least_weighted_loss(loss):
 )
 def test_E_out_is_the_weighted_loss_of_the_delivered_predictions(words, truth):
     plan = planned("model=linear", "data.weight=w", *words, table=WEIGHTED)
-    assert plan.learner.exact == ("metric=rmsle" in words)
+    assert plan.settings.model.closed_form == ("metric=rmsle" in words)
     (fit, model), data = trained(plan, lam=0.1, iterations=50, lr=0.1), plan.dataset
-    predicted = model.objective.link(model.outputs(data.test_x))[0]
+    predicted = model.values(model.outputs(data.test_x))[0]
     expected = truth(data.test_y, predicted, sample_weight=data.test_row_weight)
     assert fit.final.E_out == pytest.approx(expected)
 

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import asdict, replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -59,9 +59,9 @@ def report():
         conclusion = conclude(plan, executor, lambda: fits, lambda: simpler, deadline)
         found = findings(plan, conclusion)
         advice = advise(found)
-        page = Page(render(found, advice, plan.store, {}))
+        page = Page(render(found, advice, plan.store))
         page.answer, page.conclusion, page.advice = found.answer, conclusion, advice
-        page.terminal = answer_text(found.answer, plan.store, advice, plan.store.folder)
+        page.terminal = answer_text(replace(conclusion.result, advice=asdict(advice)), plan.store)
         return page
 
     return run

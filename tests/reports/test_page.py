@@ -53,7 +53,7 @@ def test_a_network_gets_every_figure_and_the_answer_first(network):
 
 def test_the_validation_curve_draws_the_path_and_the_page_has_one_lam(report):
     page = report(*POLYNOMIAL, "data.n=40", "space.order=12", "space.lam=0,0.001,0.03,0.3,0.4,30")
-    path = [fit.score for fit in page.conclusion.lam_path]
+    path = [fit.score for fit in page.conclusion.result.path]
     lowest = min(path, key=lambda score: score.E_val)
     assert f"The best λ is {lowest.trial.params['lam']:g} " in page.parts["top"]
     assert "one-standard-error" not in page.source

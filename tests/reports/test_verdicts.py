@@ -6,6 +6,7 @@ import pytest
 from benchmarks.untracked import study
 from benchmarks.verdicts import PROBLEMS, given
 from pipeline.reports.verdict import CLEAR_PATTERN, pattern
+from pipeline.selection.answer import answer
 from pipeline.selection.bootstrap import Bootstrap
 
 
@@ -28,9 +29,9 @@ def test_noise_is_seldom_taken_for_a_pattern_however_it_is_spread():
 
 def test_a_rival_with_a_wild_fold_does_not_hide_that_the_winner_beats_a_constant():
     grid = ["model=legendre", "space.order=range(2,8)", "space.lam=0,0.01,1", "sampler=grid"]
-    answer = study(grid).answer
-    assert answer.final.E_out < answer.baselines["constant"].E_out / 3
-    assert answer.baselines["constant"].ours_is == "better"
+    said = answer(study(grid).result)
+    assert said.final.E_out < said.baselines["constant"].E_out / 3
+    assert said.baselines["constant"].ours_is == "better"
 
 
 @pytest.mark.parametrize("degrees", [1.5, 30])

@@ -18,6 +18,7 @@ from pipeline.core.custom import blamed
 from pipeline.core.settings.code import Code
 from pipeline.errors import InputError, OccamError
 from pipeline.learners.custom import CustomModel
+from pipeline.learners.learner import Limits
 from pipeline.learners.stacks import Stack, fit_stack, group
 from pipeline.learners.training import threads
 from pipeline.learners.training.loop import finish
@@ -29,7 +30,7 @@ from pipeline.study import hardware
 from pipeline.study.baselines import RIDGE_LAMS, start
 from pipeline.study.plan import make_plan
 from pipeline.study.search import waves
-from tests.training.test_trainers import RICH, recipe, trials
+from tests.training.test_trainers import RICH, learner, trials
 
 WAVE = trials([(2, 6, 0.1, 70, 0.02), (1, 4, 0.0, 9, 0.05), (2, 6, 1, 20, 0.01)])
 
@@ -62,15 +63,15 @@ def custom(layer):
         return nn.Sequential(nn.Linear(inputs, 4), LAYERS[layer](), nn.Linear(4, outputs))
 
     how = {"scaling": "none", "precision": "float64", "batch_size": 7}
-    return replace(recipe(), model=CustomModel(source=Code("", build), **how))
+    return replace(learner(), model=CustomModel(source=Code("", build), **how))
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize(
     ("how", "classes"),
     [
-        (recipe(batch_size=7, optimizer="adamw"), 3),
-        (recipe(copies=2, **RICH), 0),
+        (learner(batch_size=7, optimizer="adamw"), 3),
+        (learner(copies=2, **RICH), 0),
         (custom("batch norm"), 0),
         (custom("branch"), 3),
     ],
@@ -80,7 +81,7 @@ def test_shapes_side_by_side_agree_with_each_trial_alone(make_split, how, classe
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("there is no GPU")
     split, there = make_split(classes=classes), replace(how, device=device)
-    together = there.learner.side_by_side(Stack(there, WAVE), split, WAVE)
+    together = there.side_by_side(Limits(), split, WAVE)
     for ours, alone in zip(together, fit_stack(Stack(how, WAVE), split), strict=True):
         np.testing.assert_allclose(ours.weights["weights"], alone.weights["weights"], atol=1e-6)
         assert ours.metrics == pytest.approx(alone.metrics)
@@ -88,7 +89,7 @@ def test_shapes_side_by_side_agree_with_each_trial_alone(make_split, how, classe
 
 @pytest.mark.parametrize("layer", ["batch norm", "branch"])
 def test_checkpoints_send_rows_once_and_take_one_pass_where_vmap_can(make_split, layer):
-    job = custom(layer).learner._job(WAVE[:1], make_split())
+    job = custom(layer)._job(WAVE[:1], make_split())
     forward, inputs = DeviceForward(job.architecture, "float64", "cpu"), [np.ones((2, 3))] * 3
     for _ in range(2):
         forward(job.start()[0], inputs)
@@ -96,7 +97,7 @@ def test_checkpoints_send_rows_once_and_take_one_pass_where_vmap_can(make_split,
 
 
 def test_a_gpu_takes_a_wave_as_one_stack_whose_runs_take_turns(make_split):
-    assert group(replace(recipe(), device="cuda"), WAVE, make_split()) == [WAVE]
+    assert group(replace(learner(), device="cuda"), WAVE, make_split()) == [WAVE]
     order = []
 
     def run(name, turns):
@@ -111,8 +112,8 @@ def test_a_gpu_takes_a_wave_as_one_stack_whose_runs_take_turns(make_split):
 @pytest.mark.parametrize("layer", [None, *LAYERS])
 def test_only_a_step_that_python_has_no_part_in_is_replayed(make_split, layer, monkeypatch):
     monkeypatch.setattr(graphs, "_record", lambda step: "replay")
-    how = custom(layer) if layer else recipe(dropout=0.1, **RICH)
-    step = StackedTrainer(how.learner._job(WAVE[:1], make_split()))._take_step
+    how = custom(layer) if layer else learner(dropout=0.1, **RICH)
+    step = StackedTrainer(how._job(WAVE[:1], make_split()))._take_step
     safe = layer in (None, "batch norm", "dropout")
     assert graphs.captured(step, False, "cpu") == ("replay" if safe else step)
 
@@ -167,7 +168,7 @@ def test_the_cards_worker_is_apart_and_says_when_torch_cannot_use_it(pretend_car
 
 
 def test_minibatches_do_not_depend_on_the_threads_that_draw_them(make_split, monkeypatch):
-    job = recipe(batch_size=7, copies=2).learner._job(WAVE[::2], make_split())
+    job = learner(batch_size=7, copies=2)._job(WAVE[::2], make_split())
     expected = np.array([shuffle.draw(5 * 7) for shuffle in job.start()[1]])
     monkeypatch.setattr(threads, "available", lambda work: 3)
     drawn = StackedTrainer(job)._batches([1], 5).flatten(1).numpy()

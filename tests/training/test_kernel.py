@@ -1,5 +1,6 @@
 """What is particular to the compiled trainer: its own addressing, functions and cache."""
 
+import json
 import os
 import platform
 import shutil
@@ -11,7 +12,8 @@ import numba
 import numpy as np
 import pytest
 
-from pipeline.learners.training.compiled import vector
+from pipeline.core.cache import cached
+from pipeline.learners.training.compiled import cache, vector
 from pipeline.learners.training.compiled.calls import described
 from pipeline.learners.training.compiled.layout import LANES
 from tests.training.awkward_sizes import digest
@@ -21,7 +23,7 @@ AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it imitates another x86 processor")
 
 
-def python(*words, cwd=ROOT, **variables):
+def python(*words, cwd=ROOT, status=0, **variables):
     done = subprocess.run(
         [sys.executable, *words],
         cwd=cwd,
@@ -29,7 +31,7 @@ def python(*words, cwd=ROOT, **variables):
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == status, done.stderr
     return done
 
 
@@ -51,7 +53,7 @@ def test_every_blocking_stays_in_bounds_and_gives_the_same_bits(processor):
 def test_bounds_checks_are_real():
     code = """
 import numba, numpy as np
-from pipeline.training.compiled.vector import load, load_first, total, view
+from pipeline.learners.training.compiled.vector import load, load_first, total, view
 a = np.zeros((2, 20), np.float32)
 for reach in [
     lambda a, n: total(load(a, 0, 4 + n)),
@@ -93,12 +95,12 @@ def test_it_compiles_once_says_so_and_needs_no_writable_install(tmp_path):
         ROOT / "pipeline", tmp_path / "pipeline", ignore=shutil.ignore_patterns("__pycache__")
     )
     # A file in the cache folder's place stops root too, as permissions would not.
-    (tmp_path / "pipeline/training/compiled/__pycache__").touch()
+    (tmp_path / "pipeline/learners/training/compiled/__pycache__").touch()
     code = """
 import logging, sys; logging.basicConfig(level="INFO")
-from pipeline.training.compiled import cache
+from pipeline.learners.training.compiled import cache
 if sys.argv[1:]:
-    cache._compiled = sys.exit  # where compiling would begin
+    cache._machine_code = lambda: sys.exit(print("It would compile."))
 cache.kernel()
 print("numba" in sys.modules)
 """
@@ -109,17 +111,70 @@ print("numba" in sys.modules)
     assert (second.stderr, second.stdout) == ("", "False\n")
 
     def compiles(**variables):
-        return python("-c", code, "stop", **where | variables).stderr
+        return "would compile" in python("-c", code, "stop", **where | variables).stdout
 
-    assert "set NUMBA_CACHE_DIR" in compiles(XDG_CACHE_HOME=str(tmp_path / "pipeline/errors.py"))
+    assert compiles(XDG_CACHE_HOME=str(tmp_path / "pipeline/errors.py"))
     (stored,) = (tmp_path / "home").rglob("*.o")
     stored.write_bytes((whole := stored.read_bytes())[:-100])
-    assert "Compiling" in compiles()
+    assert compiles()
     stored.write_bytes(whole)
     assert not compiles()
-    with (tmp_path / "pipeline/training/compiled/layers.py").open("a") as file:
+    with (tmp_path / "pipeline/learners/training/compiled/layers.py").open("a") as file:
         file.write("# Any change to any of the kernel's files.\n")
-    assert "Compiling" in compiles()
+    assert compiles()
+
+
+SMALL = ["trials=2", "space.iterations=8", "space.width=32", "lam_path=false", "workers=1"]
+# Python runs this in the sweep's process and in its workers, each of which would compile anew.
+COMPILED = """
+import errno, pathlib
+from pipeline.learners.training.compiled import cache
+cache._machine_code = pathlib.Path(__file__).with_name("code").read_bytes
+"""
+FULL = """
+def write_bytes(path, content, write=pathlib.Path.write_bytes):
+    if path.suffix != ".o":
+        return write(path, content)
+    write(path, content[:100])
+    raise OSError(errno.ENOSPC, "No space left on device")
+pathlib.Path.write_bytes = write_bytes
+"""
+
+
+def sweep(folder, *words, **options):
+    """In a new process, with the store and both cache folders in `folder`."""
+    caches = {"NUMBA_CACHE_DIR": str(folder / "first"), "XDG_CACHE_HOME": str(folder / "second")}
+    words = "sweep", *SMALL, *words, f"store={folder / 'new'}", "--json"
+    return python("-m", "pipeline", *words, **caches | options)
+
+
+@pytest.mark.parametrize("obstacle", ["full", "unwritable"])
+def test_a_sweep_goes_on_where_no_cache_can_be_written(occam, tmp_path, obstacle):
+    code = cached(cache._file_name(), cache._machine_code, cache.HERE / "__pycache__")
+    (tmp_path / "code").write_bytes(code)
+    (tmp_path / "sitecustomize.py").write_text(COMPILED + FULL * (obstacle == "full"))
+    for name in ("first", "second") if obstacle == "unwritable" else ():
+        (tmp_path / name).touch()
+    done = sweep(tmp_path, PYTHONPATH=os.pathsep.join([str(tmp_path), str(ROOT)]))
+    assert json.loads(done.stdout) == occam("sweep", *SMALL)
+    first, second = tmp_path / "first" / "kernel-", tmp_path / "second" / "occam" / "kernel-"
+    assert f"Cannot write {first}" in done.stderr and f" or {second}" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_without_the_jit_a_sweep_names_the_setting(tmp_path):
+    done = sweep(tmp_path, status=2, NUMBA_DISABLE_JIT="1")
+    assert "NUMBA_DISABLE_JIT" in done.stderr and "Traceback" not in done.stderr
+
+
+@x86
+def test_without_avx_it_compiles_and_both_precisions_give_the_bits_of_float32(occam, tmp_path):
+    expected = occam("sweep", *SMALL, "model.precision=float32")
+    for precision in "mixed", "float32":
+        done = sweep(tmp_path, f"model.precision={precision}", NUMBA_ENABLE_AVX="0")
+        assert ("Compiling the trainer" in done.stderr) == (precision == "mixed")
+        found = json.loads(done.stdout)
+        assert (found["best"], found["final"]) == (expected["best"], expected["final"])
 
 
 @pytest.mark.parametrize("wrong", [np.zeros((2, 2)), np.zeros(2, "f4"), np.zeros((2, 2), "f4").T])

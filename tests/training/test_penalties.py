@@ -15,7 +15,7 @@ from pipeline.learners.legendre import Legendre
 from pipeline.learners.mlp import MLP
 from pipeline.learners.stacks import Stack, fit_stack
 from pipeline.learners.training.job import member_rng
-from pipeline.learners.training.network import Network
+from pipeline.learners.training.network import Trainable
 from pipeline.learners.training.penalties import L2, Tikhonov, WeightElimination
 
 ORDER = 5
@@ -110,7 +110,7 @@ def test_a_loose_budget_leaves_least_squares(split):
 def test_a_penalised_network_follows_torch(split, kind, biases):
     import torch
 
-    lam, beta, lr, steps, net = 0.8, 0.4, 0.05, 30, Network(1, 1, depth=2, width=4)
+    lam, beta, lr, steps, net = 0.8, 0.4, 0.05, 30, Trainable(1, 1, depth=2, width=4)
     start = net.initial(member_rng(0, 0, 0), {})
     parts = zip(np.split(start, [8, 28]), [4, 4, 1], strict=True)
     layers = [torch.tensor(part.reshape(rows, -1), requires_grad=True) for part, rows in parts]

@@ -15,12 +15,14 @@ from pipeline.core.settings.loss import CustomLoss, HuberLoss, Loss, QuantileLos
 from pipeline.core.settings.search import Stopping
 from pipeline.core.split import Fold, Rows
 from pipeline.core.trial import Trial
+from pipeline.learners.learner import Limits
 from pipeline.learners.mlp import MLP
 from pipeline.learners.stacks import Stack, fit_stack
 from pipeline.learners.training.compiled.trainer import CompiledTrainer
 from pipeline.learners.training.job import Shuffle, member_rng
-from pipeline.learners.training.network import Network
+from pipeline.learners.training.network import Trainable
 from pipeline.learners.training.penalties import L2, WeightElimination
+from pipeline.model.links import Link
 
 # In float32 a network on the CPU is compiled, and in float64 it is stacked in torch.
 each_trainer = pytest.mark.parametrize(
@@ -42,9 +44,9 @@ def trials(rows=MIXED):
     return tuple(Trial(i, dict(zip(keys, row, strict=True))) for i, row in enumerate(rows))
 
 
-def recipe(stopping=TO_THE_END, biases=True, **model):
+def learner(stopping=TO_THE_END, biases=True, **model):
     model = {"scaling": "none", "precision": "float64", "batch_size": "full"} | model
-    return Recipe(MLP(**model), L2(biases=biases), stopping, seed=3)
+    return MLP(**model).learner(L2(biases=biases), stopping, seed=3)
 
 
 class Alone(nn.Module):
@@ -89,10 +91,10 @@ class Alone(nn.Module):
         )
 
 
-def train_alone(recipe, trial, split, f, copy=0, error=None):
-    model, params, rows = recipe.model, trial.params, split.folds[f].train
+def train_alone(learner, trial, split, f, copy=0, error=None):
+    model, params, rows = learner.model, trial.params, split.folds[f].train
     net = model.architecture(params, split.sizes)
-    rng = member_rng(recipe.seed, trial.number, f, copy)
+    rng = member_rng(learner.seed, trial.number, f, copy)
     alone, order = Alone(net, net.initial(rng, params)), Shuffle(len(rows), rng)
     if model.optimizer in ("sgd", "momentum"):
         momentum = model.momentum * (model.optimizer == "momentum")
@@ -103,7 +105,7 @@ def train_alone(recipe, trial, split, f, copy=0, error=None):
     else:
         optimizer = torch.optim.Adam(alone.parameters(), params["lr"], (0.9, model.beta2))
     penalised = [
-        p for name, p in alone.layers.named_parameters() if recipe.regularizer.biases or p.ndim > 1
+        p for name, p in alone.layers.named_parameters() if learner.penalty.biases or p.ndim > 1
     ]
     for step in range(params["iterations"]):
         if model.schedule == "cosine":
@@ -111,7 +113,7 @@ def train_alone(recipe, trial, split, f, copy=0, error=None):
             factor = min(1, 20 * done) * np.cos(np.pi * done / 2) ** 2
             optimizer.param_groups[0]["lr"] = params["lr"] * factor
         batch = slice(None) if model.batch_size == "full" else order.draw(model.batch_size)
-        gates = alone.gates[: None if recipe.regularizer.biases else -1]
+        gates = alone.gates[: None if learner.penalty.biases else -1]
         penalty = params["lam"] / len(rows) * sum((p**2).sum() for p in [*penalised, gates])
         optimizer.zero_grad()
         loss = error(alone, rows.take(batch)) if error else alone.loss(rows.x[batch], rows.y[batch])
@@ -147,7 +149,7 @@ def test_each_member_of_a_mixed_stack_matches_torch_alone(
 ):
     split, how = (
         make_split(classes=classes),
-        recipe(optimizer=optimizer, batch_size=batch_size, precision=precision, **style),
+        learner(optimizer=optimizer, batch_size=batch_size, precision=precision, **style),
     )
     tolerance = 2e-4 if precision == "float32" else 1e-8
     for fit in fit_stack(Stack(how, trials()), split):
@@ -168,10 +170,11 @@ def test_swept_settings_and_every_optimizer_match_torch_alone(make_split, precis
         {"optimizer": "adamw", "schedule": "cosine"},
         {"beta2": 0.9, "gates": True, "embedding": 2},
     ]
-    (base,), split, how = trials([(2, 5, 2.0, 15, 0.03)]), make_split(), recipe(precision=precision)
+    (base,), split = trials([(2, 5, 2.0, 15, 0.03)]), make_split()
+    how = learner(precision=precision)
     stack = tuple(Trial(n, base.params | own) for n, own in enumerate(swept))
     for own, fit in zip(swept, fit_stack(Stack(how, stack), split), strict=True):
-        fixed = recipe(**own)
+        fixed = learner(**own)
         alone = train_alone(fixed, replace(fit.score.trial, params=base.params), split, 0)
         np.testing.assert_allclose(fit.weights["weights"][0], alone.flat(), atol=2e-5)
         assert fit.metrics["parameters"] == len(alone.flat())
@@ -208,7 +211,7 @@ def weighted(split, change=lambda y: y):
 def test_each_loss_on_weighted_rows_matches_torch_alone(make_split, precision, name):
     loss, each_row, power = LOSSES[name]
     split = replace(weighted(make_split(), lambda y: 50 + 9 * y), loss=loss)
-    how = recipe(optimizer="sgd", batch_size=6, scaling="standard", precision=precision)
+    how = learner(optimizer="sgd", batch_size=6, scaling="standard", precision=precision)
     (fit,) = fit_stack(Stack(how, trials([(1, 5, 0.5, 12, 0.05)])), split)
     errors = []
     for f, fold in enumerate(split.folds):
@@ -234,7 +237,7 @@ def test_each_loss_on_weighted_rows_matches_torch_alone(make_split, precision, n
 @pytest.mark.parametrize("classes", [0, 3])
 def test_whole_weights_train_as_repeated_rows(make_split, precision, classes):
     split = make_split(rows=300, folds=2, classes=classes)
-    fold, how = split.folds[0], recipe(scaling="standard", precision=precision)
+    fold, how = split.folds[0], learner(scaling="standard", precision=precision)
     counts = np.arange(len(fold.train)) % 3 + 1
     once = replace(fold.train, weight=counts / counts.mean())
     repeated = fold.train.take(np.arange(len(counts)).repeat(counts))
@@ -248,7 +251,7 @@ def test_whole_weights_train_as_repeated_rows(make_split, precision, classes):
 
 @each_trainer
 def test_copies_train_apart_and_predict_as_their_mean(make_split, precision):
-    split, how = make_split(), recipe(copies=2, batch_size=6, precision=precision)
+    split, how = make_split(), learner(copies=2, batch_size=6, precision=precision)
     (fit,) = fit_stack(Stack(how, trials(MIXED[1:2])), split)
     errors = []
     for f, fold in enumerate(split.folds):
@@ -260,8 +263,8 @@ def test_copies_train_apart_and_predict_as_their_mean(make_split, precision):
 
 def test_one_sgd_step_is_the_weight_decay_formula(make_split):
     split, lam, lr = make_split(), 0.7, 0.1
-    (fit,) = fit_stack(Stack(recipe(optimizer="sgd"), trials([(2, 4, lam, 1, lr)])), split)
-    net, rows = Network(3, 1, 2, 4), split.folds[0].train
+    (fit,) = fit_stack(Stack(learner(optimizer="sgd"), trials([(2, 4, lam, 1, lr)])), split)
+    net, rows = Trainable(3, 1, 2, 4), split.folds[0].train
     w = net.initial(member_rng(3, 0, 0), {})
     alone = Alone(net, w)
     alone.loss(rows.x, rows.y).backward()
@@ -280,7 +283,7 @@ def test_one_sgd_step_is_the_weight_decay_formula(make_split):
 )
 def test_neighbours_change_no_bit_even_when_one_is_nan(make_split, precision, batch_size, style):
     split = make_split(dtype="float32")
-    how = recipe(
+    how = learner(
         Stopping(kind="early"), optimizer="sgd", precision=precision, batch_size=batch_size, **style
     )
     stack = trials([(2, 9, 0.1, 60, 0.03), (2, 9, 0.1, 90, 1e6), (2, 9, 0.0, 37, 0.01)])
@@ -296,13 +299,13 @@ def test_neighbours_change_no_bit_even_when_one_is_nan(make_split, precision, ba
 def test_early_stopping_restores_the_weights_of_the_best_checkpoint(make_split, precision):
     split, overfits = make_split(), trials([(2, 32, 0.0, 600, 0.01)])
     (fit,) = fit_stack(
-        Stack(recipe(Stopping(kind="early", patience=99), precision=precision), overfits), split
+        Stack(learner(Stopping(kind="early", patience=99), precision=precision), overfits), split
     )
     score = fit.score
     assert 0 < score.step < 300
     assert score.E_val == min(score.curve) < 0.9 * score.curve[-1]
     (short,) = fit_stack(
-        Stack(recipe(precision=precision), trials([(2, 32, 0.0, score.step, 0.01)])), split
+        Stack(learner(precision=precision), trials([(2, 32, 0.0, score.step, 0.01)])), split
     )
     assert np.array_equal(short.weights["weights"], fit.weights["weights"])
     assert short.metrics == fit.metrics
@@ -319,7 +322,7 @@ def test_stopped_and_pruned_members_take_no_more_steps(make_split, monkeypatch):
     stops, pruned, runs = trials([(2, 32, 0.0, steps, 0.01) for steps in (3000, 3000, 4)])
     stack = stops, replace(pruned, thresholds=(np.inf, np.inf, 0.0)), runs
     fits = fit_stack(
-        Stack(recipe(Stopping(kind="early", patience=4), precision="float32"), stack), make_split()
+        Stack(learner(Stopping(kind="early", patience=4), precision="float32"), stack), make_split()
     )
     assert [fit.score.status for fit in fits] == ["complete", "pruned", "complete"]
     ends = [fit.score.steps[-1] for fit in fits]
@@ -329,8 +332,10 @@ def test_stopped_and_pruned_members_take_no_more_steps(make_split, monkeypatch):
 
 @each_trainer
 def test_a_trial_cut_by_the_deadline_can_be_replayed(make_split, precision):
-    split, how = make_split(), recipe(Stopping(kind="early"), precision=precision)
-    (cut,) = fit_stack(Stack(how, trials([(1, 4, 0.1, 9000, 0.01)]), deadline=time.time()), split)
+    split, how = make_split(), learner(Stopping(kind="early"), precision=precision)
+    (cut,) = fit_stack(
+        Stack(how, trials([(1, 4, 0.1, 9000, 0.01)]), limits=Limits(time.time())), split
+    )
     assert cut.score.status == "timed_out"
     (again,) = fit_stack(Stack(how, (replace(cut.score.trial, cut=cut.score.steps[-1]),)), split)
     assert (again.score.status, again.metrics) == ("timed_out", cut.metrics)
@@ -344,10 +349,8 @@ def test_the_kernel_follows_the_torch_module_across_blocks_and_tables(make_split
     long[0].params["beta"] = 0.5
     fits = []
     for precision in "float32", "float64":
-        how = recipe(batch_size=batch_size, precision=precision, schedule="cosine", **RICH)
-        fits += fit_stack(
-            Stack(replace(how, regularizer=WeightElimination(biases=False)), long), split
-        )
+        how = learner(batch_size=batch_size, precision=precision, schedule="cosine", **RICH)
+        fits += fit_stack(Stack(replace(how, penalty=WeightElimination(biases=False)), long), split)
     np.testing.assert_allclose(*(fit.weights["weights"] for fit in fits), atol=1e-3)
     assert fits[0].metrics == pytest.approx(fits[1].metrics, rel=1e-4)
 
@@ -359,7 +362,7 @@ def test_dropout_descends_the_expected_loss_and_is_off_at_checkpoints(
 ):
     """Dropout before a linear output adds p / (1 − p) · Σ (w·h)² to the expected squared error."""
     split, share = make_split(rows=40_000, folds=2), 0.3
-    how = recipe(
+    how = learner(
         optimizer="sgd", precision=precision, activation=activation, dropout=share, copies=16
     )
     (fit,) = fit_stack(Stack(how, trials([(1, 5, 0.0, 1, 1.0)])), split)
@@ -376,10 +379,9 @@ def test_dropout_descends_the_expected_loss_and_is_off_at_checkpoints(
         parts = [torch.cat([one.weight.grad, one.bias.grad[:, None]], 1) for one in alone.layers]
         misses.append(start - after - np.concatenate([part.ravel() for part in parts]))
     assert 1e-4 < np.std(misses) < 0.15 * np.std(effects)
-    off = replace(how, model=replace(how.model, dropout=0.0)).learner
-    val = off.predict(
-        fit.score.trial.params, fit.weights, split.sizes, [f.val.x for f in split.folds]
-    )
+    off = replace(how, model=replace(how.model, dropout=0.0))
+    predictor = off.predictor(fit.score.trial.params, split.sizes)
+    val = predictor.outputs(fit.weights, [f.val.x for f in split.folds], Link())
     np.testing.assert_allclose(fit.predictions[0], val.ravel()[::2], atol=1e-6)
 
 
@@ -388,7 +390,7 @@ def test_bfloat16_products_follow_float32_and_repeat_exactly(make_split, style):
     from pipeline.learners.training.compiled.products import HAS_BFLOAT16
 
     split = make_split(rows=200, dtype="float32")
-    mixed, full = (recipe(precision=p, batch_size=100, **style) for p in ("mixed", "float32"))
+    mixed, full = (learner(precision=p, batch_size=100, **style) for p in ("mixed", "float32"))
     both = trials([(2, 99, 0.1, 40, 0.01), (2, 99, 0.1, 40, 0.001)])
     fit = fit_stack(Stack(mixed, both), split)[1]
     assert fit_stack(Stack(mixed, both[1:]), split)[0].metrics == fit.metrics
