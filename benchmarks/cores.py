@@ -19,7 +19,7 @@ from benchmarks.harness import OCCAM, header, row, timed
 from benchmarks.speed import write_table
 from pipeline.config.compose import compose
 from pipeline.core.trial import Trial
-from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.learner import Stack, fit_stack
 from pipeline.learners.training.compiled import trainer
 from pipeline.study.plan import make_plan
 

@@ -18,7 +18,7 @@ from torch import nn
 
 from pipeline.config.compose import compose
 from pipeline.core.trial import Trial
-from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.learner import Stack, fit_stack
 from pipeline.learners.training.stopping import checkpoints
 from pipeline.reports.text import table
 from pipeline.study.plan import Plan, make_plan

@@ -18,7 +18,7 @@ from pipeline.api.module import as_module
 from pipeline.config.compose import compose
 from pipeline.core.trial import Trial
 from pipeline.errors import InputError, OccamError
-from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.learner import Stack, fit_stack
 from pipeline.model.matrix import raw_matrix
 from pipeline.model.model import Model
 from pipeline.search.space import at_share

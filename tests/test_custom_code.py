@@ -13,7 +13,7 @@ from pipeline.config.code import load
 from pipeline.config.compose import compose
 from pipeline.core.trial import Trial
 from pipeline.errors import InputError
-from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.learner import Stack, fit_stack
 from pipeline.learners.training.job import member_rng
 from pipeline.learners.training.stacked.modules import seeded
 from pipeline.learners.training.stacked.passes import InTurn

@@ -17,7 +17,7 @@ from pipeline.config.compose import compose
 from pipeline.core.trial import Trial
 from pipeline.errors import InputError
 from pipeline.executors.local import InProcess
-from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.learner import Stack, fit_stack
 from pipeline.study.plan import make_plan
 from pipeline.study.search import waves
 from pipeline.study.sweep import untracked

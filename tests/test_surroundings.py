@@ -18,7 +18,7 @@ from pipeline.config.compose import compose
 from pipeline.core.trial import Trial
 from pipeline.executors import resources
 from pipeline.executors.local import _Worker
-from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.learner import Stack, fit_stack
 from pipeline.learners.training import threads
 from pipeline.store.store import Store
 from pipeline.study.hardware import gpu_pays

@@ -14,7 +14,7 @@ import numpy as np
 
 from pipeline.core import custom
 from pipeline.core.losses import SquaredLogError
-from pipeline.core.settings.metric import CustomMetric, Metrics
+from pipeline.core.settings.loss import CustomMetric, Metrics
 from pipeline.model import Array
 from pipeline.model.links import decide
 

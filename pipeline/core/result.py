@@ -11,8 +11,7 @@ import numpy as np
 from pipeline.core.metrics import measure_for
 from pipeline.core.settings.base import ByKind
 from pipeline.core.settings.check import check
-from pipeline.core.settings.loss import Loss, Losses
-from pipeline.core.settings.metric import Metric, Metrics
+from pipeline.core.settings.loss import Loss, Losses, Metric, Metrics
 from pipeline.core.settings.space import Space, is_swept
 from pipeline.core.trial import Fit, HeldOut
 from pipeline.model import Array

@@ -6,8 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from pipeline.core.settings.loss import Loss
-from pipeline.core.settings.metric import Metric, Metrics
+from pipeline.core.settings.loss import Loss, Metric, Metrics
 from pipeline.model import Array
 
 Task = Literal["regression", "binary", "multiclass"]

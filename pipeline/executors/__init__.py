@@ -5,7 +5,7 @@ from typing import Protocol
 
 from pipeline.core.split import Split
 from pipeline.core.trial import Fit
-from pipeline.learners.stacks import Stack
+from pipeline.learners.learner import Stack
 
 
 class Executor(Protocol):

@@ -12,7 +12,7 @@ from pipeline.core.split import Split
 from pipeline.core.trial import Fit
 from pipeline.errors import OccamError
 from pipeline.executors.child import LOST, Child
-from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.learner import Stack, fit_stack
 
 ATTEMPTS = 3
 

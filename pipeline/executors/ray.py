@@ -24,7 +24,7 @@ from pipeline.core.split import Split
 from pipeline.core.trial import Fit
 from pipeline.errors import InputError, OccamError, root_cause
 from pipeline.executors.worker import answer
-from pipeline.learners.stacks import Stack
+from pipeline.learners.learner import Stack
 
 RETRIES = 5
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}

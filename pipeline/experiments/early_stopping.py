@@ -16,7 +16,7 @@ from pipeline.experiments import networks
 from pipeline.experiments.drawing import X, point, scene
 from pipeline.experiments.monte_carlo import median, typical
 from pipeline.experiments.result import Result, Table
-from pipeline.learners.stacks import Stack
+from pipeline.learners.learner import Stack
 from pipeline.learners.training.penalties import L2
 from pipeline.model import Array
 from pipeline.reports import style

@@ -13,9 +13,8 @@ from pipeline.data import targets
 from pipeline.errors import OccamError
 from pipeline.executors.local import LocalExecutor
 from pipeline.experiments.monte_carlo import Batch
-from pipeline.learners.learner import Learner
+from pipeline.learners.learner import Learner, Stack
 from pipeline.learners.mlp import MLP
-from pipeline.learners.stacks import Stack
 from pipeline.model import Array
 from pipeline.model.links import Link
 

@@ -14,7 +14,7 @@ from pipeline.experiments.drawing import E_OUT, band, hypotheses, legend_below, 
 from pipeline.experiments.monte_carlo import Batch, Estimate, average, mean
 from pipeline.experiments.polynomials import Problems
 from pipeline.experiments.result import Result, Row, Table
-from pipeline.learners.stacks import Stack
+from pipeline.learners.learner import Stack
 from pipeline.learners.training.penalties import L2, Penalty, Tikhonov, WeightElimination
 from pipeline.model import Array
 from pipeline.reports import style

@@ -17,7 +17,7 @@ from pipeline.experiments import networks
 from pipeline.experiments.drawing import legend_below
 from pipeline.experiments.monte_carlo import mean
 from pipeline.experiments.result import Result, Row, Table
-from pipeline.learners.stacks import Stack, group
+from pipeline.learners.learner import Stack, group
 from pipeline.learners.training.penalties import L2
 from pipeline.model import Array
 from pipeline.reports import style

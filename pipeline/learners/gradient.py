@@ -17,8 +17,7 @@ from pipeline.core.split import Sizes, Split
 from pipeline.core.trial import Fit, Trial
 from pipeline.errors import InputError
 from pipeline.learners.family import Family
-from pipeline.learners.learner import Cost, Learner, Limits
-from pipeline.learners.stacks import alike_in
+from pipeline.learners.learner import Cost, Learner, Limits, alike_in
 from pipeline.learners.training.compiled import cache
 from pipeline.learners.training.compiled.layout import PENALTIES
 from pipeline.learners.training.compiled.trainer import CompiledForward, CompiledTrainer

@@ -1,8 +1,11 @@
-"""How a study asks for trials to be trained."""
+"""How a study has trials trained: it groups them into stacks, which a learner fits."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar
+
+import numpy as np
 
 from pipeline.core.settings.search import Stopping
 from pipeline.core.settings.space import Params
@@ -68,3 +71,43 @@ class Learner:
             f"A worker died again and again on trial {trials[0].number} ({how}), most likely "
             "for lack of memory. Lower workers, space.width or model.batch_size."
         )
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Trials that one worker trains together."""
+
+    learner: Learner
+    trials: tuple[Trial, ...]
+    keep_below: float = float("inf")  # only trials with a lower error bring their weights back
+    limits: Limits = Limits()
+
+
+def alike_in(shape: Callable[[Trial], Hashable], trials: Iterable[Trial]) -> list[list[Trial]]:
+    shapes: dict[Hashable, list[Trial]] = {}
+    for trial in trials:
+        shapes.setdefault(shape(trial), []).append(trial)
+    return list(shapes.values())
+
+
+def group(learner: Learner, trials: Sequence[Trial], split: Split) -> list[tuple[Trial, ...]]:
+    """Trials of like shape in even groups, the costliest first so that workers finish together."""
+    costs, groups = {id(trial): learner.cost(trial.params, split) for trial in trials}, []
+    for alike in alike_in(lambda trial: costs[id(trial)].shape, trials):
+        count = -(-len(alike) // min(costs[id(trial)].stack_size for trial in alike))
+        groups += [tuple(alike[first::count]) for first in range(count)]
+    return sorted(groups, key=lambda trials: -sum(costs[id(t)].seconds for t in trials))
+
+
+def fit_stack(stack: Stack, split: Split) -> list[Fit]:
+    """Trains trials of any mix of shapes, and returns their fits in the same order."""
+    learner = stack.learner
+    fits: dict[int, Fit] = {}
+    with np.errstate(all="ignore"):  # a member that overflows is reported as diverged
+        for alike in alike_in(lambda trial: learner.cost(trial.params, split).shape, stack.trials):
+            began = time.perf_counter()
+            trained = learner.fit(alike, split, stack.limits)
+            each = (time.perf_counter() - began) / len(alike)
+            fits |= {id(t): replace(f, seconds=each) for t, f in zip(alike, trained, strict=True)}
+    ordered = [fits[id(trial)] for trial in stack.trials]
+    return [f if f.score.error < stack.keep_below else replace(f, weights=None) for f in ordered]

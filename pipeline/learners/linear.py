@@ -1,19 +1,27 @@
 """Linear models: ridge regression in closed form, or else a network of depth 0."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, Literal, Self
 
+import numpy as np
+
+from pipeline.core.losses import LossFunction
+from pipeline.core.scoring import Scorer
 from pipeline.core.settings.search import Stopping
 from pipeline.core.settings.space import Params, Space
-from pipeline.core.split import Sizes, Split
+from pipeline.core.split import Fold, Sizes, Split
+from pipeline.core.trial import Fit, Trial
 from pipeline.errors import InputError
-from pipeline.learners.closed_form import ClosedForm
 from pipeline.learners.family import Problem
 from pipeline.learners.gradient import GradientFamily
-from pipeline.learners.learner import Learner
+from pipeline.learners.learner import Cost, Learner, Limits
+from pipeline.learners.ridge import Ridge
 from pipeline.learners.training.network import Trainable
 from pipeline.learners.training.optimizers import Auto
 from pipeline.learners.training.penalties import Penalty
+from pipeline.model import Array, predictors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,3 +85,78 @@ class Linear(LinearInFeatures):
 
     def reads_in_order(self, penalty: Penalty) -> bool:
         return penalty.by_degree
+
+
+@dataclass(frozen=True)
+class _Path:
+    """One fold's fits. Each field has a leading axis of trials."""
+
+    weights: Array
+    val: Array  # [trials, 1, rows]
+    test: Array
+    metrics: dict[str, Array]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClosedForm(Learner):
+    model: GradientFamily
+    penalty: Penalty
+    tolerance = 1e-6
+
+    def predictor(self, params: Params, sizes: Sizes) -> predictors.Linear:
+        return predictors.Linear(self.model.order(params))
+
+    def check(self, params: Params, split: Split) -> None:
+        self.model.check(params, split, self.penalty)
+
+    def cost(self, params: Params, split: Split) -> Cost:
+        rows = len(split.largest.train)
+        memory = 5 * 8 * rows * self.model.architecture(params, split.sizes).size
+        return Cost(memory * 1e-9, memory, 0, params.get("order"), max(1, 2**25 // rows))
+
+    def fit(self, trials: Sequence[Trial], split: Split, limits: Limits) -> list[Fit]:
+        scorer, fits = Scorer(split), []
+        solve = partial(self._solve, [trial.params for trial in trials], scorer.loss)
+        paths = [solve(fold, loo=not split.folds) for fold in split.scored]
+        refit = [solve(split.whole)] if split.folds and split.whole else paths
+        for i, trial in enumerate(trials):
+            val, test = [path.val[i] for path in paths], np.array([path.test[i] for path in paths])
+            fit = scorer.exact_fit(
+                trial, val, test, np.mean([path.test[i] for path in refit], axis=0)
+            )
+            if fit.metrics:
+                each = {key: [path.metrics[key][i] for path in paths] for key in paths[0].metrics}
+                metrics = {
+                    key: float(np.mean(values)) for key, values in each.items()
+                } | fit.metrics
+                curves = {key: (metrics[key],) for key in ("E_in", "E_val", "E_out")}
+                weights = {"weights": np.stack([path.weights[i] for path in refit])}
+                fit = replace(fit, metrics=metrics, curves=dict(curves), weights=weights)
+            fits.append(fit)
+        return fits
+
+    def _solve(
+        self, params: Sequence[Params], loss: LossFunction, fold: Fold, loo: bool = False
+    ) -> _Path:
+        design = predictors.Linear(self.model.order(params[0])).design
+        z, z_val, z_test = (design(r.x) for r in (fold.train, fold.val, fold.test))
+        gamma = self.penalty.factors(np.arange(z.shape[1]))
+        y, weight = loss.targets(fold.train.y), fold.train.weight
+        root = np.ones(len(y)) if weight is None else np.sqrt(weight)
+        ridge = Ridge(z if weight is None else z * root[:, None], y * root, gamma)
+        constrained = "C" in params[0]
+        # Each trial is a batch entry of its own, so its bits do not depend on its neighbours.
+        given = np.array([[float(p["C" if constrained else "lam"])] for p in params])
+        lam = ridge.lam_for(given) if constrained else given
+        w = ridge.weights(lam)
+        E_in = np.average(((w @ z.T)[:, 0] - y) ** 2, -1, weight)
+        penalty = (gamma * w[:, 0] ** 2).sum(axis=-1)
+        metrics = {
+            "E_in": E_in,
+            "E_aug": E_in + lam[:, 0] / len(z) * penalty,
+            "parameters": np.full(len(w), z.shape[1]),
+            "effective_parameters": ridge.effective_parameters(lam)[:, 0],
+            **({"equivalent_lam": lam[:, 0]} if constrained else {}),
+        }
+        val = y - ridge.loo_residuals(lam) / root if loo else w @ z_val.T
+        return _Path(w[:, 0], val, w @ z_test.T, metrics)

@@ -17,7 +17,7 @@ from pipeline.core.settings.check import check, plain
 from pipeline.core.settings.code import Custom
 from pipeline.core.settings.data import TableData
 from pipeline.core.settings.identity import PATHS, UNRECORDED, identity
-from pipeline.core.settings.metric import CustomMetric
+from pipeline.core.settings.loss import CustomMetric
 from pipeline.core.settings.space import Choice, Params, Space
 from pipeline.core.split import Fold, Split
 from pipeline.data.dataset import Dataset, load

@@ -11,8 +11,7 @@ from pipeline.core.settings.code import Custom
 from pipeline.core.split import Split
 from pipeline.core.trial import Fit, Score, Trial
 from pipeline.executors import Executor
-from pipeline.learners.learner import Learner, Limits
-from pipeline.learners.stacks import Stack, group
+from pipeline.learners.learner import Learner, Limits, Stack, group
 from pipeline.learners.training.stopping import as_ranked, pruning_thresholds
 from pipeline.model import Weights
 from pipeline.selection.ensemble import CONTENDERS, contenders

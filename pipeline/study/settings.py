@@ -8,8 +8,7 @@ from annotated_types import Ge, Le
 from pipeline.core.result import Rule
 from pipeline.core.settings.base import ByKind, Checked, Positive
 from pipeline.core.settings.data import DataSettings, Validation
-from pipeline.core.settings.loss import Loss, Losses
-from pipeline.core.settings.metric import Metric, Metrics
+from pipeline.core.settings.loss import Loss, Losses, Metric, Metrics
 from pipeline.core.settings.search import Pruner, Sampler, Stopping
 from pipeline.core.settings.services import Executor, Tracking
 from pipeline.core.settings.space import Conditions, Params, Space, Value

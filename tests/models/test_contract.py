@@ -15,7 +15,7 @@ from pipeline.core import scoring
 from pipeline.core.losses import loss_function
 from pipeline.core.settings.check import flatten, plain
 from pipeline.core.trial import Trial
-from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.learner import Stack, fit_stack
 from pipeline.model.model import Model
 from pipeline.search.study import Search
 from pipeline.study.plan import make_plan

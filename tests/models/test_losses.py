@@ -17,7 +17,7 @@ from pipeline.core.settings.loss import HuberLoss, Loss, QuantileLoss
 from pipeline.core.trial import Trial
 from pipeline.errors import InputError
 from pipeline.learners.constant import constant
-from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.learner import Stack, fit_stack
 from pipeline.model.model import Model
 from pipeline.study import baselines
 from pipeline.study.plan import make_plan

@@ -12,7 +12,7 @@ from pipeline.config.compose import compose
 from pipeline.core.trial import Trial
 from pipeline.errors import OccamError
 from pipeline.executors.ray import LOOPBACK, _needs
-from pipeline.learners.stacks import Stack
+from pipeline.learners.learner import Stack
 from pipeline.study.plan import make_plan
 from tests.durability.harness import (
     NETWORK,

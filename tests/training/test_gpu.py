@@ -18,7 +18,7 @@ from pipeline.core.custom import blamed
 from pipeline.core.settings.code import Code
 from pipeline.errors import InputError, OccamError
 from pipeline.learners.custom import CustomModel
-from pipeline.learners.stacks import Stack, fit_stack, group
+from pipeline.learners.learner import Stack, fit_stack, group
 from pipeline.learners.training import threads
 from pipeline.learners.training.loop import finish
 from pipeline.learners.training.stacked import graphs

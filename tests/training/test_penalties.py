@@ -11,9 +11,9 @@ from pipeline.core.settings.data import LegendreData, SineData, Validation
 from pipeline.core.settings.search import Stopping
 from pipeline.core.trial import Trial
 from pipeline.data.dataset import load
+from pipeline.learners.learner import Stack, fit_stack
 from pipeline.learners.legendre import Legendre
 from pipeline.learners.mlp import MLP
-from pipeline.learners.stacks import Stack, fit_stack
 from pipeline.learners.training.job import member_rng
 from pipeline.learners.training.network import Network
 from pipeline.learners.training.penalties import L2, Tikhonov, WeightElimination

@@ -15,8 +15,8 @@ from pipeline.core.settings.loss import CustomLoss, HuberLoss, Loss, QuantileLos
 from pipeline.core.settings.search import Stopping
 from pipeline.core.split import Fold, Rows
 from pipeline.core.trial import Trial
+from pipeline.learners.learner import Stack, fit_stack
 from pipeline.learners.mlp import MLP
-from pipeline.learners.stacks import Stack, fit_stack
 from pipeline.learners.training.compiled.trainer import CompiledTrainer
 from pipeline.learners.training.job import Shuffle, member_rng
 from pipeline.learners.training.network import Network

@@ -1,4 +1,8 @@
-"""Settings of the `loss` group: what training minimises, and what E_in, E_val and E_out measure."""
+"""Settings of the groups `loss` and `metric`.
+
+The loss is what training minimises, and what E_in, E_val and E_out measure. The metric is what
+early stopping, the search and the selection go by.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
@@ -69,3 +73,21 @@ class CustomLoss(Loss, Custom):
 
 
 Losses = Loss | HuberLoss | QuantileLoss | CustomLoss
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric(Checked):
+    kind: Literal[
+        "loss", "rmse", "mae", "rmsle", "r2", "auc", "error_rate", "balanced_error", "f1"
+    ] = "loss"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CustomMetric(Custom):
+    kind: Literal["custom"] = "custom"
+    function: str | None = None
+
+    group: ClassVar[str] = "metric"
+
+
+Metrics = Metric | CustomMetric
