@@ -17,7 +17,7 @@ from pipeline import api
 from pipeline.config.compose import compose
 from pipeline.core.trial import Trial
 from pipeline.executors import resources
-from pipeline.executors.local import _Worker
+from pipeline.executors.worker import Worker
 from pipeline.learners.learner import Stack, fit_stack
 from pipeline.learners.training import threads
 from pipeline.store.store import Store
@@ -78,7 +78,7 @@ def test_an_output_that_lacks_greek_letters(whole):  # noqa: F811
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_a_worker_does_not_wait_on_stdin():
     """On Windows, a thread that does so blocks the import of scipy."""
-    worker = _Worker()
+    worker = Worker()
     worker.start()
     try:
         pid = worker._process.pid

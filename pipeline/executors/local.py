@@ -1,67 +1,20 @@
 """Worker processes on this machine. If they are fewer than the cores, they share out the rest."""
 
-import os
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
-from queue import LifoQueue
+from contextlib import contextmanager
 from threading import Lock
-from weakref import ReferenceType, ref
 
 from pipeline.core.split import Split
 from pipeline.core.trial import Fit
 from pipeline.errors import OccamError
-from pipeline.executors.child import LOST, Child
+from pipeline.executors.worker import LOST, Worker
 from pipeline.learners.learner import Stack, fit_stack
 
 ATTEMPTS = 3
 
 
-class _Worker:
-    def __init__(self) -> None:
-        self._process: Child | None = None
-        self._sent_split: ReferenceType[Split] | None = None
-        self._sending, self._cores = Lock(), 1
-        self.busy = False
-
-    def start(self) -> None:
-        if self._process is None:
-            variables = {k: text for k, text in os.environ.items() if not k.startswith("MLFLOW_")}
-            self._process, self._cores = Child("pipeline.executors.worker", variables), 1
-
-    @property
-    def _running(self) -> Child:
-        if (process := self._process) is None:
-            raise EOFError
-        return process
-
-    def _send(self, message: Split | Stack | int) -> None:
-        with self._sending:
-            self._running.send(message)
-
-    def allow(self, cores: int) -> None:
-        """Skipped while a large split is on its way, which nobody should have to wait for."""
-        if cores != self._cores and not self._sending.locked():
-            with suppress(*LOST):  # `result` notices a dead worker
-                self._send(cores)
-                self._cores = cores
-
-    def hand(self, stack: Stack, split: Split) -> None:
-        if self._sent_split is None or self._sent_split() is not split:
-            self._send(split)
-            self._sent_split = ref(split)
-        self._send(stack)
-
-    def result(self) -> list[Fit] | Exception:
-        return self._running.receive()
-
-    def stop(self, grace: float = 0) -> str:
-        """How it ended."""
-        process, self._process, self._sent_split = self._process, None, None
-        return process.stop(grace) if process else "stopped"
-
-
-_spare: list[list[_Worker]] = []
+_spare: list[list[Worker]] = []
 
 
 @contextmanager
@@ -88,10 +41,8 @@ class LocalExecutor:
     def __init__(self, workers: int, cores: int | None = None, reusable: bool = False) -> None:
         """Workers are not `reusable` after the user's code, which may leave anything behind."""
         self._cores, self._spare = cores or workers, _spare[-1] if reusable and _spare else None
-        self._workers = [self._spare.pop() if self._spare else _Worker() for _ in range(workers)]
-        self._idle: LifoQueue[_Worker] = LifoQueue()
-        for worker in self._workers:
-            self._idle.put(worker)
+        self._workers = [self._spare.pop() if self._spare else Worker() for _ in range(workers)]
+        self._idle = list(self._workers)
         self._threads = ThreadPoolExecutor(workers)
         self._lock, self._open = Lock(), True
 
@@ -102,7 +53,7 @@ class LocalExecutor:
         with self._lock:
             if not self._open:
                 raise OccamError("The workers have been stopped.")
-            worker = self._idle.get()  # there are as many as threads
+            worker = self._idle.pop()  # there are as many as threads
         try:
             for _ in range(ATTEMPTS):
                 with self._lock:
@@ -121,10 +72,10 @@ class LocalExecutor:
                 return result
         finally:
             self._share(worker, busy=False)
-            self._idle.put(worker)
+            self._idle.append(worker)
         return stack.learner.lost(stack.trials, ending)
 
-    def _share(self, changed: _Worker, busy: bool) -> None:
+    def _share(self, changed: Worker, busy: bool) -> None:
         with self._lock:
             changed.busy = busy
             working = [worker for worker in self._workers if worker.busy]
@@ -133,7 +84,7 @@ class LocalExecutor:
 
     def close(self) -> None:
         with self._lock:
-            idle = list(self._idle.queue)
+            idle = list(self._idle)
             workers, self._workers, self._open = self._workers, [], False
         for worker in workers:
             if self._spare is not None and worker in idle:
