@@ -21,7 +21,7 @@ from pipeline.learners.learner import Cost, Learner, Limits, alike_in
 from pipeline.learners.training.compiled import cache
 from pipeline.learners.training.compiled.layout import PENALTIES
 from pipeline.learners.training.compiled.trainer import CompiledForward, CompiledTrainer
-from pipeline.learners.training.job import Architecture, Forward, Job, Trainer
+from pipeline.learners.training.job import Architecture, Forward, Job
 from pipeline.learners.training.loop import Context, Run, finish, train
 from pipeline.learners.training.network import Trainable
 from pipeline.learners.training.penalties import Penalty
@@ -184,18 +184,15 @@ class GradientLearner(Learner):
         split = split.transformed(partial(predictors.features, order=model.order(params)))
         return Job(net, model, self.penalty, split, tuple(trials), self.seed, self.device)
 
-    def _train(self, job: Job, trainer: Trainer, forward: Forward, limits: Limits) -> Run:
-        return train(job, trainer, forward, self.stopping, limits.deadline, limits.needs_result)
-
     def _alone(self, job: Job, forward: Forward, limits: Limits) -> list[Fit]:
         if self._in_kernel(job.split) and isinstance(job.architecture, Trainable):
             trainer = CompiledTrainer(job, job.architecture)
-            return finish([self._train(job, trainer, forward, limits)])
+            return finish([train(job, trainer, forward, self.stopping, limits)])
         from pipeline.learners.training.stacked.modules import seeded
         from pipeline.learners.training.stacked.trainer import StackedTrainer
 
         with seeded(job.trial_seed(0)):
-            return finish([self._train(job, StackedTrainer(job), forward, limits)])
+            return finish([train(job, StackedTrainer(job), forward, self.stopping, limits)])
 
     def side_by_side(self, limits: Limits, split: Split, trials: Sequence[Trial]) -> list[Fit]:
         """As on a GPU: the trials of one shape are one job, and each job has its own stream."""
@@ -206,16 +203,16 @@ class GradientLearner(Learner):
         def run(job: Job) -> Run:
             own_code = any(isinstance(p, Custom) for p in (self.model, job.penalty, split.loss))
             forward = DeviceForward(job.architecture, self.model.dtype, job.device)
-            return (yield from self._train(job, StackedTrainer(job, not own_code), forward, limits))
+            trainer = StackedTrainer(job, built_in=not own_code)
+            return (yield from train(job, trainer, forward, self.stopping, limits))
 
         @contextmanager
         def context(job: Job, own_lane: Context) -> Iterator[None]:
             with self.model.blamed(job.trials[0].params, split.sizes), own_lane():
                 yield
 
-        jobs = [
-            self._job(alike, split) for alike in alike_in(lambda t: self._shape(t.params), trials)
-        ]
+        shapes = alike_in(lambda trial: self._shape(trial.params), trials)
+        jobs = [self._job(alike, split) for alike in shapes]
         contexts = [partial(context, job, lane(job.device, job.trial_seed(0))) for job in jobs]
         with seeded(jobs[0].trial_seed(0)):
             fits = {id(fit.score.trial): fit for fit in finish([*map(run, jobs)], contexts)}

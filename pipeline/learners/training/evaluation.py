@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.core.scoring import Scorer
 from pipeline.core.split import Rows
-from pipeline.core.trial import Fit, Score
+from pipeline.core.trial import ERRORS, Fit, Score
 from pipeline.learners.training.job import Forward, Job
 from pipeline.learners.training.stopping import Stopper
 from pipeline.model import Array
@@ -27,9 +27,7 @@ class History:
     val: Sequence[Array] = ()
     score: Score | None = None
     # At every checkpoint:
-    E_in: list[float] = field(default_factory=list)
-    E_val: list[float] = field(default_factory=list)
-    E_out: list[float] = field(default_factory=list)
+    errors: list[tuple[float, float, float]] = field(default_factory=list)  # E_in, E_val, E_out
     block_losses: list[Array] = field(default_factory=list)
 
 
@@ -68,9 +66,7 @@ class Evaluator:
         if history.stopper.observe(score.error):
             history.weights, history.val, history.score = weights, val, score
         test = np.array([own[:, :tested] for own in rest])
-        history.E_in.append(E_in)
-        history.E_val.append(score.E_val)
-        history.E_out.append(scorer.out_of_sample(test, self._test[0]))
+        history.errors.append((E_in, score.E_val, scorer.out_of_sample(test, self._test[0])))
         history.block_losses.append(blocks)
         first = self._job.split.folds[0]
         share = (len(first.train) + len(first.test)) / len(self._watched[0])
@@ -91,14 +87,11 @@ class Evaluator:
         values = job.penalty.value(weights.astype(float).reshape(-1, len(gamma)), **swept)
         omega = (gamma * values).sum(axis=1).reshape(len(weights), -1).mean(axis=1)
         E_aug = E_in + float(params["lam"]) * float(np.mean(omega * job.loss_unit / job.counts))
+        parameters = float(job.architecture.parameters)
         return replace(
             fit,
-            metrics=fit.metrics | {"E_in": E_in, "E_aug": E_aug},
-            curves={
-                "E_in": tuple(history.E_in),
-                "E_val": tuple(history.E_val),
-                "E_out": tuple(history.E_out),
-            },
+            metrics=fit.metrics | {"E_in": E_in, "E_aug": E_aug, "parameters": parameters},
+            curves=dict(zip(ERRORS, zip(*history.errors, strict=True), strict=True)),
             block_losses=np.array(history.block_losses[0 if history.stopper.early else -1 :]),
             weights={"weights": weights, "shift": shift, "scale": scale},
         )

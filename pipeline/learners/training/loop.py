@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 
 from pipeline.core.settings.search import Stopping
 from pipeline.core.trial import Fit, Score
+from pipeline.learners.learner import Limits
 from pipeline.learners.training.evaluation import Evaluator, History
 from pipeline.learners.training.job import STAGED, Forward, Job, Trainer
 from pipeline.learners.training.optimizers import TABLE
@@ -33,15 +33,9 @@ def finish(runs: Sequence[Run], contexts: Sequence[Context] = (nullcontext,)) ->
     return fits
 
 
-def train(
-    job: Job,
-    trainer: Trainer,
-    forward: Forward,
-    stopping: Stopping,
-    deadline: float | None = None,
-    needs_result: bool = True,
-) -> Run:
-    """At the `deadline` trials end. With `needs_result`, they get a checkpoint and errors first."""
+def train(job: Job, trainer: Trainer, forward: Forward, stopping: Stopping, limits: Limits) -> Run:
+    """Trials end at the deadline. If a result is needed, they get a checkpoint and errors first."""
+    deadline, needs_result = limits.deadline, limits.needs_result
     evaluator = Evaluator(job, forward)
     histories = [History(Stopper(trial, stopping)) for trial in job.trials]
     rows = job.batch * len(job.counts) * int(job.descent.copies)
@@ -51,7 +45,7 @@ def train(
     step = 0
     while live := [i for i, history in enumerate(histories) if history.stopper.status is None]:
         ready = time.time() + evaluator.final_seconds * len(histories)
-        measured = any(history.E_in for history in histories)
+        measured = any(history.errors for history in histories)
         if deadline is not None and ready >= deadline and (measured or not needs_result):
             for i in live:
                 histories[i].stopper.status = "timed_out"
@@ -65,14 +59,11 @@ def train(
             if histories[i].stopper.due == step:
                 evaluator.checkpoint(histories[i], trainer.weights(i))
 
-    size = float(job.architecture.parameters)
-
     def fit(history: History) -> Fit:
         status = history.stopper.status or "diverged"
         late = status == "timed_out" and deadline is not None and not needs_result
-        if status == "diverged" or late or not history.E_in:
+        if status == "diverged" or late or not history.errors:
             return Fit(Score(history.stopper.trial, status))
-        made = evaluator.fit(history)
-        return replace(made, metrics=made.metrics | {"parameters": size})
+        return evaluator.fit(history)
 
     return [fit(history) for history in histories]

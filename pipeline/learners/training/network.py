@@ -14,11 +14,11 @@ from pipeline.model.network import Network
 
 @dataclass(frozen=True)
 class Trainable(Network):
-    @property
+    @cached_property
     def parameters(self) -> int:
         return self.size
 
-    @property
+    @cached_property
     def units(self) -> int:
         return sum(fan_in + 1 for fan_in, _ in self.layers) + self.sines + self.outputs
 
@@ -48,8 +48,7 @@ class Trainable(Network):
     def module(self) -> Any:
         from pipeline.learners.training.stacked.mlp import MLP
 
-        sines = self.numeric, self.embedding
-        return MLP(self.layers, self.activation, sines, self.gate_count, self.dropout)
+        return MLP(self)
 
     def suits_vmap(self, rows: int, padded: bool, device: str) -> bool:
         return True

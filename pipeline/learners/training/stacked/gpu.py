@@ -88,10 +88,8 @@ class DeviceForward(StackedForward):
 
     @torch.no_grad()
     def _together(self, weights: Array, inputs: Sequence[Array]) -> list[Array]:
-        members, every = (
-            self._members(weights),
-            torch.func.vmap(torch.func.vmap(self._one, (0, None))),
-        )
+        members = self._members(weights)
+        every = torch.func.vmap(torch.func.vmap(self._one, (0, None)))
         views = self._architecture.views(members)
         tensors = {name: view.to(self._dtypes[name]) for name, view in views.items()}
         rows = pad_sequence([self._rows(x) for x in inputs], batch_first=True)

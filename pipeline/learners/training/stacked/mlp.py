@@ -1,12 +1,13 @@
 """The built-in network. This is its definition, which the compiled kernel must follow."""
 
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from pipeline.model.network import Network
 
 
 def silu(a: Tensor) -> Tensor:
@@ -20,26 +21,20 @@ ACTIVATIONS = {"relu": torch.relu, "silu": silu}
 class MLP(nn.Module):
     """Layers a = Wh + b, with an activation and dropout between them, and a linear output.
 
-    The embedding appends sin(ωx + φ) to the inputs, `sines` = (features, each) of them. Gates
+    The embedding appends sin(ωx + φ) to the inputs, several for each numeric feature. Gates
     multiply each input of the first layer, and its bias, by a learnt factor; as the penalty covers
     both, it can switch whole inputs off.
     """
 
-    def __init__(
-        self,
-        layers: Sequence[tuple[int, int]],
-        activation: str,
-        sines: tuple[int, int],
-        gates: int,
-        dropout: float,
-    ) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__()
         with warnings.catch_warnings(action="ignore"):  # a polynomial of order 0 has no inputs
-            self.layers = nn.ModuleList(nn.Linear(fan_in, fan_out) for fan_in, fan_out in layers)
-        self.activation, self.dropout = ACTIVATIONS[activation], nn.Dropout(dropout)
-        self.gates = nn.Parameter(torch.ones(gates)) if gates else None
-        self.omega = nn.Parameter(torch.zeros(sines)) if all(sines) else None
-        self.phi = nn.Parameter(torch.zeros(sines)) if all(sines) else None
+            self.layers = nn.ModuleList(nn.Linear(*fans) for fans in network.layers)
+        self.activation, self.dropout = ACTIVATIONS[network.activation], nn.Dropout(network.dropout)
+        self.gates = nn.Parameter(torch.ones(network.gate_count)) if network.gates else None
+        sines = network.numeric, network.embedding
+        self.omega = nn.Parameter(torch.zeros(sines)) if network.sines else None
+        self.phi = nn.Parameter(torch.zeros(sines)) if network.sines else None
 
     def forward(self, x: Tensor) -> Tensor:
         if self.omega is not None and self.phi is not None:

@@ -6,6 +6,7 @@ differentiate by, each with its place in the members' gradient.
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -32,9 +33,7 @@ class Together:
         self.leaves = [(view.requires_grad_(), places[n]) for n, view in self._trained.items()]
 
         def one(tensors: dict[str, Tensor], x: Tensor) -> Any:
-            y = apply(
-                lambda x: torch.func.functional_call(module, tensors, x), x, architecture.outputs
-            )
+            y = apply(partial(torch.func.functional_call, module, tensors), x, architecture.outputs)
             return y, [tensors[name] for name in self._state]
 
         self._every = torch.func.vmap(one, randomness="different")

@@ -43,9 +43,8 @@ class StackedTrainer:
         self._shares = tensor((np.arange(job.batch) < rows[:, None]) / rows[:, None])
 
         def each(key: str) -> Array:
-            return np.repeat([float(trial.params[key]) for trial in job.trials], self._each)[
-                :, None
-            ]
+            values = [float(trial.params[key]) for trial in job.trials]
+            return np.repeat(values, self._each)[:, None]
 
         gamma = job.penalty.factors(job.architecture.degree)
         self._strength = tensor(each("lam") / job.counts[fold, None]) * tensor(gamma)
