@@ -29,13 +29,14 @@ LIBRARIES = (
 PACKAGE = Path(__file__).parents[1]
 
 
-@cache
-def processor() -> dict[str, str]:
-    """Linux's description of the first core; elsewhere, nothing."""
+def _processor() -> str:
+    """Linux's name for the first core; elsewhere, Python's."""
+    core = {}
     with suppress(OSError):
         lines = Path("/proc/cpuinfo").read_text().split("\n\n")[0].splitlines()
-        return {key.strip(): value.strip() for key, _, value in (s.partition(":") for s in lines)}
-    return {}
+        core = {key.strip(): value.strip() for key, _, value in (s.partition(":") for s in lines)}
+    model = [core.get(key, "") for key in ("model name", "cpu family", "model")]
+    return " ".join(model).strip() or platform.processor()
 
 
 @cache
@@ -62,15 +63,13 @@ def provenance(device: str = "cpu") -> dict[str, str]:
 @cache
 def _setup() -> dict[str, str]:
     blas = [lib for lib in threadpool_info() if "numpy" in lib["filepath"]]
-    core = processor()
-    model = [core.get(key, "") for key in ("model name", "cpu family", "model")]
     return {
         "occam": __version__,
         "source": _source_digest(),
         "python": platform.python_version(),
         **{name: version(name) for name in LIBRARIES},
         "system": f"{platform.system()} {platform.machine()}",
-        "processor": " ".join(model).strip() or platform.processor(),
+        "processor": _processor(),
         "blas": " ".join(f"{lib['internal_api']} {lib.get('architecture')}" for lib in blas),
     }
 

@@ -39,9 +39,7 @@ class Score:
     step: int = 0  # the stopping point
     steps: tuple[int, ...] = ()  # the checkpoints reached
     curve: tuple[float, ...] = ()  # `error` at each of them
-    metric: float | None = (
-        None  # what choices go by in place of E_val, signed so that less is better
-    )
+    metric: float | None = None  # what choices go by in place of E_val, signed so less is better
     metric_se: float = 0.0
     cause: str = ""  # of its failure
 
@@ -82,9 +80,7 @@ class Fit:
     metrics: dict[str, float] = field(default_factory=dict)
     final: HeldOut | None = None
     curves: dict[str, tuple[float, ...]] = field(default_factory=dict)  # over score.steps
-    remarks: dict[str, str] = field(
-        default_factory=dict
-    )  # a function's results that are no numbers
+    remarks: dict[str, str] = field(default_factory=dict)  # a function's non-numeric results
     environment: str = ""  # a digest of all outside the study that its bits depend on
     seconds: float = field(default=0.0, compare=False)  # that training it took
     # [steps it might have stopped at, blocks]: summed validation losses

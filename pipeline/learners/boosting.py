@@ -21,11 +21,8 @@ class Boosting(Learner):
 
     def cost(self, params: Params, split: Split) -> Cost:
         rows, features = min(len(split.largest.train), MOST_ROWS), split.sizes.features
-        trees = (
-            int(params["iterations"])
-            * len(split.folds)
-            * ((split.classes > 2 and split.classes) or 1)
-        )
+        per_iteration = split.classes if split.classes > 2 else 1
+        trees = int(params["iterations"]) * len(split.folds) * per_iteration
         each = 6e-4 + features * (2e-5 + 3e-9 * rows) + 3e-8 * len(split.largest.test)
         return Cost(trees * each, 20 * MOST_ROWS * features)
 

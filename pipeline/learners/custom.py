@@ -41,10 +41,6 @@ class CustomModel(GradientFamily, Custom):
             )
         return list(dict.fromkeys([*keys, *custom.space_keys(self, space)]))
 
-    def reads_in_order(self, penalty: Penalty) -> bool:
-        """It may take its inputs for a sequence or an image."""
-        return True
-
     def _arguments(self, params: Params) -> Params:
         return {key: params[key] for key in custom.keywords(self, params) if key in params}
 

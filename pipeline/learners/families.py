@@ -31,9 +31,9 @@ def as_trained(model: Model, code: Code | None = None) -> Model:
     `code` builds the user's own module. Nothing that the model names is imported or run.
     """
     family = check(_Group, {"model": model.family}).model
-    learner: Any = (named_again(family, "model", code) if code else family).learner(
-        L2(), Stopping()
-    )
+    if code:
+        family = named_again(family, "model", code)
+    learner: Any = family.learner(L2(), Stopping())
     layout = model.encoders[0].layout
     sizes = Sizes(len(layout), sum(f.reads == "number" for f in layout), len(model.schema.classes))
     members = [replace(m, predictor=learner.predictor(m.params, sizes)) for m in model.members]

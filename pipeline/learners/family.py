@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 from pipeline.core.settings.base import Checked, Count, Share
+from pipeline.core.settings.code import Custom
 from pipeline.core.settings.loss import Loss
 from pipeline.core.settings.search import Stopping
 from pipeline.core.settings.space import Space
@@ -73,9 +74,7 @@ class Family(Descent):
             "copies": tier.copies or 1,
             "precision": "float32",
         }
-        chosen: Any = {
-            key: value for key, value in defaults.items() if getattr(self, key) == "auto"
-        }
+        chosen: Any = {key: defaults[key] for key in defaults if getattr(self, key) == "auto"}
         return replace(self, by_size=(), **chosen)
 
     def space_keys(self, space: Space, penalty: Penalty) -> list[str]:
@@ -92,8 +91,8 @@ class Family(Descent):
         return False
 
     def reads_in_order(self, penalty: Penalty) -> bool:
-        """Whether the order of a table's columns matters to it."""
-        return False
+        """Whether the order of columns matters. The user's code may see a sequence or an image."""
+        return isinstance(self, Custom)
 
     def learner(
         self, penalty: Penalty, stopping: Stopping, seed: int = 0, device: str = "cpu"

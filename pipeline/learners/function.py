@@ -46,9 +46,6 @@ class Function(Family, Custom):
                 )
         return sorted(space)
 
-    def reads_in_order(self, penalty: Penalty) -> bool:
-        return True
-
     def learner(
         self, penalty: Penalty, stopping: Stopping, seed: int = 0, device: str = "cpu"
     ) -> Learner:

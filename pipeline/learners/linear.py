@@ -12,7 +12,7 @@ from pipeline.core.scoring import Scorer
 from pipeline.core.settings.search import Stopping
 from pipeline.core.settings.space import Params, Space
 from pipeline.core.split import Fold, Sizes, Split
-from pipeline.core.trial import Fit, Trial
+from pipeline.core.trial import ERRORS, Fit, Trial
 from pipeline.errors import InputError
 from pipeline.learners.family import Problem
 from pipeline.learners.gradient import GradientFamily
@@ -99,7 +99,7 @@ class _Path:
 
 @dataclass(frozen=True, kw_only=True)
 class ClosedForm(Learner):
-    model: GradientFamily
+    model: LinearInFeatures
     penalty: Penalty
     tolerance = 1e-6
 
@@ -121,15 +121,12 @@ class ClosedForm(Learner):
         refit = [solve(split.whole)] if split.folds and split.whole else paths
         for i, trial in enumerate(trials):
             val, test = [path.val[i] for path in paths], np.array([path.test[i] for path in paths])
-            fit = scorer.exact_fit(
-                trial, val, test, np.mean([path.test[i] for path in refit], axis=0)
-            )
+            delivered = np.mean([path.test[i] for path in refit], axis=0)
+            fit = scorer.exact_fit(trial, val, test, delivered)
             if fit.metrics:
                 each = {key: [path.metrics[key][i] for path in paths] for key in paths[0].metrics}
-                metrics = {
-                    key: float(np.mean(values)) for key, values in each.items()
-                } | fit.metrics
-                curves = {key: (metrics[key],) for key in ("E_in", "E_val", "E_out")}
+                metrics = {key: float(np.mean(each[key])) for key in each} | fit.metrics
+                curves = {key: (metrics[key],) for key in ERRORS}
                 weights = {"weights": np.stack([path.weights[i] for path in refit])}
                 fit = replace(fit, metrics=metrics, curves=dict(curves), weights=weights)
             fits.append(fit)

@@ -47,16 +47,14 @@ class Search:
         self._ranked = {
             key: sorted(d.values, key=float)
             for key, d in space.items()
-            if is_swept(d)
+            if sampler.kind == "tpe"
+            and is_swept(d)
             and isinstance(d, Choice)
             and all(type(v) in (int, float) for v in d.values)
         }
         self._swept = {key: distribution(d) for key, d in space.items() if is_swept(d)}
-        if sampler.kind != "tpe":
-            self._ranked = {}
-        self._swept |= {
-            k: IntDistribution(0, len(values) - 1) for k, values in self._ranked.items()
-        }
+        for key, values in self._ranked.items():
+            self._swept[key] = IntDistribution(0, len(values) - 1)
         self._asked: list[optuna.Trial] = []
         with quiet():
             self._study = optuna.create_study()
@@ -101,11 +99,12 @@ class Search:
 
     def _latin(self, number: int) -> Params:
         """A point of the Latin hypercube that the first trials form, so that they miss no size."""
-        count, rng = (
-            min(self._sampler.startup, self._sampler.wave),
-            np.random.default_rng(self._seed),
-        )
-        shares = [(rng.permutation(count)[number] + 0.5) / count for _ in self._space]
+        count = min(self._sampler.startup, self._sampler.wave)
+        rng = np.random.default_rng(self._seed)
+        return self._point([(rng.permutation(count)[number] + 0.5) / count for _ in self._space])
+
+    def _point(self, shares: Sequence[float]) -> Params:
+        """The trial at this place in the unit cube."""
         return {k: at_share(d, u) for (k, d), u in zip(self._space.items(), shares, strict=True)}
 
     def tell(self, scores: Sequence[Score]) -> None:
@@ -142,11 +141,7 @@ class Search:
         if numbers.start:
             sequence.fast_forward(numbers.start)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # wants powers of 2
-            points = sequence.random(len(numbers)).tolist()
-        return [
-            {key: at_share(d, u) for (key, d), u in zip(self._space.items(), point, strict=True)}
-            for point in points
-        ]
+            return [self._point(shares) for shares in sequence.random(len(numbers)).tolist()]
 
 
 def _suggest(trial: optuna.Trial, key: str, values: Any) -> None:

@@ -22,10 +22,20 @@ STAGED = 64  # steps whose sizes and rows go to a device together
 class Architecture(Protocol):
     """One shape of hypothesis, with each member's weights in one flat vector."""
 
-    degree: Array  # [weights]: what each entry is to a penalty (see `Penalty.factors`)
-    size: int  # of the vector
-    parameters: int  # `size` without any buffers
-    units: int  # the values that a forward pass holds for each row
+    @property
+    def degree(self) -> Array:
+        """[weights]: what each entry is to a penalty (see `Penalty.factors`)."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def parameters(self) -> int:
+        """`size` without any buffers."""
+
+    @property
+    def units(self) -> int:
+        """The values that a forward pass holds for each row."""
 
     @property
     def outputs(self) -> int: ...

@@ -14,11 +14,11 @@ from pipeline.model.network import Network
 
 @dataclass(frozen=True)
 class Trainable(Network):
-    @cached_property
+    @property
     def parameters(self) -> int:
         return self.size
 
-    @cached_property
+    @property
     def units(self) -> int:
         return sum(fan_in + 1 for fan_in, _ in self.layers) + self.sines + self.outputs
 
