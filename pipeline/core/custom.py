@@ -75,7 +75,7 @@ def _set_up(place: str, uses_torch: bool) -> None:
 
 
 def keywords(custom: Custom, offered: Iterable[str] = ()) -> dict[str, bool]:
-    """The keys that the function takes by name, and if it needs each. `**` takes all `offered`."""
+    """The function's keyword arguments, and whether each is required. `**` takes all `offered`."""
     with blamed(f"{custom.key}={custom.named} has no readable signature"):
         every = list(inspect.signature(function(custom)).parameters.values())
     given = POSITIONAL.get(custom.key, ())

@@ -41,7 +41,7 @@ def _processor() -> str:
 
 @cache
 def card() -> str:
-    """Asked of the driver's tool, since torch would take a context on the card."""
+    """The GPU's name and driver, from nvidia-smi, since torch would take a context on the card."""
     first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     query = ["--query-gpu=name,driver_version", "--format=csv,noheader"]
     return _output("nvidia-smi", f"--id={first}", *query)
@@ -49,7 +49,7 @@ def card() -> str:
 
 @cache
 def environment(portable: bool, device: str) -> str:
-    """A digest of all outside a study that a fit's bits depend on."""
+    """A digest of the code, libraries and hardware that a fit's bits depend on."""
     # Of the libraries, a portable fit depends only on numpy's streams of random numbers.
     device = card() if device == "cuda" else device
     facts = [_source_digest(), version("numpy")] if portable else [*_setup().values(), device]

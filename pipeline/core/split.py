@@ -78,7 +78,7 @@ class Split:
 
     @property
     def every_row(self) -> Fold:
-        """`whole`, of a split that was made with one."""
+        """`whole`, for callers that know that the split has one."""
         assert self.whole is not None
         return self.whole
 
@@ -96,7 +96,7 @@ class Split:
         return Sizes(self.scored[0].train.x.shape[1], self.numeric, self.classes)
 
     def transformed(self, change: Callable[[Array], Array]) -> "Split":
-        """With every fold's inputs changed."""
+        """A copy with `change` applied to every fold's inputs."""
         folds = []
         for fold in self.folds:
             train, val, test = (

@@ -74,14 +74,14 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Fit:
-    """A trained trial. Unless it broke down it has E_val and, on Occam's data, all the rest."""
+    """A trained trial. One that broke down has only a score; one without data has no arrays."""
 
     score: Score
     metrics: dict[str, float] = field(default_factory=dict)
     final: HeldOut | None = None
     curves: dict[str, tuple[float, ...]] = field(default_factory=dict)  # over score.steps
     remarks: dict[str, str] = field(default_factory=dict)  # a function's non-numeric results
-    environment: str = ""  # a digest of all outside the study that its bits depend on
+    environment: str = ""  # a digest of the code, libraries and hardware that its bits depend on
     seconds: float = field(default=0.0, compare=False)  # that training it took
     # [steps it might have stopped at, blocks]: summed validation losses
     block_losses: Array | None = None

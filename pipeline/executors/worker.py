@@ -70,7 +70,7 @@ class Worker:
             pipe.flush()
 
     def allow(self, cores: int) -> None:
-        """Skipped while a large split is on its way, which nobody should have to wait for."""
+        """Sets its cores. Skipped while a large split is being sent, so as not to wait for that."""
         if cores != self._cores and not self._sending.locked():
             with suppress(*LOST):  # `result` notices a dead worker
                 self._send(cores)

@@ -58,7 +58,7 @@ class Family(Descent):
         return merged
 
     def resolved(self, problem: Problem, penalty: Penalty) -> Self:
-        """With no `auto` left."""
+        """A copy with each `auto` replaced by its value for this problem."""
         if penalty.by_degree and not self.has_degrees:
             raise InputError(
                 f"regularizer={penalty.kind} weighs features by their order, and model={self.kind} "

@@ -57,7 +57,7 @@ class FunctionLearner(Learner):
     model: Function
 
     def check(self, params: Params, split: Split) -> None:
-        """By its signature alone: a call may take hours, or end the process."""
+        """Checks only the signature, since a call may take hours or end the process."""
         taken, named = custom.keywords(self.model), f"objective={self.model.named}"
         if "fold" in taken and not split.folds:
             raise InputError(f"{named} takes a fold, so it needs data. Add data=diabetes, say.")
@@ -158,7 +158,7 @@ class FunctionLearner(Learner):
 
 
 def _held_out(test: list[Array], split: Split) -> HeldOut:
-    """Of the folds' models each on its own, as no mean of them is delivered."""
+    """The test errors of the folds' models, each on its own, as no mean of them is delivered."""
     first, *rest = split.folds
     rows, weights = np.tile(np.arange(len(first.test)), len(test)), split.test_weight
     split = replace(

@@ -17,7 +17,7 @@ from pipeline.core.split import Sizes, Split
 from pipeline.core.trial import Fit, Trial
 from pipeline.errors import InputError
 from pipeline.learners.family import Family
-from pipeline.learners.learner import Cost, Learner, Limits, alike_in
+from pipeline.learners.learner import Cost, Learner, Limits, by_shape
 from pipeline.learners.training.compiled import cache
 from pipeline.learners.training.compiled.layout import PENALTIES
 from pipeline.learners.training.compiled.trainer import CompiledForward, CompiledTrainer
@@ -43,7 +43,7 @@ class GradientFamily(Family):
         return [f.name for f in fields(self) if f.name in keys]
 
     def at(self, params: Params) -> Self:
-        """With the settings that this trial sweeps."""
+        """A copy with this trial's values of the settings that are swept."""
         swept: Any = {key: params[key] for key in self.settings_among(params)}
         return replace(self, **swept)
 
@@ -73,11 +73,11 @@ class GradientFamily(Family):
         raise NotImplementedError
 
     def order(self, params: Params) -> int | None:
-        """That of the Legendre polynomials which stand in for its input, if any do."""
+        """The order of the Legendre polynomials that replace its input, or None."""
         return None
 
     def blamed(self, params: Params, sizes: Sizes) -> AbstractContextManager[None]:
-        """Surrounds every use of the architecture, for a model whose code may fail."""
+        """A context for every use of the architecture, which reports a fault in the user's code."""
         return nullcontext()
 
     def check(self, params: Params, split: Split, penalty: Penalty) -> None:
@@ -211,7 +211,7 @@ class GradientLearner(Learner):
             with self.model.blamed(job.trials[0].params, split.sizes), own_lane():
                 yield
 
-        shapes = alike_in(lambda trial: self._shape(trial.params), trials)
+        shapes = by_shape(lambda trial: self._shape(trial.params), trials)
         jobs = [self._job(alike, split) for alike in shapes]
         contexts = [partial(context, job, lane(job.device, job.trial_seed(0))) for job in jobs]
         with seeded(jobs[0].trial_seed(0)):

@@ -81,7 +81,7 @@ class RunningTrial:
         return other
 
     def finished(self, fit: Fit) -> Fit:
-        """With its curves. A function that was told to stop may have done so by returning."""
+        """Adds the reported curves, and any stop: a pruned function may have simply returned."""
         steps, points = tuple(self._points), list(self._points.values())
         curve = tuple(self._sign * point["E_val"] for point in points)
         keys = dict.fromkeys(key for point in points for key in point)
@@ -97,7 +97,7 @@ class RunningTrial:
         )
 
     def stopped(self, scored: bool) -> Fit:
-        """If `scored`, it counts with the last E_val that it reported."""
+        """The fit of a trial that was stopped. If `scored`, its E_val is the last one reported."""
         fit = Fit(Score(self.trial, "pruned"))
         if scored and self._points:
             E_val = next(reversed(self._points.values()))["E_val"]
@@ -107,7 +107,7 @@ class RunningTrial:
 
 
 def number(value: Any) -> float | None:
-    """Of a Python number, or of an array or tensor that holds one."""
+    """The float in a Python number, or in an array or tensor of one entry; or else None."""
     if hasattr(value, "item") and math.prod(value.shape) == 1:
         value = value.item()
     return float(value) if isinstance(value, Real) else None

@@ -29,7 +29,7 @@ class Cost:
 @dataclass(frozen=True)
 class Limits:
     deadline: float | None = None  # seconds since the epoch
-    needs_result: bool = True  # whether a trial that it cuts short is the only result there is
+    needs_result: bool = True  # whether a trial cut short must still be scored, as none is done
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,10 +60,10 @@ class Learner:
         return None
 
     def check(self, params: Params, split: Split) -> None:
-        """Raises now, with its fix, what training this trial would."""
+        """Raises any InputError that training this trial would, before the study starts."""
 
     def prepare(self) -> None:
-        """Does once what every worker would otherwise do."""
+        """Sets up in the driver what each worker would otherwise repeat, such as compiling."""
 
     def lost(self, trials: Sequence[Trial], how: str) -> list[Fit]:
         """The fits of trials whose worker died each time that it tried them."""
@@ -83,7 +83,7 @@ class Stack:
     limits: Limits = Limits()
 
 
-def alike_in(shape: Callable[[Trial], Hashable], trials: Iterable[Trial]) -> list[list[Trial]]:
+def by_shape(shape: Callable[[Trial], Hashable], trials: Iterable[Trial]) -> list[list[Trial]]:
     shapes: dict[Hashable, list[Trial]] = {}
     for trial in trials:
         shapes.setdefault(shape(trial), []).append(trial)
@@ -93,7 +93,7 @@ def alike_in(shape: Callable[[Trial], Hashable], trials: Iterable[Trial]) -> lis
 def group(learner: Learner, trials: Sequence[Trial], split: Split) -> list[tuple[Trial, ...]]:
     """Trials of like shape in even groups, the costliest first so that workers finish together."""
     costs, groups = {id(trial): learner.cost(trial.params, split) for trial in trials}, []
-    for alike in alike_in(lambda trial: costs[id(trial)].shape, trials):
+    for alike in by_shape(lambda trial: costs[id(trial)].shape, trials):
         count = -(-len(alike) // min(costs[id(trial)].stack_size for trial in alike))
         groups += [tuple(alike[first::count]) for first in range(count)]
     return sorted(groups, key=lambda trials: -sum(costs[id(t)].seconds for t in trials))
@@ -104,7 +104,7 @@ def fit_stack(stack: Stack, split: Split) -> list[Fit]:
     learner = stack.learner
     fits: dict[int, Fit] = {}
     with np.errstate(all="ignore"):  # a member that overflows is reported as diverged
-        for alike in alike_in(lambda trial: learner.cost(trial.params, split).shape, stack.trials):
+        for alike in by_shape(lambda trial: learner.cost(trial.params, split).shape, stack.trials):
             began = time.perf_counter()
             trained = learner.fit(alike, split, stack.limits)
             each = (time.perf_counter() - began) / len(alike)

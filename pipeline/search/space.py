@@ -145,7 +145,7 @@ def rounded(value: float, low: float, high: float) -> float:
 
 
 def largest(space: Space) -> Params:
-    """The trial that needs the most."""
+    """The trial at the top of every range, which needs the most time and memory."""
     return {
         key: max(d.values, key=float)
         if isinstance(d, Choice) and key in DOMAINS and str not in map(type, d.values)

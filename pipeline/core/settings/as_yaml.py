@@ -15,7 +15,7 @@ def config_yaml(config: Mapping[str, Any]) -> str:
 
 
 def as_written(config: Mapping[str, Any]) -> dict[str, Any]:
-    """With ranges in the sweep grammar, no digests, and no plain text that is interpolated."""
+    """The config as a user would write it: ranges in the sweep grammar, no digests, ${ escaped."""
     written = dict(config)
     for group in written.keys() & CODE_KEYS:
         kept = {k: v for k, v in config[group].items() if k != "source" and v != {}}
@@ -30,7 +30,7 @@ def as_written(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def escaped(value: Any, unless: str = "(?!)") -> Any:
-    """With each ${ as plain text, `unless` that pattern follows it."""
+    """Escapes each ${ against interpolation, except where the pattern `unless` follows it."""
     if isinstance(value, Mapping):
         return {key: escaped(part, unless) for key, part in value.items()}
     if isinstance(value, list):

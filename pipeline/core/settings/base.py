@@ -1,4 +1,4 @@
-"""What all settings share. `pipeline.settings.check` enforces the annotations.
+"""What all settings share. `check.py` enforces the annotations.
 
 Workers load the settings, so nothing here imports pydantic until a config is checked.
 """

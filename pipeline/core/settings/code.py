@@ -33,7 +33,7 @@ def code_key(group: str, kind: str) -> str:
 
 @dataclass(frozen=True)
 class Code:
-    """A function that the user named. It is stored as its digest, which brings no code back."""
+    """A function that the user named. Only its digest is stored, so loading runs no code."""
 
     digest: str
     function: Callable[..., Any] | None = field(default=None, compare=False, repr=False)

@@ -78,8 +78,7 @@ def within(dimension: Dimension, value: Value) -> bool:
 
 
 def holds(space: Space, params: Params, but: str | None = None) -> bool:
-    """Whether `params` is a point of the space, `but` for one key."""
-
+    """Whether `params` is a point of the space, ignoring the key `but`."""
     return params.keys() == space.keys() and all(
         within(space[k], params[k]) for k in space if k != but
     )

@@ -39,7 +39,7 @@ class Penalty(Checked):
         return w * w
 
     def check(self, params: Params) -> None:
-        """Raise now what training would."""
+        """Raises any InputError that training with these values would."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -74,7 +74,7 @@ class Stopper:
         return self.best == now
 
     def score(self, kept: Score) -> Score:
-        """From that of the checkpoint to restore."""
+        """The trial's score: `kept`, that of the restored checkpoint, with the status and curve."""
         assert self.status is not None
         reached, curve = tuple(self.steps[: len(self.curve)]), tuple(self.curve)
         return replace(

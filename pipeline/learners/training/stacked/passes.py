@@ -90,7 +90,7 @@ class InTurn:
         return torch.stack(each)
 
     def save(self) -> None:
-        """Take over what a training pass changed."""
+        """Copies the state that a training pass changed back into the members' flat weights."""
         for module, state in self._members:
             tensors = tensors_of(module) if state else {}
             for name, view in state.items():
