@@ -1,9 +1,8 @@
-"""The space's conditional keys, and the space as a grid, a unit cube and Optuna's distributions."""
+"""The space as a grid, as a unit cube, and as Optuna's distributions."""
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from graphlib import CycleError, TopologicalSorter
 from threading import RLock
 from typing import Any
 
@@ -15,9 +14,8 @@ from pipeline.core.settings.space import (
     Params,
     Space,
     Value,
-    within,
 )
-from pipeline.errors import InputError, suggestion
+from pipeline.search.conditions import applying
 
 _LEVEL = RLock()  # the search and its copy run on different threads
 
@@ -46,72 +44,21 @@ def distribution(dimension: Dimension) -> Any:
     return distributions.FloatDistribution(dimension.low, dimension.high, dimension.log)
 
 
-def _listed(values: tuple[Value, ...] | Value) -> tuple[Value, ...]:
-    return values if isinstance(values, tuple) else (values,)
-
-
-def applies(key: str, params: Params, when: Conditions) -> bool:
-    return all(
-        applies(other, params, when) and params.get(other) in _listed(values)
-        for other, values in when.get(key, {}).items()
-    )
-
-
-def applying(params: Params, when: Conditions) -> Params:
-    return {key: value for key, value in params.items() if applies(key, params, when)}
-
-
-def in_order(when: Conditions) -> list[str]:
-    """The conditional keys, each after those that it depends on."""
-    sorter = TopologicalSorter({key: sorted(when[key]) for key in sorted(when)})
-    return [key for key in sorter.static_order() if key in when]
-
-
-def _member(space: Space, key: str, value: Value, place: str) -> Value:
-    """The value as the space has it."""
-    if key not in space:
-        raise InputError(
-            f"{place} names {key}, which is not in the space. {suggestion(key, space)}"
-        )
-    if not within(dimension := space[key], value):
-        raise InputError(f"{place} has {key}={value}, outside space.{key}={dimension}. Widen that.")
-    if isinstance(dimension, Choice):
-        return dimension.values[dimension.values.index(value)]
-    return int(value) if dimension.integer else float(value)
-
-
-def check_conditions(space: Space, when: Conditions) -> None:
-    for key, others in when.items():
-        if key not in space:
-            raise InputError(f"when.{key} needs a space.{key}. {suggestion(key, space)}")
-        for other, values in others.items():
-            for value in _listed(values):
-                _member(space, other, value, f"when.{key}")
-    try:
-        in_order(when)
-    except CycleError as cycle:
-        raise InputError(f"Under when, {cycle.args[1][0]} depends on itself.") from None
-
-
-def queued(space: Space, params: Params) -> Params:
-    return {key: _member(space, key, value, "queue") for key, value in params.items()}
-
-
-def _grid_values(dimension: Dimension) -> Sequence[Value]:
+def listed(dimension: Dimension) -> Sequence[Value]:
     if isinstance(dimension, Choice):
         return dimension.values
     return range(int(dimension.low), int(dimension.high) + 1)
 
 
 def grid_size(space: Space) -> int:
-    return math.prod(len(_grid_values(dimension)) for dimension in space.values())
+    return math.prod(len(listed(dimension)) for dimension in space.values())
 
 
 def grid_point(space: Space, number: int) -> Params:
     """Keys that set the shape vary slowest, so that a wave's trials can share stacks."""
     point = {}
     for key in sorted(space, key=lambda key: key in ("depth", "width", "order")):
-        values = _grid_values(space[key])
+        values = listed(space[key])
         number, index = divmod(number, len(values))
         point[key] = values[index]
     return {key: point[key] for key in space}

@@ -12,16 +12,8 @@ from optuna.distributions import CategoricalDistribution, IntDistribution
 from pipeline.core.settings.search import Sampler
 from pipeline.core.settings.space import Choice, Conditions, Params, Space, is_swept
 from pipeline.core.trial import Score
-from pipeline.search.space import (
-    applies,
-    applying,
-    at_share,
-    distribution,
-    grid_numbers,
-    grid_point,
-    in_order,
-    quiet,
-)
+from pipeline.search.conditions import applies, applying, in_order
+from pipeline.search.space import at_share, distribution, grid_numbers, grid_point, quiet
 from pipeline.search.tpe import PortableTPE
 
 

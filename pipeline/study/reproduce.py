@@ -21,7 +21,7 @@ from pipeline.errors import InputError, OccamError
 from pipeline.learners.constant import constant
 from pipeline.learners.learner import Learner
 from pipeline.model.model import Model
-from pipeline.search.space import applies
+from pipeline.search.conditions import applies
 from pipeline.selection.answer import Answer, Reproduction, Summary, answer, result_of
 from pipeline.selection.ensemble import ever_contenders
 from pipeline.selection.lam_path import PATH_METRICS

@@ -11,7 +11,8 @@ from pipeline.data.dataset import Dataset
 from pipeline.errors import InputError, suggestion
 from pipeline.learners.family import Problem
 from pipeline.learners.function import Function
-from pipeline.search.space import check_conditions, grid_numbers, grid_size, queued
+from pipeline.search.conditions import check_conditions, queued
+from pipeline.search.space import grid_numbers, grid_size
 from pipeline.study.settings import MAX_TRIALS, Settings
 
 # Keys that only one kind of their group reads.
