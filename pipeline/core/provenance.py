@@ -29,18 +29,19 @@ LIBRARIES = (
 PACKAGE = Path(__file__).parents[1]
 
 
-@cache
-def processor() -> dict[str, str]:
-    """Linux's description of the first core; elsewhere, nothing."""
+def _processor() -> str:
+    """Linux's name for the first core; elsewhere, Python's."""
+    core = {}
     with suppress(OSError):
         lines = Path("/proc/cpuinfo").read_text().split("\n\n")[0].splitlines()
-        return {key.strip(): value.strip() for key, _, value in (s.partition(":") for s in lines)}
-    return {}
+        core = {key.strip(): value.strip() for key, _, value in (s.partition(":") for s in lines)}
+    model = [core.get(key, "") for key in ("model name", "cpu family", "model")]
+    return " ".join(model).strip() or platform.processor()
 
 
 @cache
 def card() -> str:
-    """Asked of the driver's tool, since torch would take a context on the card."""
+    """The GPU's name and driver, from nvidia-smi, since torch would take a context on the card."""
     first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     query = ["--query-gpu=name,driver_version", "--format=csv,noheader"]
     return _output("nvidia-smi", f"--id={first}", *query)
@@ -48,7 +49,7 @@ def card() -> str:
 
 @cache
 def environment(portable: bool, device: str) -> str:
-    """A digest of all outside a study that a fit's bits depend on."""
+    """A digest of the code, libraries and hardware that a fit's bits depend on."""
     # Of the libraries, a portable fit depends only on numpy's streams of random numbers.
     device = card() if device == "cuda" else device
     facts = [_source_digest(), version("numpy")] if portable else [*_setup().values(), device]
@@ -62,15 +63,13 @@ def provenance(device: str = "cpu") -> dict[str, str]:
 @cache
 def _setup() -> dict[str, str]:
     blas = [lib for lib in threadpool_info() if "numpy" in lib["filepath"]]
-    core = processor()
-    model = [core.get(key, "") for key in ("model name", "cpu family", "model")]
     return {
         "occam": __version__,
         "source": _source_digest(),
         "python": platform.python_version(),
         **{name: version(name) for name in LIBRARIES},
         "system": f"{platform.system()} {platform.machine()}",
-        "processor": " ".join(model).strip() or platform.processor(),
+        "processor": _processor(),
         "blas": " ".join(f"{lib['internal_api']} {lib.get('architecture')}" for lib in blas),
     }
 

@@ -17,12 +17,11 @@ from pipeline.core.split import Sizes, Split
 from pipeline.core.trial import Fit, Trial
 from pipeline.errors import InputError
 from pipeline.learners.family import Family
-from pipeline.learners.learner import Cost, Learner, Limits
-from pipeline.learners.stacks import alike_in
+from pipeline.learners.learner import Cost, Learner, Limits, by_shape
 from pipeline.learners.training.compiled import cache
 from pipeline.learners.training.compiled.layout import PENALTIES
 from pipeline.learners.training.compiled.trainer import CompiledForward, CompiledTrainer
-from pipeline.learners.training.job import Architecture, Forward, Job, Trainer
+from pipeline.learners.training.job import Architecture, Forward, Job
 from pipeline.learners.training.loop import Context, Run, finish, train
 from pipeline.learners.training.network import Trainable
 from pipeline.learners.training.penalties import Penalty
@@ -44,7 +43,7 @@ class GradientFamily(Family):
         return [f.name for f in fields(self) if f.name in keys]
 
     def at(self, params: Params) -> Self:
-        """With the settings that this trial sweeps."""
+        """A copy with this trial's values of the settings that are swept."""
         swept: Any = {key: params[key] for key in self.settings_among(params)}
         return replace(self, **swept)
 
@@ -74,11 +73,11 @@ class GradientFamily(Family):
         raise NotImplementedError
 
     def order(self, params: Params) -> int | None:
-        """That of the Legendre polynomials which stand in for its input, if any do."""
+        """The order of the Legendre polynomials that replace its input, or None."""
         return None
 
     def blamed(self, params: Params, sizes: Sizes) -> AbstractContextManager[None]:
-        """Surrounds every use of the architecture, for a model whose code may fail."""
+        """A context for every use of the architecture, which reports a fault in the user's code."""
         return nullcontext()
 
     def check(self, params: Params, split: Split, penalty: Penalty) -> None:
@@ -185,18 +184,15 @@ class GradientLearner(Learner):
         split = split.transformed(partial(predictors.features, order=model.order(params)))
         return Job(net, model, self.penalty, split, tuple(trials), self.seed, self.device)
 
-    def _train(self, job: Job, trainer: Trainer, forward: Forward, limits: Limits) -> Run:
-        return train(job, trainer, forward, self.stopping, limits.deadline, limits.needs_result)
-
     def _alone(self, job: Job, forward: Forward, limits: Limits) -> list[Fit]:
         if self._in_kernel(job.split) and isinstance(job.architecture, Trainable):
             trainer = CompiledTrainer(job, job.architecture)
-            return finish([self._train(job, trainer, forward, limits)])
+            return finish([train(job, trainer, forward, self.stopping, limits)])
         from pipeline.learners.training.stacked.modules import seeded
         from pipeline.learners.training.stacked.trainer import StackedTrainer
 
         with seeded(job.trial_seed(0)):
-            return finish([self._train(job, StackedTrainer(job), forward, limits)])
+            return finish([train(job, StackedTrainer(job), forward, self.stopping, limits)])
 
     def side_by_side(self, limits: Limits, split: Split, trials: Sequence[Trial]) -> list[Fit]:
         """As on a GPU: the trials of one shape are one job, and each job has its own stream."""
@@ -207,16 +203,16 @@ class GradientLearner(Learner):
         def run(job: Job) -> Run:
             own_code = any(isinstance(p, Custom) for p in (self.model, job.penalty, split.loss))
             forward = DeviceForward(job.architecture, self.model.dtype, job.device)
-            return (yield from self._train(job, StackedTrainer(job, not own_code), forward, limits))
+            trainer = StackedTrainer(job, built_in=not own_code)
+            return (yield from train(job, trainer, forward, self.stopping, limits))
 
         @contextmanager
         def context(job: Job, own_lane: Context) -> Iterator[None]:
             with self.model.blamed(job.trials[0].params, split.sizes), own_lane():
                 yield
 
-        jobs = [
-            self._job(alike, split) for alike in alike_in(lambda t: self._shape(t.params), trials)
-        ]
+        shapes = by_shape(lambda trial: self._shape(trial.params), trials)
+        jobs = [self._job(alike, split) for alike in shapes]
         contexts = [partial(context, job, lane(job.device, job.trial_seed(0))) for job in jobs]
         with seeded(jobs[0].trial_seed(0)):
             fits = {id(fit.score.trial): fit for fit in finish([*map(run, jobs)], contexts)}

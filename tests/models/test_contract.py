@@ -16,8 +16,7 @@ from pipeline.core.losses import loss_function
 from pipeline.core.settings.check import flatten, plain
 from pipeline.core.trial import Trial
 from pipeline.executors.local import LocalExecutor
-from pipeline.learners.learner import Learner
-from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.learner import Learner, Stack, fit_stack
 from pipeline.search.study import Search
 from pipeline.store.record import load_model
 from pipeline.study.plan import make_plan

@@ -18,7 +18,7 @@ from pipeline.core.trial import Trial
 from pipeline.errors import InputError
 from pipeline.executors.local import InProcess
 from pipeline.learners.constant import constant
-from pipeline.learners.stacks import Stack, fit_stack
+from pipeline.learners.learner import Stack, fit_stack
 from pipeline.study import baselines
 from pipeline.study.plan import make_plan
 from tests.test_delivered import model_of
