@@ -14,6 +14,7 @@ from typing import Any
 from pipeline.core.cache import cached
 from pipeline.errors import InputError
 from pipeline.store.files import write_whole
+from pipeline.store.folder import Folder
 from pipeline.store.store import Store
 from pipeline.tracking.sink import OFFLINE, SCHEME
 
@@ -92,6 +93,11 @@ def create(store: Store) -> None:
         if not exists(store):
             for ending in "journal", "wal", "shm":
                 Path(f"{store.database}-{ending}").unlink(missing_ok=True)
+            # Or the studies that the new file lacks would pass for removed, and lose their names.
+            for file in () if store.shared else store.folder.glob("studies/*/recorded.json"):
+                folder = Folder(file.parent, "")
+                places = folder.read("recorded").items()
+                folder.write("recorded", {k: v for k, v in places if k != "store"})
             write_whole(store.database, cached(name, _empty, here / "__pycache__"))
 
 

@@ -219,3 +219,12 @@ def test_a_database_that_another_process_holds_is_named_and_kept(finished, monke
         code, _, err = finished.run("sweep", *RIDGE)
     assert (code, "the process that is writing to it" in err) == (1, True), err
     assert [*finished.store.glob("mlflow.db*")] == [database]
+
+
+def test_a_study_that_a_new_database_lacks_keeps_its_name(finished, whole):
+    (finished.store / "mlflow.db").unlink()
+    finished("sweep", *RIDGE, "name=other", "trials=1")
+    code, _, err = finished.run("sweep", *RIDGE, "seed=1")
+    assert (code, "seed: was 0, now 1" in err) == (2, True), err
+    finished("sweep", *RIDGE)
+    assert contents(finished.store) == whole[1]
