@@ -72,13 +72,41 @@ class Reader:
         self.dropped |= {name: "data.drop" for name, key in chosen.items() if key == "drop"}
         if self.group is not None and self.group not in chosen:
             self.dropped[self.group] = "the group"
+        self.balanced = data.weight == "balanced" and data.weight not in self.names
+        self.weight: str | None = None
+        if data.weight is not None and not self.balanced:
+            name = self.names[position_of(data.weight, self.names, "data.weight", "column")]
+            if name == self.target:
+                raise InputError(f"data.weight and data.target are both {name!r}. Change one.")
+            if name not in self.forced:
+                self.dropped[name] = "the weight"
+            self.weight = name
 
-    def labelled(self, frame: pd.DataFrame, what: str) -> pd.DataFrame:
-        """The rows that have a target."""
-        if (present := labels.has_target(self.column(frame, self.target), self.missing)).all():
+    def usable_rows(self, frame: pd.DataFrame, what: str) -> tuple[pd.DataFrame, Array]:
+        """The rows that have a target and a weight above 0, and their weights as written."""
+        present = labels.has_target(self.column(frame, self.target), self.missing)
+        frame = self._keep(frame, present, f"{what} for lack of a target")
+        if self.weight is None or frame.empty:
+            return frame, np.ones(len(frame))
+        try:
+            values = cells.numbers(self.column(frame, self.weight), self.missing)
+        except InputError as error:
+            raise InputError(f"data.weight: {error}") from error
+        for fault, rows in {"missing": np.isnan(values), "negative": values < 0}.items():
+            if rows.any():
+                found = f"{self.weight!r} is {fault} in {rows.sum():,} of the {what}"
+                raise InputError(f"data.weight: {found}. Give every row a weight of 0 or more.")
+        if not (kept := values > 0).any():
+            raise InputError(
+                f"data.weight: {self.weight!r} is 0 in all the {what}. Some must count."
+            )
+        return self._keep(frame, kept, f"{what} for a weight of 0"), values[kept]
+
+    def _keep(self, frame: pd.DataFrame, kept: Array, why: str) -> pd.DataFrame:
+        if kept.all():
             return frame
-        self.notes.append(f"Dropped {(~present).sum():,} of the {what} for lack of a target.")
-        return frame[present]
+        self.notes.append(f"Dropped {(~kept).sum():,} of the {why}.")
+        return frame[kept]
 
     def column(self, frame: pd.DataFrame, name: str) -> pd.Series:
         return select(frame, [name], self.names, self.target)[name]

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from pipeline.core.settings.data import BundledData, TableData, Validation
+from pipeline.core.split import Task
 from pipeline.data import copies, labels
 from pipeline.data.notes import describe
 from pipeline.data.reader import Reader, read_frames
 from pipeline.data.sample import Sample, fingerprint
 from pipeline.data.splits import Units, stream
-from pipeline.data.weights import Weights
 from pipeline.errors import InputError
 from pipeline.model import Array
 from pipeline.model.matrix import raw_matrix
@@ -65,8 +65,7 @@ def sample(
     notes: list[str] = []
     tables = read_frames(data, validation, frames, notes)
     reader = Reader(data, validation, tables["data"], notes)
-    weights = Weights(data.weight, reader)
-    frame, weight = weights.counted(tables.pop("data"), "rows")
+    frame, weight = reader.usable_rows(tables.pop("data"), "rows")
     if len(frame) < MIN_ROWS:
         raise InputError(f"Too few rows: {len(frame)} have a target, and a sweep needs {MIN_ROWS}.")
     target = frame[reader.target].copy()
@@ -101,7 +100,7 @@ def sample(
     new = {}
     for role, frame in tables.items():
         try:
-            held[role], digest = _given(reader, weights, schema, frame, role)
+            held[role], digest = _given(reader, schema, frame, role)
         except InputError as error:
             raise InputError(f"data.{role}_path: {error}") from error
         digests += [role, digest]
@@ -121,12 +120,11 @@ def sample(
             notes.append(f"Leave-one-out keeps one of each copied row: {again.sum():,} dropped.")
         train = train.take(~again)
     test, count = held["test"], len(train.y)
-    every = np.append(train.y, test.y), np.append(train.weight, test.weight)
-    scaled = weights.scaled(*every, count, bool(classes))
+    scaled = _row_weights(reader, train, test, task)
     return Sample(
         label=_label(data.path or ""),
         task=task,
-        balanced=weights.balanced,
+        balanced=reader.balanced,
         schema=schema,
         fingerprint=fingerprint([task, *digests, *([] if scaled is None else [scaled])]),
         x=train.x,
@@ -145,6 +143,29 @@ def sample(
     )
 
 
+def _row_weights(reader: Reader, train: Part, test: Part, task: Task) -> Array | None:
+    """The training rows' weights, scaled to a mean of 1, then the test rows' on that scale."""
+    count = len(train.y)
+    if reader.balanced:
+        if task == "regression":
+            raise InputError(
+                "data.weight=balanced is for classes, and the target holds numbers. Name a "
+                "column of weights, or add data.task=multiclass."
+            )
+        index = np.append(train.y, test.y).astype(np.intp)
+        values = 1 / np.bincount(index[:count], minlength=index.max() + 1).clip(1)[index]
+        return values / values[:count].mean()
+    if reader.weight is None:
+        return None
+    values = np.append(train.weight, test.weight) / train.weight.mean()
+    if (effective := count / np.mean(values[:count] ** 2)) < count / 10:
+        reader.notes.append(
+            f"Warning: the weights are so uneven that the rows count as about {effective:,.0f}. "
+            "The errors' intervals may be far too narrow."
+        )
+    return values
+
+
 def _label(path: str) -> str:
     """The file's name without its extensions, in letters that are safe anywhere."""
     name = unicodedata.normalize("NFKD", _SUFFIXES.sub("", Path(path).name, count=1))
@@ -160,11 +181,9 @@ def _test_rows(units: Units, data: TableData, seed: int) -> Array:
     return tested
 
 
-def _given(
-    reader: Reader, weights: Weights, schema: Schema, frame: pd.DataFrame, role: str
-) -> tuple[Part, str]:
+def _given(reader: Reader, schema: Schema, frame: pd.DataFrame, role: str) -> tuple[Part, str]:
     """The user's validation or test rows, and their hash."""
-    frame, weight = weights.counted(frame, f"{role} rows")
+    frame, weight = reader.usable_rows(frame, f"{role} rows")
     if frame.empty:
         raise InputError(f"No row has a value for the target {schema.target!r}.")
     x = raw_matrix(schema, frame)
