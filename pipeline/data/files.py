@@ -1,4 +1,4 @@
-"""A file, as people save it, to a frame of its cells."""
+"""Reading a text, spreadsheet or Parquet file into a frame of its cells."""
 
 import csv
 import io
@@ -19,8 +19,7 @@ from charset_normalizer.utils import iana_name
 
 from pipeline.core.settings.data import MAX_ROWS, TableData
 from pipeline.data import layout
-from pipeline.data.body import FOOTER, find_decimal, tidied
-from pipeline.data.layout import Hints
+from pipeline.data.layout import FOOTER, Hints, find_decimal, tidied
 from pipeline.errors import InputError, suggestion
 from pipeline.model import cells
 from pipeline.model.schema import UNNAMED, Schema, name_key, position_of
@@ -93,7 +92,7 @@ def _pieces(
 
 
 def _piece_rows(columns: int, hints: Hints) -> int:
-    """A table to train on is one piece, with a row more than is allowed."""
+    """Rows to read at once. A training table is one piece, up to one row over the size limit."""
     if hints.every_row:
         return max(PIECE_CELLS // (columns + 8), 1)
     return min(MAX_ROWS, MAX_CELLS // columns) + 1
@@ -116,7 +115,7 @@ def _open(path: Path) -> IO[bytes]:
 
 
 def _encoding(head: bytes, legacy: str) -> str:
-    """The first that decodes. The library's `best` takes a short UTF-8 file with °C for cp1252."""
+    """The first encoding that fits. The library's `best` reads short UTF-8 with °C as cp1252."""
     allowed = ["utf_8", "utf_16", iana_name(legacy, strict=False)]
     whole = head if len(head) < HEAD_BYTES else head.rpartition(b"\n")[0]
     fitting = [match.encoding for match in from_bytes(whole, cp_isolation=allowed, threshold=1e9)]
@@ -195,12 +194,10 @@ def _text(
             if rows is None and body.iloc[:, found.fields - 1].isna().any():
                 with io.TextIOWrapper(_open(path), encoding) as again:
                     rows = _count_rows(again, separator, found, hints)
-            body, read = (
-                body.iloc[: None if rows is None else max(rows - read, 0)],
-                read + len(body),
-            )
-            if len(body):
-                yield tidied(body, found, hints, notes), decimal
+            kept = body if rows is None else body.iloc[: max(rows - read, 0)]
+            read += len(body)
+            if len(kept):
+                yield tidied(kept, found, hints, notes), decimal
 
 
 def _next_piece(reader: Iterator[pd.DataFrame]) -> pd.DataFrame | None:
@@ -252,7 +249,7 @@ def _text_columns(
 
 
 def _count_rows(text: IO[str], separator: str, found: layout.Layout, hints: Hints) -> int:
-    """The records up to the last that is not blank. Refuses one that lacks fields."""
+    """The number of records up to the last that is not blank. Refuses one that lacks fields."""
     rows, short = 0, []
     for number, record in enumerate(islice(layout.split(text, separator), found.start, None), 1):
         rows = number if record else rows

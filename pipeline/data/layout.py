@@ -1,16 +1,18 @@
-"""Where the table lies in a file's first records: separator, titles, header and units."""
+"""Where the table lies in a file's records: separator, titles, header, units and footer."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
-from typing import NamedTuple, Self
+from itertools import pairwise, zip_longest
+from typing import Any, NamedTuple, Self
+
+import pandas as pd
 
 from pipeline.errors import InputError
 from pipeline.model import cells
 from pipeline.model.dates import looks_like_date
-from pipeline.model.schema import name_key
+from pipeline.model.schema import UNNAMED, name_key
 
 Record = list[str]
 
@@ -18,6 +20,9 @@ SPACES = " "  # any run of spaces and tabs
 GAPS = r"\s{2,}"  # for aligned text whose names or values hold single spaces
 ONE_COLUMN = "\x1f"  # a separator that no file holds
 TOP = 100  # records among which the header is looked for
+FOOTER = re.compile(
+    r"((grand )?totals?|sum|average|mean):?|```|\x1a|(# |source:|notes?:|\(\d+ rows).*"
+)
 
 _SPLIT_NUMBER = re.compile(r"(-?\d+(,\d+)?)?\s*")
 _TWO_NUMBERS = re.compile(r"[-\d.]+\s+(?!\d{3}(,\d+)?$)[-\d.][-\d.\s]*")
@@ -87,6 +92,23 @@ def find_separator(lines: Sequence[str], hints: Hints) -> str:
     return max(scores, key=scores.__getitem__, default=",")
 
 
+def find_decimal(body: Sequence[Record], usual: str | None) -> str | None:
+    """The one mark that the first records prove, `usual` if they prove none, None if both."""
+    rows = body[: max(20_000 // len(body[0] or " "), 10)] if body else []
+    marked = [
+        [cells.plain(cell) for cell in column if "." in cell or "," in cell]
+        for column in zip_longest(*rows, fillvalue="")
+    ]
+    proven = [cells.decimal_marks(texts) for texts in marked]
+    marks = set[str]().union(*proven)
+    if len(marks) < 2:
+        return marks.pop() if marks else usual
+    for texts, found in zip(marked, proven, strict=True):
+        for text in [] if found else texts:
+            cells.refuse_two_readings(text, "it has decimal points and decimal commas, and")
+    return None
+
+
 class Layout(NamedTuple):
     names: list[str] | None  # "" for a column that the header leaves unnamed
     top: int  # records above the header, or above the data if there is none
@@ -120,6 +142,40 @@ def find_layout(
             raise InputError(f"line {index + 1} has {len(found[index])} fields, too many. {fix}")
     fields = max((p + 1 for p, name in enumerate(names or ()) if name), default=columns)
     return Layout(names, top, start, max([columns, *map(len, found[start:])]), fields, units)
+
+
+def tidied(body: pd.DataFrame, found: Layout, hints: Hints, notes: list[str]) -> pd.DataFrame:
+    """`body` under its names, without unnamed empty columns, empty rows and footers."""
+    if found.top:
+        notes.append(f"Skipped {found.top} line(s) above the table (data.skip_rows).")
+    if found.units:
+        notes.append("Skipped the row of units below the header.")
+    present = body.notna()
+    names = [*(found.names or []), *[""] * found.width][: found.width]
+    kept = [position for position, used in enumerate(present.any()) if used or names[position]]
+    labels: Any = [names[position] or f"Unnamed: {position}" for position in kept]
+    if found.names is None:  # empty columns keep their places, as columns go by position
+        notes.append("Found no header, so the columns are named 0, 1, ... (data.header).")
+        width = found.width if found.width <= len(hints.names) else max(kept, default=0) + 1
+        kept, labels = list(range(width)), pd.RangeIndex(width, name=UNNAMED)
+    filled = present.any(axis=1) | hints.every_row
+    body = (body if filled.all() else body[filled].reset_index(drop=True)).iloc[:, kept]
+    while len(body) > 1 and not hints.every_row and _is_footer(body):
+        notes.append(f"Skipped the last row, {body.iloc[-1].dropna().iloc[0]!r}, as a footer.")
+        body = body.iloc[:-1]
+    alike = body[body.iloc[:, 0] == labels[0]]
+    if found.names and len(kept) > 1 and (again := (alike == labels).all(axis=1)).any():
+        raise InputError(f"data row {alike.index[again][0] + 1} repeats the header. Remove it.")
+    return (body if hints.as_typed else body.infer_objects()).set_axis(labels, axis=1)
+
+
+def _is_footer(body: pd.DataFrame) -> bool:
+    """Whether the last row holds one word, such as Total, that its column has nowhere else."""
+    last = body.iloc[-1].dropna()
+    if last.empty or not FOOTER.fullmatch(cells.plain(str(last.iloc[0]))):
+        return False
+    words = sum(not cells.readings(cells.plain(str(cell)))[0] for cell in last)
+    return (words == 1 or len(last) == 1) and bool((body[last.index[0]] == last.iloc[0]).sum() == 1)
 
 
 class Shape(NamedTuple):
