@@ -1,6 +1,5 @@
 """Noisy draws of known targets, with test rows that make E_out exact."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -18,25 +17,18 @@ from pipeline.model.schema import Column, Schema
 
 def draw(data: SyntheticData, seed: int) -> Sample:
     """y = f(x) + σε. The test rows are noiseless nodes of a quadrature over x."""
-    truth: Callable[[Array], Array]
+    inputs = data.inputs if isinstance(data, CustomData) else 1
     if isinstance(data, XorData):
-        names, truth = ["x1", "x2"], targets.xor
         nodes, weights = np.array(targets.XOR_CORNERS), np.full(4, 0.25)
         x = nodes[np.arange(data.n) % 4]
-    elif isinstance(data, CustomData):
-        names = ["x"] if data.inputs == 1 else [f"x{i + 1}" for i in range(data.inputs)]
-        truth, (nodes, weights) = partial(_custom_target, data), _cubature(data.inputs)
-        x = stream(seed, "x").uniform(-1, 1, (data.n, data.inputs))
-        data = replace(data, function=None)  # its digest counts, not the place of its file
     else:
-        curve: Callable[[Array], Array] = targets.sine
-        if isinstance(data, LegendreData):
-            drawn = targets.legendre_coefficients(stream(seed, "target"), data.order, runs=1)
-            curve = partial(targets.legendre, drawn[0])
-        names, truth = ["x"], partial(_of_first_column, curve)
-        nodes, weights = targets.quadrature()
-        nodes, x = nodes[:, None], stream(seed, "x").uniform(-1, 1, (data.n, 1))
-    arguments = sorted(data.argument_values.items()) if isinstance(data, CustomData) else []
+        nodes, weights = _cubature(inputs)
+        x = stream(seed, "x").uniform(-1, 1, (data.n, inputs))
+    names = ["x"] if x.shape[1] == 1 else [f"x{i + 1}" for i in range(x.shape[1])]
+    truth, arguments = partial(_target, data, seed), []
+    if isinstance(data, CustomData):
+        arguments = sorted(data.argument_values.items())
+        data = replace(data, function=None)  # its digest counts, not the place of its file
     noise = stream(seed, "noise").standard_normal(data.n)
     return Sample(
         label=data.kind,
@@ -54,6 +46,18 @@ def draw(data: SyntheticData, seed: int) -> Sample:
         test_weight=weights,
         noise_variance=data.noise_variance,
     )
+
+
+def _target(data: SyntheticData, seed: int, x: Array) -> Array:
+    """f(x), for [rows, inputs]."""
+    if isinstance(data, XorData):
+        return targets.xor(x)
+    if isinstance(data, CustomData):
+        return _custom_target(data, x)
+    if isinstance(data, LegendreData):
+        drawn = targets.legendre_coefficients(stream(seed, "target"), data.order, runs=1)
+        return targets.legendre(drawn[0], x[:, 0])
+    return targets.sine(x[:, 0])
 
 
 def _custom_target(data: CustomData, x: Array) -> Array:
@@ -76,7 +80,3 @@ def _cubature(inputs: int) -> tuple[Array, Array]:
     from scipy.stats import qmc
 
     return 2 * qmc.Sobol(inputs, seed=0).random(2048) - 1, np.full(2048, 1 / 2048)
-
-
-def _of_first_column(curve: Callable[[Array], Array], x: Array) -> Array:
-    return curve(x[:, 0])
