@@ -1,6 +1,6 @@
 """Imputation, indicators and scaling: from the raw matrix to the features that models see."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -144,9 +144,6 @@ class Encoder:
             columns = [f.encode(matrix[:, f.slot][taken]) for f in self.layout]
             encoded[piece] = np.array(columns).T.clip(-largest, largest)
         return encoded
-
-    def to_json(self) -> dict[str, Any]:
-        return {"layout": [asdict(f) | {"codes": list(f.codes)} for f in self.layout]}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:

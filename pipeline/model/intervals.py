@@ -19,7 +19,7 @@ MOST_SCORES = 1999
 
 @dataclass(frozen=True)
 class Intervals:
-    """A residual's size goes as exp Σ weight·ramp, of features that are held within 0 and 1."""
+    """A residual's expected size is exp Σ weight·ramp. A ramp is a feature clipped to [0, 1]."""
 
     ramps: Encoder
     weights: tuple[float, ...]
@@ -67,16 +67,12 @@ class Intervals:
             raise InputError(
                 f"An interval of {level:g} needs {math.ceil(2 / (1 - level) - 1 - 1e-6):,} "
                 f"validation residuals, and the study has {len(self.scores):,}, after any weights. "
-                "Ask for at most "
-                f"{most:g}."
+                f"Ask for at most {most:g}."
             )
         values = _values(self.ramps, np.column_stack([matrix, predicted]), "float64")
         size = np.exp((values * self.weights).sum(axis=1))
         ends = min(self.scores[rank - 1], 0), max(self.scores[-rank], 0)
         return predicted + np.outer(ends, size)
-
-    def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"ramps": self.ramps.to_json()}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:

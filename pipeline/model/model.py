@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -49,7 +49,7 @@ class Model:
     threshold: float | None = None  # the probability above which the second of two classes is given
     # For each column, how much the validation loss rises when it is shuffled, as a share of it.
     importance: dict[str, float] = field(default_factory=dict)
-    never_negative: bool = False  # as the training targets were, and so are predictions
+    never_negative: bool = False  # no training target was negative, so predictions stop at 0
     intervals: Intervals | None = None
 
     @property
@@ -61,8 +61,8 @@ class Model:
         shares = np.array([member.share for member in self.members])
         return self.link.ensemble(each, shares) if len(each) > 1 else each[0]
 
-    def floored(self, values: Any) -> Any:
-        """An array or a tensor, before or after the link, which keeps 0 where it is."""
+    def floored(self, values: Array) -> Array:
+        """Clips at 0 if `never_negative`. A link maps 0 to 0, so this may come before it."""
         return values.clip(0, None) if self.never_negative else values
 
     def encode(self, matrix: Array) -> list[Array]:
@@ -156,9 +156,9 @@ class Model:
                 {"params": m.params, "predictor": m.predictor.to_json(), "share": m.share}
                 for m in self.members
             ],
-            "schema": self.schema.to_json(),
-            "encoders": [encoder.to_json() for encoder in self.encoders],
-            "intervals": self.intervals and self.intervals.to_json(),
+            "schema": asdict(self.schema),
+            "encoders": [asdict(encoder) for encoder in self.encoders],
+            "intervals": self.intervals and asdict(self.intervals),
             **{key: getattr(self, key) for key in PLAIN},
         }
         (folder / "model.json").write_text(json.dumps(described))

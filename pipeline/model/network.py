@@ -12,7 +12,7 @@ from . import Array
 
 @dataclass(frozen=True)
 class Network:
-    """Tests hold it to the torch module that is trained. A linear model is a network of depth 0."""
+    """A twin of the torch module that is trained, as tests check. Depth 0 is a linear model."""
 
     features: int
     outputs: int
@@ -75,10 +75,8 @@ class Network:
             h = np.hstack([h, np.sin(phase.astype(weights.dtype)).reshape(len(h), -1)])
         for i in range(self.depth + 1):
             weight, bias = views[f"layers.{i}.weight"], views[f"layers.{i}.bias"]
-            if i:
-                h = (
-                    np.maximum(h, 0) if self.activation == "relu" else h + h * np.tanh(h)
-                )  # silu(2h)
+            if i:  # h + h·tanh(h) is silu(2h)
+                h = np.maximum(h, 0) if self.activation == "relu" else h + h * np.tanh(h)
             elif self.gates:
                 weight, bias = weight * views["gates"][:-1], bias * views["gates"][-1]
             h = h @ weight.T + bias

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate, count
 from typing import TYPE_CHECKING, Any, Literal
@@ -89,9 +89,6 @@ class Schema:
         """Each column with the place in the raw matrix where its slots start."""
         starts = accumulate((len(column.slots) for column in self.columns), initial=0)
         return list(zip(self.columns, starts, strict=False))
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Schema:

@@ -1,6 +1,7 @@
 """How columns and targets are read."""
 
 import json
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -88,7 +89,7 @@ def test_every_choice_can_be_overridden(from_frame):
 )
 def test_tasks_and_labels(values, asked, task, classes, from_frame):
     data = from_frame(table(y=values), task=asked)
-    stored = Schema.from_json(json.loads(json.dumps(data.schema.to_json())))
+    stored = Schema.from_json(json.loads(json.dumps(asdict(data.schema))))
     assert (data.task, repr(stored.classes)) == (task, repr(classes))
 
 
@@ -118,7 +119,7 @@ def test_the_stored_schema_and_encoder_give_the_same_features(houses, from_frame
     houses["owner"] = [f"secret{i}" for i in range(len(houses))]
     data = from_frame(houses, "price", test=houses)
     split, (encoder, *_) = data.split("robust", "float32")
-    text = json.dumps([data.schema.to_json(), encoder.to_json()], allow_nan=False)
+    text = json.dumps([asdict(data.schema), asdict(encoder)], allow_nan=False)
     assert "secret" not in text
     schema, encoder = Schema.from_json(json.loads(text)[0]), Encoder.from_json(json.loads(text)[1])
     rows = houses.drop(columns=["price", "owner"]).iloc[:, ::-1].rename(columns=str.upper)
