@@ -33,7 +33,7 @@ def name_of(function: Named) -> str:
 
 
 def with_code(settings: "Settings", functions: Mapping[str, Named]) -> "Settings":
-    """Load what freshly composed settings name, unless `functions` has it under the group."""
+    """The settings with each custom group's code: from `functions`, or else imported by name."""
     loaded: dict[str, Any] = {}
     for group in CODE_KEYS:
         if isinstance(custom := getattr(settings, group), Custom):

@@ -13,11 +13,12 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from pipeline.config import grammar
+from pipeline.config.code import name_of, with_code
 from pipeline.config.folder import Config
 from pipeline.config.targets import TARGET, keep_environment_out, names_code, without_targets
 from pipeline.core.settings.as_yaml import escaped
 from pipeline.core.settings.check import check, flatten
-from pipeline.core.settings.code import CODE_ARGUMENTS, CODE_KEYS, Custom
+from pipeline.core.settings.code import CODE_ARGUMENTS, CODE_KEYS
 from pipeline.core.settings.space import DOMAINS
 from pipeline.errors import InputError
 from pipeline.study.settings import Settings
@@ -44,6 +45,7 @@ def compose(
     config_name: str = "config",
 ) -> Settings:
     """Settings from `key=value` overrides and then `values`, which may be nested or dotted."""
+    functions = {_code_group(key): f for key, f in flatten(values or {}) if callable(f)}
     composed = compose_values(overrides, values, config_dir, config_name)
     for key, value in flatten(composed):
         if key == "queue" or key.startswith("when.") or ".arguments." in key:
@@ -53,12 +55,7 @@ def compose(
         for group in bound:
             keep_environment_out(composed[group], written[group], str(written))
     _read_spaces(composed)
-    settings = check(Settings, composed)
-    if any(isinstance(getattr(settings, group), Custom) for group in CODE_KEYS):
-        from pipeline.config import code
-
-        return code.with_code(settings, dict(_functions(values or {})))
-    return settings
+    return with_code(check(Settings, composed), functions)
 
 
 def compose_values(
@@ -134,16 +131,9 @@ def _dotted(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """Python values as YAML could hold them. A function stands for its name."""
     for key, value in flatten(values):
         if callable(value):
-            from pipeline.config.code import name_of
-
-            _code_group(key)
             yield key, name_of(value)
         elif not isinstance(value, Mapping):  # an empty mapping sets nothing
             yield key, _plain(value)
-
-
-def _functions(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    return ((_code_group(key), value) for key, value in flatten(values) if callable(value))
 
 
 def _code_group(key: str) -> str:

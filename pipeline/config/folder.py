@@ -57,7 +57,7 @@ class Config:
 
     def options(self, group: str) -> list[str]:
         """The choices for a config group, or none if there is no such group."""
-        folders = {self._folder, PACKAGED} - (set() if group in GROUPS else {PACKAGED})
+        folders = {self._folder, PACKAGED} if group in GROUPS else {self._folder} - {PACKAGED}
         found = {path.stem for folder in folders for path in (folder / group).glob("*.yaml")}
         return sorted(found) if group.replace("-", "_").isidentifier() else []
 

@@ -50,11 +50,9 @@ def listed(key: str, text: str) -> Any:
     override = parse(f"{key}={text}")
     if override.is_interval_sweep():
         raise InputError(f"{key} takes a value or a list of them; got {text!r}.")
-    return (
-        list(override.sweep_iterator(_unquoted))
-        if override.is_sweep_override()
-        else override.value()
-    )
+    if override.is_sweep_override():
+        return list(override.sweep_iterator(_unquoted))
+    return override.value()
 
 
 def _unquoted(value: Any) -> Any:

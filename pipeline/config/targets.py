@@ -21,7 +21,7 @@ def names_code(value: Any) -> bool:
 
 
 def without_targets(config: dict[str, Any]) -> dict[str, Any]:
-    """The keys beside a `_target_` are its arguments, but for those that the group itself has."""
+    """Turns each `_target_` into its group's function key, and other keys into `arguments`."""
     objective = config.pop("objective", {})
     for group, key in CODE_KEYS.items():
         if isinstance(given := config.get(group), dict) and given.get(TARGET):
