@@ -3,6 +3,7 @@
 import logging
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache
@@ -13,6 +14,7 @@ from typing import Any
 from pipeline.core.cache import cached
 from pipeline.errors import InputError
 from pipeline.store.files import write_whole
+from pipeline.store.folder import Folder
 from pipeline.store.store import Store
 from pipeline.tracking.sink import OFFLINE, SCHEME
 
@@ -61,6 +63,27 @@ def exists(store: Store) -> bool:
         return bool(connection.dialect.get_table_names(connection))
 
 
+def set_aside_if_corrupt(store: Store) -> None:
+    """Renames the store's own file if SQLite cannot open it, so that a new one is made."""
+
+    def is_corrupt() -> bool:
+        try:
+            if not store.shared and exists(store):
+                revision(store.database)
+        except sqlite3.DatabaseError as failure:
+            if failure.sqlite_errorname in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+                return True
+            raise
+        return False
+
+    if is_corrupt():
+        with _locked(store.database):
+            if is_corrupt():  # unless another sweep has just replaced it
+                aside = store.database.rename(f"{store.database}.{time.time_ns()}.damaged")
+                said = "%s was damaged, and is kept as %s. Sweep each study again to copy it anew."
+                log.warning(said, store.database, aside.name)
+
+
 def create(store: Store) -> None:
     """A SQLite file, unless there is one. MLflow takes seconds to make it, so a copy is kept."""
     from importlib.metadata import version
@@ -70,6 +93,11 @@ def create(store: Store) -> None:
         if not exists(store):
             for ending in "journal", "wal", "shm":
                 Path(f"{store.database}-{ending}").unlink(missing_ok=True)
+            # Or the studies that the new file lacks would pass for removed, and lose their names.
+            for file in () if store.shared else store.folder.glob("studies/*/recorded.json"):
+                folder = Folder(file.parent, "")
+                places = folder.read("recorded").items()
+                folder.write("recorded", {k: v for k, v in places if k != "store"})
             write_whole(store.database, cached(name, _empty, here / "__pycache__"))
 
 
