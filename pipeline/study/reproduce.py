@@ -205,7 +205,7 @@ def _close(old: Any, new: Any) -> bool:
     """The driver's BLAS, which predicts for a closed form, may have other threads than it had."""
     if not (isinstance(old, float) and isinstance(new, float)):
         return bool(old == new)
-    return not math.isfinite(new) or math.isclose(old, new, rel_tol=1e-9, abs_tol=1e-12)
+    return repr(old) == repr(new) or math.isclose(old, new, rel_tol=1e-9, abs_tol=1e-12)
 
 
 def _beyond_tolerance(recorded: Sequence[Fit], fits: Sequence[Fit], tolerance: float) -> list[str]:

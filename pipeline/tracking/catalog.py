@@ -146,9 +146,6 @@ class Entry:
 
 
 def look_up(store: Store, name: str) -> Entry:
-    """For a sweep, which can do without a corrupt database."""
-    with guarded(store):
-        database.set_aside_if_corrupt(store)
     sink = existing_sink(store)
     return Entry(store, name, sink, sink.experiment(name) if sink else None)
 

@@ -3,7 +3,6 @@
 import logging
 import os
 import sqlite3
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache
@@ -61,27 +60,6 @@ def exists(store: Store) -> bool:
         return True
     with _postgres(store) as connection:
         return bool(connection.dialect.get_table_names(connection))
-
-
-def set_aside_if_corrupt(store: Store) -> None:
-    """Renames the store's own file if SQLite cannot open it, so that a new one is made."""
-
-    def is_corrupt() -> bool:
-        try:
-            if not store.shared and exists(store):
-                revision(store.database)
-        except sqlite3.DatabaseError as failure:
-            if failure.sqlite_errorname in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
-                return True
-            raise
-        return False
-
-    if is_corrupt():
-        with _locked(store.database):
-            if is_corrupt():  # unless another sweep has just replaced it
-                aside = store.database.rename(f"{store.database}.{time.time_ns()}.damaged")
-                said = "%s was damaged, and is kept as %s. Sweep each study again to copy it anew."
-                log.warning(said, store.database, aside.name)
 
 
 def create(store: Store) -> None:

@@ -13,7 +13,7 @@ from pipeline.errors import InputError
 from pipeline.store import fields
 from pipeline.store.fields import Run
 from pipeline.store.folder import Header
-from pipeline.store.record import FORMAT, MODEL, Record
+from pipeline.store.record import FORMAT, MODEL, RESULT, Record
 from pipeline.tracking import description, runs
 from pipeline.tracking.catalog import Entry, open_sink
 from pipeline.tracking.runs import COLOUR, RED, SKY, STAR
@@ -95,7 +95,8 @@ class MLflowCopy:
         shown = experiment.tags.get(fields.RESULT)
         ours = (r for r in self._of_results if r.kind == "selection" and r.result == result.id)
         whole = (r for r in ours if r.status == "FINISHED" and r.tags.get(fields.RESULT) == shown)
-        if not (selection := next(whole, None)):
+        selection, own = next(whole, None), record.folder and not self._entry.store.remote
+        if not selection or (own and not sink.download(selection, RESULT).exists()):
             self.mark_unfinished()
             selection = self._replace_result(experiment, record, tracking_seconds)
         if self._entry.store.shared:  # a request that was sent twice leaves a second, empty run

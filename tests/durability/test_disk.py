@@ -75,10 +75,20 @@ def test_without_its_database_a_study_is_read_and_copied_anew(
     assert files(finished.store) == before
 
     monkeypatch.delattr(LocalExecutor, "run")
+    if damage != "missing":  # it may hold the only result of a study in an earlier format
+        code, _, err = finished.run("sweep", *RIDGE)
+        assert (code, "Move that file aside" in err, files(finished.store)) == (1, True, before)
+        database.rename(tmp_path / "corrupt.db")
     assert finished("sweep", *RIDGE) == expected[0][0]
     assert contents(finished.store) == whole[1]
-    kept = [path.read_bytes() for path in finished.store.glob("mlflow.db*.damaged")]
-    assert kept == ([] if damage == "missing" else [before[database]])
+
+
+def test_lost_artifacts_are_copied_again(finished, whole, monkeypatch):
+    shutil.rmtree(finished.store / "artifacts")
+    monkeypatch.delattr(LocalExecutor, "run")
+    finished("sweep", *RIDGE)
+    shutil.rmtree(finished.store / "studies")
+    assert finished.record().model().members
 
 
 def test_without_its_folder_a_study_is_read_from_mlflow(finished, whole, sink, tmp_path):
