@@ -14,8 +14,8 @@ import pandas as pd
 from benchmarks.harness import each_core, header, row
 from pipeline.config.compose import compose
 from pipeline.reports.verdict import verdict
+from pipeline.study.conclude import findings
 from pipeline.study.plan import make_plan
-from pipeline.study.report import findings
 from pipeline.study.sweep import untracked
 
 LAMS = "space.lam=0.001,0.01,0.1,1,10,100,1000"

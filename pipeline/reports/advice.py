@@ -11,7 +11,7 @@ from pipeline.reports import commands
 from pipeline.reports.findings import SIZES, Findings
 from pipeline.reports.text import counted
 from pipeline.reports.verdict import TITLES, Kind, verdict
-from pipeline.selection.rules import candidates
+from pipeline.selection.rules import finished
 from pipeline.store.store import Store
 
 SAME_STUDY = {"trials", "timeout"}  # any other change makes a new one
@@ -134,10 +134,8 @@ def _limits(found: Findings, underfits: bool) -> Iterator[Idea]:
     if "iterations" in params and score.step >= 0.9 * (most := ends(found.space["iterations"])[1]):
         yield "It used nearly all the steps allowed.", f"space.iterations={3 * most:.0f}"
     if underfits and "lam" not in found.swept and (lam := params.get("lam")):
-        yield (
-            "λ was fixed, and may be too large.",
-            f"space.lam={float(lam) / 1e4:g},{float(lam) / 100:g},{lam}",
-        )
+        lams = f"{float(lam) / 1e4:g},{float(lam) / 100:g},{lam}"
+        yield "λ was fixed, and may be too large.", f"space.lam={lams}"
 
 
 def _openings(found: Findings) -> Iterator[Idea]:
@@ -147,10 +145,8 @@ def _openings(found: Findings) -> Iterator[Idea]:
     if "boosting" in _ahead(found):
         yield ("Boosted trees validate clearly better, and may suit this table.",)
     if found.swept and not _is_grid(found):
-        scores = [fit.score for fit in found.fits]
-        best = min(candidates(scores), key=lambda score: score.error)
-        early = candidates(scores[: count * 3 // 4])
-        if all(score.error > best.error + best.error_se for score in early):
+        best, early = found.result.winners["min"].score, finished(found.fits[: count * 3 // 4])
+        if all(fit.score.error > best.error + best.error_se for fit in early):
             yield "The search ended soon after its best find.", f"trials={2 * count + 16}"
 
 

@@ -13,16 +13,10 @@ from numpy.typing import ArrayLike
 
 from pipeline.model import Array
 
-WIDTH, HEIGHT = 420, 240  # of the plotting area
 MOST_DOTS = 500
 MARGIN = 0.05
 LOG_ABOVE = 3.0  # the ratio of an axis's ends
 SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-
-
-def sampled(count: int, most: int) -> Array:
-    """At most `most` indices below `count`, in order. Even steps would beat against a grid's."""
-    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
 
 
 class Axis:
@@ -101,10 +95,9 @@ class Mark:
 
 @dataclass
 class Chart:
+    width, height = 420, 240  # of the plotting area
     x: Axis
     y: Axis
-    width: int = WIDTH
-    height: int = HEIGHT
     marks: list[Mark] = field(default_factory=list)
     beyond: int = 0  # dots that lie outside the axes
 

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
@@ -11,12 +10,9 @@ from markupsafe import Markup, escape
 from pipeline.core.settings.check import flatten
 from pipeline.reports import commands, text
 from pipeline.reports.advice import Advice
-from pipeline.reports.chart import Figure
 from pipeline.reports.findings import Findings
-from pipeline.reports.path_figures import lam_and_steps, validation_curve
 from pipeline.reports.search_figures import search_figures
-from pipeline.reports.winner_figures import fit_figures, learning_curves
-from pipeline.selection.rules import candidates
+from pipeline.reports.winner_figures import winner_figures
 from pipeline.store.store import Store
 
 LEADERS = 10
@@ -37,9 +33,7 @@ def _template() -> Template:
 
 
 def render(found: Findings, advice: Advice, store: Store) -> str:
-    data = {"data": found.result.fingerprint} if found.rows else {}
-    pool = sorted(candidates(fit.score for fit in found.fits), key=lambda score: score.error)
-    by_number = {fit.score.trial.number: fit for fit in found.fits}
+    data = {"data": found.result.fingerprint} if found.data.rows else {}
     space = {key: str(dimension) for key, dimension in found.space.items()}
     return _template().render(
         text=text,
@@ -48,19 +42,13 @@ def render(found: Findings, advice: Advice, store: Store) -> str:
         advice=advice,
         store=store,
         uses=commands.uses(found.answer, store),
-        winner_figures=list(_winner_figures(found)),
+        winner_figures=winner_figures(found),
         search_figures=search_figures(found),
-        leaders=[by_number[score.trial.number] for score in pool[:LEADERS]],
+        leaders=sorted(found.finished, key=lambda fit: fit.score.error)[:LEADERS],
         causes=Counter(f.score.cause for f in found.fits if f.score.cause).most_common(LEADERS),
         config=flatten({**found.config, "space": space}),
         provenance=found.result.provenance | data,
     )
-
-
-def _winner_figures(found: Findings) -> Iterator[Figure]:
-    yield from filter(None, [validation_curve(found)])
-    yield from fit_figures(found)
-    yield from filter(None, [learning_curves(found), lam_and_steps(found)])
 
 
 def _notation(words: str, verbatim: bool = False) -> Markup:

@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.core.settings.space import Interval
-from pipeline.core.trial import Fit
-from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid, sampled
-from pipeline.reports.findings import SIZES, Findings
-from pipeline.reports.importance import GROUPS, groups, importances
-from pipeline.reports.path_figures import penalty_path
-from pipeline.reports.text import counted, settings_line, short, symbol
-from pipeline.reports.winner_figures import error_axis
-from pipeline.selection.rules import candidates
+from pipeline.core.settings.space import Interval, Value
+from pipeline.core.trial import Fit, Score
+from pipeline.model import Array
+from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid
+from pipeline.reports.findings import SIZES, Findings, sampled
+from pipeline.reports.text import counted, number, settings_line, short, symbol
+from pipeline.reports.winner_figures import error_axis, penalty_path
 
 FEWEST_FOR_IMPORTANCE = 12
+GROUPS = 5  # of a setting's values, for its importance
 MOST_CELLS = 5  # along each side of the map
 Reader = Callable[[Fit], Any]  # of a number, or of None where a trial lacks it
 
@@ -60,8 +59,7 @@ def _scatter(
 
 def _records(found: Findings, chart: Chart, x: Reader, label: str) -> list[Fit]:
     """The finished trials that beat all those with a lower `x`, drawn as a staircase."""
-    finished = {score.trial.number for score in candidates(fit.score for fit in found.fits)}
-    fits = [f for f in found.fits if f.score.trial.number in finished and x(f) is not None]
+    fits = [fit for fit in found.finished if x(fit) is not None]
     records: list[Fit] = []
     for fit in sorted(fits, key=lambda fit: (x(fit), fit.score.error)):
         if not records or fit.score.error < records[-1].score.error:
@@ -190,3 +188,37 @@ def _importance(found: Findings, shares: dict[str, float]) -> Figure:
     )
     bars = [(symbol(key), share, f"{share:.0%}") for key, share in shares.items()]
     return Figure("importance", "Which settings matter", caption, bars=bars)
+
+
+def groups(values: Sequence[Value], most: int) -> tuple[Array, list[str]]:
+    """Each value's group, and the groups' names. Numbers fall into at most `most` quantiles."""
+    if any(isinstance(value, str | bool) for value in values):
+        names, index = np.unique([number(value) for value in values], return_inverse=True)
+        return index, names.tolist()
+    given = np.array(values)
+    edges = np.unique(given)
+    if len(edges) > most:
+        edges = np.unique(np.quantile(given, np.arange(1, most + 1) / most, method="lower"))
+    index = np.searchsorted(edges, given)
+    ends = ((given[index == i].min().item(), top) for i, top in enumerate(edges.tolist()))
+    return index, [number(a) if a == b else f"{number(a)} to {number(b)}" for a, b in ends]
+
+
+def importances(scores: Sequence[Score], keys: Sequence[str]) -> dict[str, float]:
+    """The share of the variance in the error's rank that each key explains alone, greatest first.
+
+    It is Kruskal and Wallis's effect size (H − k + 1) / (n − k) over k groups of the key's
+    values, whose mean is 0 for a key without effect. Diverged trials rank last.
+    """
+    found = dict.fromkeys(keys, 0.0)
+    for key in keys:
+        if not (having := [score for score in scores if key in score.trial.params]):
+            continue
+        errors = np.array([score.error for score in having])
+        ranks = np.add(*(np.searchsorted(np.sort(errors), errors, s) for s in ("left", "right")))
+        index, names = groups([score.trial.params[key] for score in having], GROUPS)
+        if ranks.var() > 0 and len(ranks) > len(names):
+            means = np.bincount(index, ranks) / np.bincount(index)
+            within = ((ranks - means[index]) ** 2).sum() / (len(ranks) - len(names))
+            found[key] = max(0.0, float(1 - within / ranks.var(ddof=1)))
+    return dict(sorted(found.items(), key=lambda item: -item[1]))

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.core.settings.space import ends
 from pipeline.model import Array
-from pipeline.reports.findings import Findings
+from pipeline.reports.findings import Findings, sampled
 from pipeline.reports.text import chosen_by, number, percent
 
 Kind = Literal["overfits", "rare class", "underfits", "noise", "good", "none"]
@@ -25,6 +25,7 @@ WIDE_GAP = 2.0  # E_val over E_in
 CLEARLY = 1.25  # the ratio at which one error is clearly above another
 NEGLIGIBLE = 0.01  # of a constant's E_val
 CLEAR_PATTERN = 2.5  # standard errors, which chance exceeds less than once in a hundred times
+MOST_COMPARED = 1000  # rows, each with every other
 NEGLECT = 0.15  # how far the mean recall lies below the share of rows that are right
 
 
@@ -55,7 +56,7 @@ def verdict(found: Findings) -> tuple[Kind, str]:
     if E_val > CLEARLY * max(constant.E_val, E_in) or (wide and not _restrained(found)):
         return "overfits", f"{errors}: it does far better on its own rows than on others."
     if not wide and E_val > negligible:
-        if found.pattern > CLEAR_PATTERN:
+        if _missed_pattern(found) > CLEAR_PATTERN:
             return "underfits", f"{errors}, and similar rows get similar errors: a missed pattern."
         for name, rival in answer.baselines.items():
             if name != "constant" and rival.ours_is == "worse" and E_in > rival.E_val:
@@ -71,6 +72,23 @@ def verdict(found: Findings) -> tuple[Kind, str]:
         return "good", f"{errors}. By its {chosen_by(answer)} it clearly beats a constant."
     why = "The gap is wide, but the search found no better trade." * wide
     return "good", f"{errors}, against {against}. {why}".strip()
+
+
+def _missed_pattern(found: Findings) -> float:
+    """The `pattern` in the residuals of the rows outside the test set.
+
+    It is 0 unless a good model aims at the plain mean, and rows do not share their noise.
+    """
+    data, model = found.data, found.tested
+    plain_mean = found.result.goal.loss.kind == "auto" and data.weight is None
+    independent = data.settings.group is None and not data.units.ordered
+    if not (model and plain_mean and independent):
+        return 0.0
+    rows = sampled(data.rows, MOST_COMPARED)
+    x, y, classes = data.x[rows], data.y[rows], len(data.schema.classes)
+    actual = y == np.arange(classes)[:, None] if classes else y
+    residuals = actual - model.values(model.outputs(x))
+    return pattern(model.encoders[0].transform(x, "float64"), residuals)
 
 
 def _neglect(found: Findings) -> str:

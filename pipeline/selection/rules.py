@@ -16,6 +16,12 @@ def candidates(scores: Iterable[Score]) -> list[Score]:
     return [score for score in usable if score.status == "complete"] or usable
 
 
+def finished(fits: Sequence[Fit]) -> list[Fit]:
+    """The fits whose scores are `candidates`."""
+    numbers = {score.trial.number for score in candidates(fit.score for fit in fits)}
+    return [fit for fit in fits if fit.score.trial.number in numbers]
+
+
 def choose(scores: Iterable[Score], rule: Rule) -> Score:
     """The lowest E_val, or the most regularised trial within one standard error of it."""
     pool = candidates(scores)

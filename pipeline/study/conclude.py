@@ -1,10 +1,11 @@
 """From a study's trials to its answer and its delivered model."""
 
+import logging
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from pipeline.core.trial import Fit, HeldOut
 from pipeline.data.dataset import Dataset
 from pipeline.executors import Executor
 from pipeline.model.model import Model
+from pipeline.reports.advice import advise
+from pipeline.reports.findings import Findings
 from pipeline.selection import ensemble, lam_path
 from pipeline.selection.answer import result_of
 from pipeline.selection.bootstrap import Bootstrap
@@ -27,6 +30,7 @@ from pipeline.study.plan import Plan
 from pipeline.study.search import Kept, train
 
 GAIN_ROWS = 2000
+log = logging.getLogger(__name__)
 
 Recorded = Callable[[], Iterable[Fit]]  # streams the study's fits with their arrays, each time
 
@@ -174,3 +178,20 @@ def _copies(data: Dataset, scorer: Scorer, model: Model | None) -> Copies | None
     losses = scorer.loss.losses(model.outputs(data.test_x), data.test_y)
     E_out = np.average(losses, weights=data.test_row_weight)
     return Copies(float(np.mean(~data.test_is_new)), float(E_out))
+
+
+def report(plan: Plan, conclusion: Conclusion) -> tuple[str | None, dict[str, Any] | None]:
+    """The page, and the advice as plain values. They need the data, so they are made now."""
+    from pipeline.reports.page import render
+
+    try:
+        advice = advise(found := findings(plan, conclusion))
+        return render(found, advice, plan.store), asdict(advice)
+    except Exception:  # it runs users' own models, and a result is worth more than its picture
+        log.exception("Study %s is recorded without a report, which failed:", plan.name)
+        return None, None
+
+
+def findings(plan: Plan, conclusion: Conclusion) -> Findings:
+    named = not plan.name.endswith(plan.identity[:8])
+    return Findings(*conclusion, plan.dataset, len(plan.split.folds), plan.typed, named)

@@ -23,10 +23,9 @@ from pipeline.store import legacy
 from pipeline.store.folder import Folder, Header
 from pipeline.store.record import MODEL, REPORT, Record
 from pipeline.study import baselines
-from pipeline.study.conclude import Conclusion, conclude
+from pipeline.study.conclude import Conclusion, conclude, report
 from pipeline.study.path import wants_path
 from pipeline.study.plan import Plan
-from pipeline.study.report import report
 from pipeline.study.search import Clock, Kept, Listener, Progress, waves
 from pipeline.study.settings import Settings
 from pipeline.tracking.catalog import Entry, look_up

@@ -11,9 +11,8 @@ from pipeline.reports.advice import advise
 from pipeline.reports.page import render
 from pipeline.reports.terminal import answer_text
 from pipeline.study import baselines
-from pipeline.study.conclude import conclude
+from pipeline.study.conclude import conclude, findings
 from pipeline.study.plan import make_plan
-from pipeline.study.report import findings
 from pipeline.study.search import waves
 
 

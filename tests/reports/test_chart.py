@@ -6,7 +6,7 @@ from scipy.stats import kruskal
 
 from pipeline.core.trial import Score, Trial
 from pipeline.reports.chart import Axis
-from pipeline.reports.importance import groups, importances
+from pipeline.reports.search_figures import groups, importances
 
 sizes = st.floats(1e-100, 1e100)
 numbers = st.one_of(st.just(0.0), sizes, sizes.map(lambda size: -size), st.floats(1, 1.001))
