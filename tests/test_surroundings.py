@@ -21,8 +21,8 @@ from pipeline.executors.local import _Worker
 from pipeline.learners.stacks import Stack, fit_stack
 from pipeline.learners.training import threads
 from pipeline.store.store import Store
-from pipeline.study.hardware import gpu_pays
 from pipeline.study.plan import make_plan
+from pipeline.study.resolve import gpu_pays
 from pipeline.tracking.database import load_mlflow
 from tests.durability.conftest import briskly, whole  # noqa: F401 (fixtures)
 from tests.durability.harness import RIDGE, contents, until

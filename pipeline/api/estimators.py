@@ -102,11 +102,12 @@ class _Occam(BaseEstimator):
             raise InputError(f"{needs}; got n_samples={len(counted)}.")
         overrides, values = inputs.overrides(self.settings)
         given: dict[str, Any] = {"data.target": TARGET, "data.task": task}
-        if not any(word.partition("=")[0] == "refit" for word in (*overrides, *values)):
+        keys = {word.partition("=")[0] for word in overrides} | dict(flatten(values)).keys()
+        if "refit" not in keys:
             given["refit"] = True
         rows = rows.assign(**{TARGET: y})
         if weight is not None:
-            if "data.weight" in (*(w.partition("=")[0] for w in overrides), *dict(flatten(values))):
+            if "data.weight" in keys:
                 raise InputError("Give data.weight or sample_weight. For both, multiply them.")
             given["data.weight"], rows[WEIGHT] = WEIGHT, weight
         values = dict([*flatten(values), *given.items(), *flatten(self._keywords())])

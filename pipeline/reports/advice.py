@@ -49,9 +49,9 @@ class Advice:
 
 def advise(found: Findings) -> Advice:
     kind, reason = verdict(found)
-    ideas = [*_mishaps(found)]
+    ideas = [*_problems(found)]
     if len(found.fits) >= found.config["trials"]:  # a search that was cut short shows too little
-        ideas += [*_cures(found, kind), *_openings(found)]
+        ideas += [*_remedies(found, kind), *_alternatives(found)]
     if kind != "none" and (kind in ("overfits", "noise") or not ideas):
         ideas.append(("More rows or better inputs are the surest gain.",))
     steps = [_step(found, why, changes) for why, *changes in ideas]
@@ -84,7 +84,7 @@ def _public(word: str) -> str:
     return key + equals + commands.public(value.strip("'\"")) if secret else word
 
 
-def _mishaps(found: Findings) -> Iterator[Idea]:
+def _problems(found: Findings) -> Iterator[Idea]:
     """What kept the sweep from doing as it was asked."""
     config, count = found.config, len(found.fits)
     causes = Counter(fit.score.cause for fit in found.fits if fit.score.status == "failed")
@@ -103,7 +103,7 @@ def _mishaps(found: Findings) -> Iterator[Idea]:
         yield f"{why} Carry on.", "timeout=null"
 
 
-def _cures(found: Findings, kind: Kind) -> Iterator[Idea]:
+def _remedies(found: Findings, kind: Kind) -> Iterator[Idea]:
     answer = found.answer
     if kind == "overfits" and found.penalty == "lam" and "lam" not in found.swept:
         lams = "1e-4,1e-3,0.01,0.1,1,10,100" if _is_grid(found) else "tag(log,interval(1e-4,100))"
@@ -129,7 +129,11 @@ def _limits(found: Findings, underfits: bool) -> Iterator[Idea]:
             if more[-1] <= DOMAINS[key].most:
                 sizes = ",".join(map(str, [size, *more]))
                 yield f"No {key} above the winner's {size} was tried.", f"space.{key}={sizes}"
-    if underfits and found.config["model"]["kind"] == "linear" and "linear" not in _ahead(found):
+    if (
+        underfits
+        and found.config["model"]["kind"] == "linear"
+        and "linear" not in _better_baselines(found)
+    ):
         yield "A network can follow what a straight line cannot.", *_model(found, "mlp")
     if "iterations" in params and score.step >= 0.9 * (most := ends(found.space["iterations"])[1]):
         yield "It used nearly all the steps allowed.", f"space.iterations={3 * most:.0f}"
@@ -138,11 +142,11 @@ def _limits(found: Findings, underfits: bool) -> Iterator[Idea]:
         yield "λ was fixed, and may be too large.", f"space.lam={lams}"
 
 
-def _openings(found: Findings) -> Iterator[Idea]:
+def _alternatives(found: Findings) -> Iterator[Idea]:
     count = len(found.fits)
-    if "linear" in _ahead(found) and found.config["model"]["kind"] != "linear":
+    if "linear" in _better_baselines(found) and found.config["model"]["kind"] != "linear":
         yield "A linear model validates clearly better.", *_model(found, "linear")
-    if "boosting" in _ahead(found):
+    if "boosting" in _better_baselines(found):
         yield ("Boosted trees validate clearly better, and may suit this table.",)
     if found.swept and not _is_grid(found):
         best, early = found.result.winners["min"].score, finished(found.fits[: count * 3 // 4])
@@ -150,8 +154,8 @@ def _openings(found: Findings) -> Iterator[Idea]:
             yield "The search ended soon after its best find.", f"trials={2 * count + 16}"
 
 
-def _ahead(found: Findings) -> set[str]:
-    return {name for name, rival in found.answer.baselines.items() if rival.ours_is == "worse"}
+def _better_baselines(found: Findings) -> set[str]:
+    return {name for name, other in found.answer.baselines.items() if other.ours_is == "worse"}
 
 
 def _model(found: Findings, kind: str) -> list[str]:

@@ -33,16 +33,13 @@ def _winner(answer: Answer) -> Iterator[str]:
         yield f"The {which} λ is {text.rounded(answer.lam.best)}. {text.lam_line(answer)}"
     stop = ""
     if answer.lam and best.step and (budget := params.pop("iterations", None)):
-        stop = (
-            f"; {budget} steps"
-            if best.step == budget
-            else f"; stops at step {best.step} of {budget}"
-        )
+        early = f"; stops at step {best.step} of {budget}"
+        stop = f"; {budget} steps" if best.step == budget else early
     yield f"  {text.settings_line(params)}{stop}"
     errors = "   ".join(f"{key} {number(best.metrics[key])}" for key in text.errors_of(answer))
     yield f"  {errors}" + (f"   ({answer.loss})" if answer.final else "")
-    if bought := text.what_it_bought(answer):
-        yield f"  {bought}"
+    if effect := text.regularization_line(answer):
+        yield f"  {effect}"
 
 
 def _model(answer: Answer) -> Iterator[str]:

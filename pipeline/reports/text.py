@@ -71,7 +71,7 @@ def span(ends: Sequence[float]) -> str:
 
 
 def rounded(lam: Any) -> str:
-    """A λ that someone chose stays as it is. One that was drawn deserves two digits."""
+    """A λ that someone chose stays as it is. One that a sampler drew is given to two digits."""
     drawn = isinstance(lam, float) and float(f"{lam:.3g}") != lam
     return number(float(f"{lam:.2g}") if drawn else lam)
 
@@ -110,35 +110,33 @@ def lam_verdict(answer: Answer) -> str:
         others = f"λ {rounded(least)}"
     elif low is None and high is None:
         others = f"Any λ tried, from {rounded(least)} to {rounded(most)},"
-    elif low is None or high is None:
-        others = (
-            f"Anything below {rounded(most)}" if low is None else f"Anything above {rounded(low)}"
-        )
+    elif low is None:
+        others = f"Anything below {rounded(most)}"
+    elif high is None:
+        others = f"Anything above {rounded(low)}"
     else:
         others = f"Anything from {rounded(low)} to {rounded(high)}"
     if not least <= answer.lam.best <= most:
         return f"{others} is best when trained to the last step."
-    return (
-        f"{others} validates about as well."
-        if least < most
-        else "Every other λ tried is clearly worse."
-    )
+    if least < most:
+        return f"{others} validates about as well."
+    return "Every other λ tried is clearly worse."
 
 
 def lam_line(answer: Answer) -> str:
-    """What follows the best λ."""
+    """The sentences after the best λ: which others do as well, and whether it is at an edge."""
     said = [lam_verdict(answer)] if answer.lam_range else []
     return " ".join(said + ["λ is at the edge of its range."] * bool(answer.widen))
 
 
-def what_it_bought(answer: Answer) -> str:
-    bought = answer.regularisation
-    if bought is None or bought.no_penalty is None:
+def regularization_line(answer: Answer) -> str:
+    effect = answer.regularisation
+    if effect is None or effect.no_penalty is None:
         return ""
-    early = bought.early_stopping
+    early = effect.early_stopping
     alone = "" if early is None else f", {number(early)} with early stopping alone,"
-    free = f"{number(bought.no_penalty)} with no penalty"
-    return f"E_val is {free}{alone} and {number(bought.lam)} with λ."
+    free = f"{number(effect.no_penalty)} with no penalty"
+    return f"E_val is {free}{alone} and {number(effect.lam)} with λ."
 
 
 def how_chosen(answer: Answer) -> str:
@@ -156,7 +154,7 @@ def how_chosen(answer: Answer) -> str:
 
 
 def spread(ends: Sequence[float] | None) -> str:
-    """What goes beside E_out."""
+    """The words for a 95% interval, which may be missing or a single value."""
     if ends is None:
         return "the test rows give no interval"
     return "exact" if ends[0] == ends[1] else f"95%: {span(ends)}"

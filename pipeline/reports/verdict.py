@@ -58,8 +58,8 @@ def verdict(found: Findings) -> tuple[Kind, str]:
     if not wide and E_val > negligible:
         if _missed_pattern(found) > CLEAR_PATTERN:
             return "underfits", f"{errors}, and similar rows get similar errors: a missed pattern."
-        for name, rival in answer.baselines.items():
-            if name != "constant" and rival.ours_is == "worse" and E_in > rival.E_val:
+        for name, baseline in answer.baselines.items():
+            if name != "constant" and baseline.ours_is == "worse" and E_in > baseline.E_val:
                 return "underfits", f"{errors}, both above the {name} baseline's E_val."
     against = f"a constant's {number(constant.E_val)}"
     if constant.ours_is != "better" and CLEARLY * E_val > constant.E_val:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from pipeline.core.losses import loss_function
@@ -14,7 +14,7 @@ from pipeline.core.settings.loss import CustomLoss
 from pipeline.core.settings.space import Params, ends
 from pipeline.core.trial import Fit
 from pipeline.selection import lam_path
-from pipeline.selection.lam_path import RegularizationEffect, choose, widened
+from pipeline.selection.lam_path import RegularizationEffect, best_by_rule, widened
 
 Span = tuple[float, float]
 
@@ -94,26 +94,28 @@ class Baseline:
     ours_is: Literal["better", "worse", "unclear"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Answer:
+    """The defaults are those of a study without data."""
+
     study: str
     trials: int
     statuses: dict[str, int]
-    loss: str
+    loss: str = "the objective's own"
     rule: Rule
     best: Summary
     lam: Lam | None
     regularisation: RegularizationEffect | None
-    deliver: Literal["ensemble", "winner"]
-    final: Final | None  # None without data
-    metric: ByMetric | None  # None where choices go by E_val
+    deliver: Literal["ensemble", "winner"] = "winner"
+    final: Final | None = None
+    metric: ByMetric | None = None  # None where choices go by E_val
     maximize: bool  # whether more is better, of what the user's objective or metric returns
     target: Target | None  # None without data, and for a study of format 1
     delivered_trial: int  # `best` by the sweep's own rule
     refit: bool  # whether that model was then trained again on all rows
-    test_copies: Copies | None
+    test_copies: Copies | None = None
     rules: dict[str, Summary]
-    baselines: dict[str, Baseline]
+    baselines: dict[str, Baseline] = field(default_factory=dict)
     lam_range: Span | None
     widen: str | None
     code: dict[str, str | None]
@@ -133,7 +135,7 @@ class Reproduction:
 def result_of(trials: Sequence[Fit], path: list[Fit], **rest: Any) -> Result:
     """Makes each rule's choice once, so that reading a study never needs all its trials."""
     statuses: Any = dict(sorted(Counter(fit.score.status for fit in trials).items()))
-    winners = {rule: choose(trials, path, rule) for rule in get_args(Rule)}
+    winners = {rule: best_by_rule(trials, path, rule) for rule in get_args(Rule)}
     return Result(trials=trials, statuses=statuses, path=path, winners=winners, **rest)
 
 
@@ -155,21 +157,15 @@ def answer(result: Result, rule: Rule | None = None) -> Answer:
         study=settings["name"],
         trials=result.count,
         statuses=dict(result.statuses),
-        loss="the objective's own",
         rule=rule,
         best=Summary.of(best),
         lam=lam,
         regularisation=lam_path.regularization_effect(result.path),
-        deliver="winner",
-        final=None,
-        metric=None,
         maximize=result.goal.maximize,
         target=result.target,
         delivered_trial=trial.number,
         refit=settings.get("refit") is True,
-        test_copies=None,
         rules={name: Summary.of(fit) for name, fit in result.winners.items()},
-        baselines={},
         lam_range=span,
         widen=None if wider is None else f"space.lam={wider}",
         code=named_code(settings),

@@ -1,13 +1,15 @@
 """How much a choice flatters its E_val, and which differences are more than luck."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from pipeline.core.result import Estimate
+from pipeline.core.result import Comparison, Estimate
+from pipeline.core.trial import Fit
 from pipeline.model import Array
 from pipeline.model.portable import weighted_sums
+from pipeline.selection.rules import finished, winner
 
 RESAMPLES = 1000
 FEWEST_BLOCKS = 6  # fewer all favour one of two equal models more than 2.5% of the time
@@ -54,6 +56,17 @@ class Bootstrap:
         reach = min(median - gain.low, gain.high - median)
         inside = [median - reach, median + reach, gain.mean, *([] if self._can_tell else [0.0])]
         return replace(gain, low=min(inside), high=max(inside))
+
+    def compare(self, ours: Array, baselines: Mapping[str, Sequence[Fit]]) -> dict[str, Comparison]:
+        """Each baseline against our errors on the rows that each resample leaves out."""
+        found = {}
+        for name, fits in baselines.items():
+            if finished(fits):
+                theirs = self.winners_errors(fit.block_losses for fit in fits)
+                best, gain = winner(fits, "min"), self.gain(ours, theirs)
+                assert best.final is not None
+                found[name] = Comparison(best.score.E_val, best.final.E_out, gain.low, gain.high)
+        return found
 
     def shares(self, block_losses: Array) -> tuple[Array, Array]:
         """For each of [models, blocks], the share of resamples in which its loss is the lowest,

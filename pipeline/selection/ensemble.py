@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from pipeline.core.losses import LogLoss, SquaredError
+from pipeline.core.losses import LogLoss, LossFunction, SquaredError
 from pipeline.core.scoring import Scorer, predicted_rows
 from pipeline.core.trial import Fit, Score
 from pipeline.model import Array
@@ -16,6 +16,7 @@ from pipeline.selection.by_metric import OutOfFold
 
 CONTENDERS = 32  # the best trials, which an ensemble chooses among
 ROUNDS = 20
+MOST_GAIN = 0.25  # of E_val
 BITS = 17  # of a residual, so that sums of products of two are exact in any order
 
 
@@ -82,13 +83,20 @@ def select(pool: Sequence[Fit], scorer: Scorer, bootstrap: Bootstrap) -> Selecte
         return Selected(shares, error, (apart * shares).sum(axis=1) - gain)
     losses, gains = loss.additive_losses(values), []
     for first in range(0, len(bootstrap.drawn), 100):
-        own, left = (
-            picks[1:][first : first + 100],
-            bootstrap.left[first : first + 100, blocks[order]],
-        )
+        own = picks[1:][first : first + 100]
+        left = bootstrap.left[first : first + 100, blocks[order]]
         together = loss.additive_losses(weighted_sums(own, values.T) / ROUNDS)
         gain = (weighted_sums(own, losses.T) / ROUNDS - together) * left
         gains.append(gain.sum(axis=1) / np.maximum(left.sum(axis=1), 1))
     held_out = (picks[1:] * apart).sum(axis=1) / ROUNDS - np.concatenate(gains)
     E_val = loss.additive_losses(weighted_sums(picks[:1], values.T) / ROUNDS).mean()
     return Selected(picks[0] / ROUNDS, float(E_val), held_out)
+
+
+def ensemble_gain(loss: LossFunction, members: Array, y: Array, E_val: float) -> float:
+    """How much lower an ensemble's error is than that of its members, which E_val scores.
+
+    The gain comes from the members' disagreement, so it shows even on rows that they trained on.
+    """
+    apart, together = (loss.losses(o, y).mean() for o in (members, loss.ensemble(members)))
+    return float(np.clip(apart - together, 0, MOST_GAIN * E_val))

@@ -59,7 +59,7 @@ def path_runs(path: Sequence[Fit]) -> list[Fit]:
     return sorted((fit for fit in path if LOWEST in fit.metrics), key=lam_of)
 
 
-def choose(fits: Sequence[Fit], path: Sequence[Fit], rule: Rule) -> Fit:
+def best_by_rule(fits: Sequence[Fit], path: Sequence[Fit], rule: Rule) -> Fit:
     """The run that a rule makes `best`. Without a path, every rule goes by the search's trials."""
     runs = path_runs(path)
     if rule == "min" or not runs:
@@ -74,7 +74,7 @@ def choose(fits: Sequence[Fit], path: Sequence[Fit], rule: Rule) -> Fit:
 def lam_range(path: Sequence[Fit]) -> tuple[float, float] | None:
     """The least and greatest λ that do as well as the best in at least 2.5% of the resamples."""
     lams = [lam_of(fit) for fit in path_runs(path) if fit.metrics[AS_GOOD] >= 0.025]
-    lams += [lam_of(choose(path, path, "path"))] if lams else []
+    lams += [lam_of(best_by_rule(path, path, "path"))] if lams else []
     return (min(lams), max(lams)) if lams else None
 
 
@@ -92,7 +92,7 @@ def regularization_effect(path: Sequence[Fit]) -> RegularizationEffect | None:
         return None
     free = next((fit.metrics for fit in path if lam_of(fit) == 0), {})
     return RegularizationEffect(
-        free.get("E_val"), free.get(EARLY), choose(path, path, "path").score.E_val
+        free.get("E_val"), free.get(EARLY), best_by_rule(path, path, "path").score.E_val
     )
 
 

@@ -1,8 +1,9 @@
-"""From a study's trials to its answer and its delivered model."""
+"""From a study's trials to its λ path, its result, its delivered model and its report."""
 
 import logging
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict, replace
 from itertools import chain
 from typing import Any, NamedTuple
@@ -11,25 +12,27 @@ import numpy as np
 
 from pipeline.core.result import Copies, Estimate, Evidence, Result, Target
 from pipeline.core.scoring import Scorer
-from pipeline.core.trial import Fit, HeldOut
+from pipeline.core.settings.space import is_swept
+from pipeline.core.trial import Fit, HeldOut, Trial
 from pipeline.data.dataset import Dataset
 from pipeline.executors import Executor
 from pipeline.model.model import Model
 from pipeline.reports.advice import advise
 from pipeline.reports.findings import Findings
-from pipeline.selection import ensemble, lam_path
 from pipeline.selection.answer import result_of
 from pipeline.selection.bootstrap import Bootstrap
 from pipeline.selection.by_metric import MetricEstimate, OutOfFold
-from pipeline.selection.ensemble import Selected
-from pipeline.selection.evidence import compare, ensemble_gain
-from pipeline.selection.rules import candidates, winner
+from pipeline.selection.ensemble import Selected, contenders, ensemble_gain, ever_contenders, select
+from pipeline.selection.lam_path import lam_of, path_runs, points, with_shares
+from pipeline.selection.rules import finished, winner
 from pipeline.study.deliver import deliver, refit, untrained
-from pipeline.study.path import train_path
 from pipeline.study.plan import Plan
 from pipeline.study.search import Kept, train
+from pipeline.study.settings import Settings
 
 GAIN_ROWS = 2000
+PATH_SECONDS = 2.0  # of one core, that more than the fewest points may take
+FEWEST_POINTS, MOST_POINTS = 7, 25
 log = logging.getLogger(__name__)
 
 Recorded = Callable[[], Iterable[Fit]]  # streams the study's fits with their arrays, each time
@@ -51,21 +54,23 @@ def conclude(
 ) -> Conclusion:
     settings, data = plan.settings, plan.dataset
     fits = sorted(map(Fit.without_arrays, recorded()), key=lambda fit: fit.score.trial.number)
-    known = {"settings": plan.config, "fingerprint": data.fingerprint}
+    known = {"settings": plan.config, "fingerprint": data.fingerprint, "evidence": None}
     if not data.rows:
-        return Conclusion(result_of(fits, [], target=None, evidence=None, **known))
+        return Conclusion(result_of(fits, [], target=None, **known))
 
     scorer, bootstrap = Scorer(plan.split), Bootstrap(plan.split.block_rows(), settings.seed)
-    path = train_path(plan, executor, fits, recorded(), bootstrap, deadline)
-    best, runs = lam_path.choose(fits, path, settings.rule), lam_path.path_runs(path)
-    pool = _pool(fits, best, runs, recorded)
+    path = _train_path(plan, executor, fits, recorded(), bootstrap, deadline)
+    target = Target(data.schema.target, [*map(str, data.schema.classes)])
+    result = result_of(fits, [*map(Fit.without_arrays, path)], target=target, **known)
+    best, runs = result.best, path_runs(path)
+    pool = _pool(result, runs, recorded)
     predicting = [fit for fit in pool if fit.predictions is not None]  # format 1 kept none
     if together := settings.deliver == "ensemble" and bool(predicting):
         pool = predicting
-        selected = _ensemble(pool, runs, recorded, scorer, bootstrap)
+        selected = _ensemble(pool, chain(recorded(), runs), scorer, bootstrap)
     else:
         runs = [] if settings.rule == "min" else runs
-        selected = _winner(pool, best, fits, runs, recorded, bootstrap)
+        selected = _winner(pool, result, runs, recorded, bootstrap)
     chosen = [fit for fit, share in zip(pool, selected.shares, strict=True) if share]
     shares = selected.shares[selected.shares > 0].tolist()
     model = untrained(plan, chosen, shares)
@@ -85,65 +90,93 @@ def conclude(
     averaging = _averaging(data, scorer, model, estimate.E_val)
     numbers = [fit.score.trial.number for fit in chosen]
     evidence = Evidence(
-        best.score.trial.number,
-        dict(zip(numbers, shares, strict=True)) if together else {},
-        selected.error,
-        Estimate.of(estimate.losses),
-        averaging,
-        compare(estimate.errors, baselines(), bootstrap),
-        None,
-        _copies(data, scorer, model),
-        _tested(data, scorer, model, None if together else best.final),
-        estimate.metric(averaging) if scorer.measure else None,
-        estimate.threshold,
+        best_trial=best.score.trial.number,
+        members=dict(zip(numbers, shares, strict=True)) if together else {},
+        raw=selected.error,
+        corrected=Estimate.of(estimate.losses),
+        ensemble_gain=averaging,
+        baselines=bootstrap.compare(estimate.errors, baselines()),
+        lam_range=None,
+        test_copies=_copies(data, scorer, model),
+        tested=_tested(data, scorer, model, None if together else best.final),
+        metric=estimate.metric(averaging) if scorer.measure else None,
+        threshold=estimate.threshold,
     )
-    target = Target(data.schema.target, [*map(str, data.schema.classes)])
-    path = [fit.without_arrays() for fit in path]
-    result = result_of(fits, path, target=target, evidence=evidence, **known)
     delivered = refit(plan, executor, model, chosen) if model and settings.refit else model
-    return Conclusion(result, delivered, model)
+    return Conclusion(replace(result, evidence=evidence), delivered, model)
 
 
-def _pool(fits: Sequence[Fit], best: Fit, runs: Sequence[Fit], recorded: Recorded) -> list[Fit]:
-    """The fits to choose among, with their arrays: contenders, the path's runs and `best`."""
-    wanted = [*ensemble.contenders(fit.score for fit in fits), best.score]
-    numbers = {score.trial.number for score in wanted}
+def wants_path(settings: Settings) -> bool:
+    return settings.lam_path and "lam" in settings.space and is_swept(settings.space["lam"])
+
+
+def _train_path(
+    plan: Plan,
+    executor: Executor,
+    fits: Sequence[Fit],
+    recorded: Iterable[Fit],
+    bootstrap: Bootstrap,
+    deadline: float | None,
+) -> list[Fit]:
+    """Its runs in the order of λ from 0, numbered on from the trials. A timeout leaves none."""
+    settings, learner, best = plan.settings, plan.learner, winner(fits, "min").score.trial
+    if not wants_path(settings) or len(fits) < plan.trials:
+        return []
+    dimension = settings.space["lam"]
+    affordable = int(PATH_SECONDS / learner.cost(best.params, plan.split).seconds)
+    lams = points(dimension, min(max(affordable, FEWEST_POINTS), MOST_POINTS))
+    # A grid without early stopping has trained its path already, each run from its own start.
+    trained = settings.stopping.kind == "none" and settings.sampler.kind == "grid"
+    lams = lams if trained else sorted({0.0, *lams})
+    trials = {
+        lam: Trial(number, best.params | {"lam": lam}, early=False, like=best.number)
+        for number, lam in enumerate(lams, fits[-1].score.trial.number + 1)
+    }
+    path, predicting = [], ever_contenders((fit.score for fit in fits), settings.sampler.wave)
+    for fit in recorded if trained else ():
+        run, score = trials.get(lam_of(fit)), fit.score
+        if run and run.params == score.trial.params and score.status == "complete":
+            run = replace(trials.pop(lam_of(fit)), like=score.trial.number)
+            kept = fit.predictions if score.trial.number in predicting else None
+            path.append(replace(fit, score=replace(score, trial=run), predictions=kept))
+    rest = train(executor, learner, [*trials.values()], plan.split, math.inf, deadline, False)
+    with closing(rest):
+        for fit in rest:
+            if fit.score.status == "timed_out":
+                return []
+            path.append(fit)
+    return with_shares(sorted(path, key=lam_of), dimension, bootstrap)
+
+
+def _pool(result: Result, runs: Sequence[Fit], recorded: Recorded) -> list[Fit]:
+    """The fits to choose among, with their arrays: contenders, the path's runs and the best."""
+    best = result.best.score.trial.number
+    numbers = {best, *(s.trial.number for s in contenders(fit.score for fit in result.trials))}
     found = [fit for fit in recorded() if fit.score.trial.number in numbers]
     found = [*sorted(found, key=lambda fit: fit.score.trial.number), *runs]
-    chosen = best.score.trial.number
-    return [fit for fit in found if fit.predictions is not None or fit.score.trial.number == chosen]
+    return [fit for fit in found if fit.predictions is not None or fit.score.trial.number == best]
 
 
 def _ensemble(
-    pool: Sequence[Fit],
-    runs: Sequence[Fit],
-    recorded: Recorded,
-    scorer: Scorer,
-    bootstrap: Bootstrap,
+    pool: Sequence[Fit], every: Iterable[Fit], scorer: Scorer, bootstrap: Bootstrap
 ) -> Selected:
     """Adds the bias of preselecting the pool: the bootstrap error among all trials minus that
     among the pool."""
-    selected = ensemble.select(pool, scorer, bootstrap)
-    among_all, among_pool = (
-        bootstrap.winners_errors(fit.block_losses for fit in these)
-        for these in (chain(recorded(), runs), pool)
-    )
+    selected = select(pool, scorer, bootstrap)
+    among_all = bootstrap.winners_errors(fit.block_losses for fit in every)
+    among_pool = bootstrap.winners_errors(fit.block_losses for fit in pool)
     return replace(selected, held_out=selected.held_out + (among_all - among_pool))
 
 
 def _winner(
-    pool: Sequence[Fit],
-    best: Fit,
-    fits: Sequence[Fit],
-    runs: Sequence[Fit],
-    recorded: Recorded,
-    bootstrap: Bootstrap,
+    pool: list[Fit], result: Result, runs: list[Fit], recorded: Recorded, bootstrap: Bootstrap
 ) -> Selected:
-    finished = {score.trial.number for score in candidates(fit.score for fit in fits)}
-    searched = (fit for fit in recorded() if fit.score.trial.number in finished)
+    """The best fit alone, with the errors of choosing among the finished trials and `runs`."""
+    numbers = {fit.score.trial.number for fit in finished(result.trials)}
+    searched = (fit for fit in recorded() if fit.score.trial.number in numbers)
     return Selected(
-        np.array([float(fit.score.trial.number == best.score.trial.number) for fit in pool]),
-        min(fit.score.error for fit in (winner(fits, "min"), *runs)),
+        np.array([float(fit.score.trial.number == result.best.score.trial.number) for fit in pool]),
+        min(fit.score.error for fit in (result.winners["min"], *runs)),
         bootstrap.winners_errors(fit.block_losses for fit in chain(searched, runs)),
     )
 

@@ -32,8 +32,7 @@ from pipeline.search.space import at_share, largest
 from pipeline.store import legacy
 from pipeline.store.folder import Header
 from pipeline.store.store import Store
-from pipeline.study import hardware
-from pipeline.study.resolve import point_out_idle_keys, resolve
+from pipeline.study.resolve import point_out_idle_keys, resolve, uses_gpu, worker_count
 from pipeline.study.settings import Settings
 from pipeline.tracking.catalog import look_up
 
@@ -126,13 +125,13 @@ def make_plan(given: Settings, frames: Frames | None = None, resume: bool = True
         split = _in_fewer_blocks(split)
     if dataset.rows:
         Scorer(split).check()
-    settings = replace(settings, device="cuda" if hardware.uses_gpu(settings, split) else "cpu")
+    settings = replace(settings, device="cuda" if uses_gpu(settings, split) else "cpu")
     learner = settings.learner
     for params in _rehearsals(settings.space):
         learner.check(params, split)
         if settings.when:
             learner.check({k: v for k, v in params.items() if k not in settings.when}, split)
-    settings = replace(settings, workers=hardware.workers(settings, split, free_memory()))
+    settings = replace(settings, workers=worker_count(settings, split, free_memory()))
     return Plan(
         settings, digest, dataset, split, encoders[-1:] if model.delivers_whole else encoders
     )

@@ -1,18 +1,23 @@
-"""Settling every `auto` from the data, and refusing pairings that cannot work."""
+"""Settling every `auto` from the data and the machine, and refusing pairings that cannot work."""
 
 import logging
+import shutil
 from dataclasses import replace
+from importlib.metadata import version
 from typing import Any
 
 from pipeline.core.metrics import FOR_NUMBERS
+from pipeline.core.provenance import card
 from pipeline.core.settings.check import SYNONYMS
 from pipeline.core.settings.space import DOMAINS, Choice, Conditions, Interval, Space, is_swept
+from pipeline.core.split import Split
 from pipeline.data.dataset import Dataset
 from pipeline.errors import InputError, suggestion
+from pipeline.executors.resources import available_cores
 from pipeline.learners.family import Problem
 from pipeline.learners.function import Function
 from pipeline.search.conditions import check_conditions, queued
-from pipeline.search.space import grid_numbers, grid_size
+from pipeline.search.space import at_share, grid_numbers, grid_size, largest
 from pipeline.study.settings import MAX_TRIALS, Settings
 
 # Keys that only one kind of their group reads.
@@ -22,6 +27,9 @@ READ_BY = {
     "pruner": {"keep": "quantile", "warmup": "quantile"},
     "stopping": {"patience": "early"},
 }
+WORKER_BYTES = 2**28  # an interpreter, and a full stack of small trials
+# On an H100: the seconds to start, its speed in cores, and the seconds for a step of any size.
+GPU_START, GPU_CORES, GPU_STEP = 6.0, 25, 4e-4
 log = logging.getLogger(__name__)
 
 
@@ -141,3 +149,47 @@ def _grid(space: Space, when: Conditions) -> int:
     if (size := grid_size(space)) > MAX_TRIALS:
         raise InputError(f"The grid has {size:,} points, over {MAX_TRIALS:,}. List fewer values.")
     return len(grid_numbers(space, when))
+
+
+def uses_gpu(settings: Settings, split: Split) -> bool:
+    if settings.learner.device == "cpu":
+        return False
+    if settings.device == "cuda":
+        # Where both look right, only the worker spends seconds on importing torch.
+        if card() == "unknown" or version("torch").endswith("+cpu"):
+            from pipeline.learners.training.stacked.gpu import require_card
+
+            require_card()
+        return True
+    if not (shutil.which("nvidia-smi") and gpu_pays(settings, split)):
+        return False
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def gpu_pays(settings: Settings, split: Split) -> bool:
+    typical = {key: at_share(d, 0.5) for key, d in settings.space.items()}
+    trials, learner = int(settings.trials), replace(settings, device="cpu").learner
+    work = trials * learner.cost(typical, split).seconds
+    steps = -(-trials // settings.sampler.wave) * learner.cost(largest(settings.space), split).steps
+    cores = available_cores() if settings.workers == "auto" else settings.workers
+    return steps > 0 and GPU_START + max(work / GPU_CORES, steps * GPU_STEP) < work / cores
+
+
+def worker_count(settings: Settings, split: Split, free: int) -> int:
+    """As many as asked for, or as there are cores, while their data and stacks fit in memory."""
+    folds = [*split.folds, *([split.whole] if split.whole else [])]
+    data = sum(rows.x.nbytes for fold in folds for rows in (fold.train, fold.val, fold.test))
+    trial = settings.learner.cost(largest(settings.space), split).memory
+    wanted = available_cores() if settings.workers == "auto" else settings.workers
+    if settings.executor.kind == "ray":  # each stack is weighed against the cluster's own nodes
+        return wanted
+    if data + trial > free:
+        fix = "space.order" if settings.model.closed_form else "space.width or space.depth"
+        raise InputError(
+            f"The largest trial needs {(data + trial) / 1e9:.1f} GB of memory, and "
+            f"{free / 1e9:.1f} GB is free. Lower {fix}, model.batch_size or validation.folds."
+        )
+    fitting = max(1, free // (data + trial + WORKER_BYTES))
+    return min(wanted, fitting)

@@ -23,8 +23,7 @@ from pipeline.store import legacy
 from pipeline.store.folder import Folder, Header
 from pipeline.store.record import MODEL, REPORT, Record
 from pipeline.study import baselines
-from pipeline.study.conclude import Conclusion, conclude, report
-from pipeline.study.path import wants_path
+from pipeline.study.conclude import Conclusion, conclude, report, wants_path
 from pipeline.study.plan import Plan
 from pipeline.study.search import Clock, Kept, Listener, Progress, waves
 from pipeline.study.settings import Settings

@@ -17,7 +17,7 @@ from pipeline.core.settings.services import DATABASES, checked_address
 from pipeline.errors import redact
 from pipeline.executors.local import LocalExecutor
 from pipeline.store.store import Store
-from pipeline.study.conclude import write_report
+from pipeline.study.report import write_report
 from tests.durability.harness import RIDGE, contents, result, start, until, waves
 from tests.services.conftest import PASSWORD, free_port, mlflow_server
 from tests.test_ui import browser, leads_to_the_model, page, shows_the_table  # noqa: F401

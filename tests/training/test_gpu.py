@@ -25,7 +25,7 @@ from pipeline.learners.training.stacked import graphs
 from pipeline.learners.training.stacked.gpu import DeviceForward, in_halves
 from pipeline.learners.training.stacked.modules import seeded
 from pipeline.learners.training.stacked.trainer import StackedTrainer
-from pipeline.study import hardware
+from pipeline.study import resolve
 from pipeline.study.baselines import RIDGE_LAMS, start
 from pipeline.study.plan import make_plan
 from pipeline.study.search import waves
@@ -154,10 +154,10 @@ def test_provenance_names_the_card(pretend_card):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="torch would see the card")
 def test_the_cards_worker_is_apart_and_says_when_torch_cannot_use_it(pretend_card, monkeypatch):
-    monkeypatch.setattr(hardware, "version", lambda _: "2.13.0+cpu")
+    monkeypatch.setattr(resolve, "version", lambda _: "2.13.0+cpu")
     with pytest.raises(InputError, match="torch sees none"):
         make_plan(compose(["device=cuda"]), resume=False)
-    monkeypatch.setattr(hardware, "version", lambda _: "2.13.0")
+    monkeypatch.setattr(resolve, "version", lambda _: "2.13.0")
     plan = make_plan(compose(["device=cuda", "workers=2"]), resume=False)
     with closing(plan.executor()) as executor:
         assert len(start(plan, executor)()["linear"]) == len(RIDGE_LAMS)
