@@ -12,7 +12,7 @@ from pipeline.core.settings.as_yaml import config_yaml
 from pipeline.core.settings.check import check
 from pipeline.core.settings.identity import AFTERWARDS, decisive
 from pipeline.core.trial import Fit
-from pipeline.errors import InputError, OccamError, StoreError, printable
+from pipeline.errors import OccamError, StoreError, printable
 from pipeline.executors.local import InProcess
 from pipeline.executors.resources import available_cores
 from pipeline.learners.constant import constant
@@ -56,12 +56,16 @@ def sweep(plan: Plan, listen: Listener, started: float) -> Record:
         with closing(Sync(entry, header, plan.goal, labels, settings.tracking.optuna)) as sync:
             folder.write("study", asdict(header))
             folder.write("labels", labels)
+            if answered and answered.folder:
+                folder.tidy(answered.folder)
             sync.add(known)
             try:
                 record = answered or _run(plan, folder, sync, known, earlier, listen, started)
                 sync.finish(record)
-            except InputError:
-                if not (folder.read("recorded") or folder.last_wave()):  # MLflow refused the name
+            except StoreError:  # MLflow may know this folder's id already
+                raise
+            except OccamError:  # such as a name that MLflow refuses, or a cluster that is down
+                if not (folder.read("recorded") or folder.last_wave()):
                     folder.erase()
                 raise
     return record
@@ -71,6 +75,8 @@ def _earlier(plan: Plan, entry: Entry) -> Record | None:
     """The study's stored result, unless it is damaged or its model reads other columns."""
     try:
         record = entry.record()
+        if record and record.folder and record.result.advice:  # which comes with a report
+            record.read(REPORT, Path.stat)
         if record and record.result.trials and record.result.has_model:
             same = legacy.same_schema(plan.dataset.schema, record.model().schema)
             return record if same else None
