@@ -20,7 +20,8 @@ from pipeline.core.settings.space import Choice, Interval
 from pipeline.core.trial import Trial
 from pipeline.errors import InputError
 from pipeline.learners.stacks import Stack, fit_stack
-from pipeline.reports.listing import comparison_text, over_seeds, studies_text
+from pipeline.reports.listing import comparison_text, studies_text
+from pipeline.reports.seeds import over_seeds
 from pipeline.search.study import Search
 from pipeline.study.plan import make_plan
 

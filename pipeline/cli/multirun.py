@@ -12,7 +12,8 @@ from pipeline.cli.progress import Printer
 from pipeline.config.compose import compose, compose_values, expand
 from pipeline.errors import InputError, OccamError, redact
 from pipeline.executors.local import reusing_workers
-from pipeline.reports.listing import comparison_text, over_seeds, seeds_text
+from pipeline.reports.listing import comparison_text
+from pipeline.reports.seeds import over_seeds, seeds_text
 from pipeline.reports.tables import compare
 from pipeline.store.store import Store
 from pipeline.study.plan import make_plan

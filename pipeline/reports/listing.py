@@ -1,8 +1,5 @@
-"""Several studies as one table: a store's list, a comparison, or the means over seeds."""
+"""Several studies as one table of text."""
 
-import math
-import statistics
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,10 +11,9 @@ from pipeline.reports.text import number, ordered, span, symbol, table
 SETTINGS_SHOWN = 3
 PARAMS_SHOWN = 4
 LONGEST_TEXT = 48
-SEEDS = {"seed", "data.seed"}
 
 
-def _filled_table(*parts: Sequence[Mapping[str, Any]]) -> str:
+def filled_table(*parts: Sequence[Mapping[str, Any]]) -> str:
     """Lists of rows side by side, with a column for each key that has a value in some row."""
     columns = [
         [key.replace("delivered_", "delivered "), *(row.get(key) for row in rows)]
@@ -36,7 +32,7 @@ def _one_line(text: str | None) -> str | None:
 def studies_text(studies: Sequence[Mapping[str, Any]], store: Path) -> str:
     if not studies:
         return f"There is no study in {store}. Run `occam sweep`, or give store=DIR."
-    return _filled_table(list(map(_listed, studies)))
+    return filled_table(list(map(_listed, studies)))
 
 
 def _listed(study: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,7 +48,7 @@ def _listed(study: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _errors(answer: Mapping[str, Any]) -> dict[str, float | None]:
+def results(answer: Mapping[str, Any]) -> dict[str, float | None]:
     """The best trial's errors, and the delivered model's on the test rows."""
     metric = answer["metric"]
     return {
@@ -82,7 +78,7 @@ def comparison_text(comparison: Mapping[str, Any]) -> str:
     shown, others = settings[:SETTINGS_SHOWN], settings[SETTINGS_SHOWN:]
     chosen = [_compared(study, shown) for study in studies]
     ranges = [{"near-best λ": study["lam_range"] and span(study["lam_range"])} for study in studies]
-    lines = [_filled_table(chosen, list(map(_errors, studies)), ranges)]
+    lines = [filled_table(chosen, list(map(results, studies)), ranges)]
     if others:
         lines.append(f"They also differ in {', '.join(others)}.")
     if not comparison["same_data"]:
@@ -92,46 +88,3 @@ def comparison_text(comparison: Mapping[str, Any]) -> str:
     if failed := comparison.get("failed"):
         lines.append(f"Did not finish: {', '.join(failed)}.")
     return "\n".join(lines)
-
-
-def over_seeds(
-    studies: Sequence[Mapping[str, Any]], varied: Sequence[Mapping[str, str]]
-) -> list[dict[str, Any]]:
-    """One entry for each combination of the other keys, or none unless a seed was `varied`."""
-    groups = defaultdict(list)
-    for study, these in zip(studies, varied, strict=True):
-        if these.keys() & SEEDS:
-            groups[tuple(pair for pair in these.items() if pair[0] not in SEEDS)].append(study)
-    return [_mean_and_sd(dict(others), group) for others, group in groups.items()]
-
-
-def _mean_and_sd(settings: dict[str, str], studies: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    found = [_errors(study) for study in studies]
-    if lams := [study["lam"]["best"] for study in studies if study["lam"]]:
-        found += [{"log10_lam": math.log10(lam)} for lam in lams if lam]
-    columns = defaultdict(list)
-    for key, value in (pair for result in found for pair in result.items()):
-        if value is not None and math.isfinite(value):
-            columns[key].append(value)
-    return {
-        "settings": settings,
-        "studies": [study["study"] for study in studies],
-        "mean": {key: statistics.fmean(values) for key, values in columns.items()},
-        "sd": {key: statistics.stdev(v) if len(v) > 1 else None for key, v in columns.items()},
-        "lam_zero": lams.count(0),  # these have no place on the log scale
-    }
-
-
-def seeds_text(summaries: Sequence[Mapping[str, Any]]) -> str:
-    rows = []
-    for summary in summaries:
-        row = {**summary["settings"], "seeds": len(summary["studies"])}
-        for key, mean in summary["mean"].items():
-            sd = summary["sd"][key]
-            spread = "" if sd is None else f" ± {number(float(f'{sd:.2g}'))}"
-            if key == "log10_lam":
-                row |= {"λ": float(f"{10**mean:.2g}"), "log10 λ": f"{mean:.2f}{spread}"}
-            else:
-                row[key] = number(mean) + spread
-        rows.append(row | {"seeds with λ = 0": summary["lam_zero"] or None})
-    return f"Mean ± standard deviation over the seeds:\n{_filled_table(rows)}"

@@ -1,0 +1,55 @@
+"""Means and standard deviations of studies that differ only in their seeds."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pipeline.reports.listing import filled_table, results
+from pipeline.reports.text import number
+
+SEEDS = {"seed", "data.seed"}
+
+
+def over_seeds(
+    studies: Sequence[Mapping[str, Any]], varied: Sequence[Mapping[str, str]]
+) -> list[dict[str, Any]]:
+    """One entry for each combination of the other keys, or none unless a seed was `varied`."""
+    groups = defaultdict(list)
+    for study, these in zip(studies, varied, strict=True):
+        if these.keys() & SEEDS:
+            groups[tuple(pair for pair in these.items() if pair[0] not in SEEDS)].append(study)
+    return [_summary(dict(others), group) for others, group in groups.items()]
+
+
+def _summary(settings: dict[str, str], studies: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    found = [results(study) for study in studies]
+    if lams := [study["lam"]["best"] for study in studies if study["lam"]]:
+        found += [{"log10_lam": math.log10(lam)} for lam in lams if lam]
+    columns = defaultdict(list)
+    for key, value in (pair for result in found for pair in result.items()):
+        if value is not None and math.isfinite(value):
+            columns[key].append(value)
+    return {
+        "settings": settings,
+        "studies": [study["study"] for study in studies],
+        "mean": {key: statistics.fmean(values) for key, values in columns.items()},
+        "sd": {key: statistics.stdev(v) if len(v) > 1 else None for key, v in columns.items()},
+        "lam_zero": lams.count(0),  # these have no place on the log scale
+    }
+
+
+def seeds_text(summaries: Sequence[Mapping[str, Any]]) -> str:
+    rows = []
+    for summary in summaries:
+        row = {**summary["settings"], "seeds": len(summary["studies"])}
+        for key, mean in summary["mean"].items():
+            sd = summary["sd"][key]
+            spread = "" if sd is None else f" ± {number(float(f'{sd:.2g}'))}"
+            if key == "log10_lam":
+                row |= {"λ": float(f"{10**mean:.2g}"), "log10 λ": f"{mean:.2f}{spread}"}
+            else:
+                row[key] = number(mean) + spread
+        rows.append(row | {"seeds with λ = 0": summary["lam_zero"] or None})
+    return f"Mean ± standard deviation over the seeds:\n{filled_table(rows)}"
