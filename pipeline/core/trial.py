@@ -39,9 +39,7 @@ class Score:
     step: int = 0  # the stopping point
     steps: tuple[int, ...] = ()  # the checkpoints reached
     curve: tuple[float, ...] = ()  # `error` at each of them
-    metric: float | None = (
-        None  # what choices go by in place of E_val, signed so that less is better
-    )
+    metric: float | None = None  # what choices go by in place of E_val, signed so less is better
     metric_se: float = 0.0
     cause: str = ""  # of its failure
 
@@ -76,16 +74,14 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Fit:
-    """A trained trial. Unless it broke down it has E_val and, on Occam's data, all the rest."""
+    """A trained trial. One that broke down has only a score; one without data has no arrays."""
 
     score: Score
     metrics: dict[str, float] = field(default_factory=dict)
     final: HeldOut | None = None
     curves: dict[str, tuple[float, ...]] = field(default_factory=dict)  # over score.steps
-    remarks: dict[str, str] = field(
-        default_factory=dict
-    )  # a function's results that are no numbers
-    environment: str = ""  # a digest of all outside the study that its bits depend on
+    remarks: dict[str, str] = field(default_factory=dict)  # a function's non-numeric results
+    environment: str = ""  # a digest of the code, libraries and hardware that its bits depend on
     seconds: float = field(default=0.0, compare=False)  # that training it took
     # [steps it might have stopped at, blocks]: summed validation losses
     block_losses: Array | None = None

@@ -125,7 +125,7 @@ def test_ctrl_c_does_not_wait_for_a_long_backlog(occam, monkeypatch):
 
 IN_A_FINALIZER = """
 import signal, sys, time
-from pipeline.cli import main, select
+from pipeline.cli import main, reading
 
 class Doomed:
     def __del__(self):
@@ -136,7 +136,7 @@ def command(argv):
     for _ in range(600):
         time.sleep(0.1)
 
-select.run, sys.argv = command, ["occam", "select"]
+reading.select, sys.argv = command, ["occam", "select"]
 main.main()
 """
 

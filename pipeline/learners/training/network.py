@@ -48,8 +48,7 @@ class Trainable(Network):
     def module(self) -> Any:
         from pipeline.learners.training.stacked.mlp import MLP
 
-        sines = self.numeric, self.embedding
-        return MLP(self.layers, self.activation, sines, self.gate_count, self.dropout)
+        return MLP(self)
 
     def suits_vmap(self, rows: int, padded: bool, device: str) -> bool:
         return True
