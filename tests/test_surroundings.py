@@ -21,8 +21,8 @@ from pipeline.executors.worker import Worker
 from pipeline.learners.learner import Stack, fit_stack
 from pipeline.learners.training import threads
 from pipeline.store.store import Store
-from pipeline.study.hardware import gpu_pays
 from pipeline.study.plan import make_plan
+from pipeline.study.resolve import gpu_pays
 from pipeline.tracking.catalog import look_up
 from pipeline.tracking.database import load_mlflow
 from tests.durability.conftest import briskly, whole  # noqa: F401 (fixtures)
