@@ -30,7 +30,7 @@ def _row(entry: Entry) -> dict[str, Any]:
         newer = isinstance(failure, InputError)
         return row | {"status": "needs a newer Occam" if newer else "damaged", "trials": None}
     count = record.result.count if record else 0
-    numbers = [fit.score.trial.number for fit in entry.folder.last_wave(since=count)]
+    numbers = [fit.number for fit in entry.folder.last_wave(since=count)]
     if not (record or entry.is_local):  # a colleague's
         numbers = [run.trial for run in entry.runs("trial")]
     trials = max(count, max(numbers, default=-1) + 1)
@@ -48,7 +48,7 @@ def export(entry: Entry, destination: Path) -> int:
     else:
         result = entry.finished().result
         fits = [*result.trials, *result.path]
-    frame = trials_frame(fits, result.best.score.trial.number if result else None)
+    frame = trials_frame(fits, result.best.number if result else None)
     with writing(destination, result) as path:
         if path.suffix.lower() == ".parquet":
             mixed = [name for name in frame if frame[name].dtype == object]  # as in `none,0.5`

@@ -104,7 +104,7 @@ class Study:
     def trials(self) -> pd.DataFrame:
         """One row for each trial."""
         result = self._with_files().result
-        return trials_frame([*result.trials, *result.path], result.best.score.trial.number)
+        return trials_frame([*result.trials, *result.path], result.best.number)
 
     @cached_property
     @isolated()

@@ -88,6 +88,14 @@ class Fit:
     predictions: Array | None = None  # [outputs, validation rows] out of fold, where it stopped
     weights: Weights | None = None  # the model that this trial would deliver
 
+    @property
+    def number(self) -> int:
+        return self.score.trial.number
+
+    @property
+    def params(self) -> Params:
+        return self.score.trial.params
+
     def without_arrays(self) -> "Fit":
         return replace(self, block_losses=None, predictions=None, weights=None)
 

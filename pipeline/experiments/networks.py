@@ -72,6 +72,6 @@ def predict(learner: Learner, fit: Fit, x: Array) -> Array:
     """[folds, points] at the one-dimensional points `x`."""
     assert fit.weights is not None
     inputs = [x[:, None]] * len(fit.weights["weights"])
-    predictor = learner.predictor(fit.score.trial.params, Sizes(1, 1, 0))
+    predictor = learner.predictor(fit.params, Sizes(1, 1, 0))
     assert predictor is not None
     return predictor.outputs(fit.weights, inputs, Link())[:, 0]

@@ -46,7 +46,7 @@ def _train(s: Xor, shapes: list[Shape]) -> dict[Shape, list[Fit]]:
             jobs += [(Stack(learner, part, -np.inf), split) for part in group(learner, some, split)]
     fits: dict[Shape, list[Fit]] = {shape: [] for shape in shapes}
     for stack in networks.train(jobs, s.workers):
-        params = stack[0].score.trial.params
+        params = stack[0].params
         fits[int(params["depth"]), int(params["width"])] += stack
     return fits
 
@@ -81,7 +81,7 @@ def _draw_loss(s: Xor, fits: dict[Shape, list[Fit]]) -> Figure:
     figure, panels = style.panels(len(shapes), sharey=True)
     for axes, (depth, width) in zip(panels, shapes, strict=True):
         own = fits[depth, width]
-        drawn = [fit for fit in own if fit.score.trial.number < CURVES and fit.curves]
+        drawn = [fit for fit in own if fit.number < CURVES and fit.curves]
         solved = _solved(s, drawn)
         for fit, done in zip(drawn, solved, strict=True):
             loss = np.maximum(CORNERS * np.array(fit.curves["E_in"]), 1e-15)

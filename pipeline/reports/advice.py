@@ -93,7 +93,7 @@ def _problems(found: Findings) -> Iterator[Idea]:
         yield (f"{counted(causes.total(), 'trial')} failed, most often with: {cause[-1][:200]}",)
     if (diverged := found.answer.statuses.get("diverged", 0)) > count / 10:
         why = f"{counted(diverged, 'trial')} diverged."
-        lr = found.leader.score.trial.params.get("lr")
+        lr = found.leader.params.get("lr")
         yield (f"{why} Keep to the winner's rate.", f"space.lr={lr}") if lr else (why,)
     wanted = found.penalty == "lam" and "lam" in found.swept and config["lam_path"]
     pathless = config["timeout"] and wanted and not found.answer.lam_range
@@ -120,7 +120,7 @@ def _remedies(found: Findings, kind: Kind) -> Iterator[Idea]:
 
 def _limits(found: Findings, underfits: bool) -> Iterator[Idea]:
     """The bounds that the winner is up against. One that was fixed counts only if it underfits."""
-    score, params = found.leader.score, found.leader.score.trial.params
+    score, params = found.leader.score, found.leader.params
     for key in (key for key in SIZES if key in params):
         size, dimension = params[key], found.space[key]
         if type(size) is int and (underfits or is_swept(dimension)) and size == ends(dimension)[1]:

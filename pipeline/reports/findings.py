@@ -47,7 +47,7 @@ class Findings:
         self.finished = finished(self.fits)
 
     def varied(self, fit: Fit) -> Params:
-        return {key: value for key, value in fit.score.trial.params.items() if key in self.swept}
+        return {key: value for key, value in fit.params.items() if key in self.swept}
 
     @property
     def penalty(self) -> str | None:

@@ -77,11 +77,11 @@ def _tip(fit: Fit) -> str:
 
 def _size(found: Findings, ranked: Sequence[str]) -> Figure | None:
     """Over the keys that set the model's size or, where it has none, those that matter most."""
-    shared = [k for k in ranked if all(k in fit.score.trial.params for fit in found.measured)]
+    shared = [k for k in ranked if all(k in fit.params for fit in found.measured)]
     keys = [key for key in found.swept if key in SIZES and key in shared]
     keys = (keys or [key for key in shared if key != found.penalty])[:2]
     if len(keys) == 1 and not any(
-        isinstance(fit.score.trial.params[keys[0]], str | bool) for fit in found.measured
+        isinstance(fit.params[keys[0]], str | bool) for fit in found.measured
     ):
         return _along(found, keys[0])
     return _map(found, keys) if keys else None
@@ -89,7 +89,7 @@ def _size(found: Findings, ranked: Sequence[str]) -> Figure | None:
 
 def _along(found: Findings, key: str) -> Figure:
     def value(fit: Fit) -> Any:
-        return fit.score.trial.params.get(key)
+        return fit.params.get(key)
 
     values, dimension = [v for v in map(value, found.measured) if v is not None], found.space[key]
     log = dimension.log if isinstance(dimension, Interval) else None
@@ -101,7 +101,7 @@ def _along(found: Findings, key: str) -> Figure:
 
 def _map(found: Findings, keys: Sequence[str]) -> Figure:
     fits = found.measured
-    sides = [groups([fit.score.trial.params[key] for fit in fits], MOST_CELLS) for key in keys]
+    sides = [groups([fit.params[key] for fit in fits], MOST_CELLS) for key in keys]
     if len(keys) == 1:
         sides.append((np.zeros(len(fits), int), ["best"]))
     (down, rows), (across, columns) = sides
@@ -146,7 +146,7 @@ def _front(found: Findings) -> Figure | None:
     if least and least is not found.leader:
         caption += (
             f" The smallest within one standard error of the best is trial "
-            f"{least.score.trial.number}, with {counted(int(size(least)), 'parameter')}."
+            f"{least.number}, with {counted(int(size(least)), 'parameter')}."
         )
     return Figure("front", f"{found.by} against size", caption, chart)
 
@@ -169,7 +169,7 @@ def _agreement(found: Findings) -> Figure | None:
 
 def _progress(found: Findings) -> Figure:
     def place(fit: Fit) -> int:
-        return fit.score.trial.number
+        return fit.number
 
     last = place(found.fits[-1])
     chart = _scatter(found, Axis("trial", [0, last], whole=True), place)

@@ -20,7 +20,7 @@ def summary(result: Result) -> dict[str, Any]:
     """What `occam studies` lists of a finished study."""
     best = result.best
     by_metric = result.evidence and result.evidence.metric
-    lam = best.score.trial.params.get("lam")
+    lam = best.params.get("lam")
     return {
         "model": result.settings["model"]["kind"],
         "metric": to_json(answer(result))["metric"] if by_metric else None,

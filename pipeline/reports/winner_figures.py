@@ -41,13 +41,13 @@ def error_axis(found: Findings, values: Sequence[float], label: str = "") -> Axi
 
 def penalty_path(found: Findings) -> list[Fit]:
     """Fits that differ from the winner in the penalty alone, in its order."""
-    key, params = found.penalty, found.winner.score.trial.params
+    key, params = found.penalty, found.winner.params
     if key is None or found.lam_path:
         return [fit for fit in found.lam_path if fit.metrics]
     path = {
-        float(fit.score.trial.params[key]): fit
+        float(fit.params[key]): fit
         for fit in [*found.measured, found.winner]
-        if fit.score.status == "complete" and fit.score.trial.params | {key: params[key]} == params
+        if fit.score.status == "complete" and fit.params | {key: params[key]} == params
     }
     return [path[value] for value in sorted(path)]
 
@@ -60,7 +60,7 @@ def _validation_curve(found: Findings) -> Figure | None:
     key, path = found.penalty, penalty_path(found)
     if key is None or len(path) < 2:
         return None
-    name, x = symbol(key), [float(fit.score.trial.params[key]) for fit in path]
+    name, x = symbol(key), [float(fit.params[key]) for fit in path]
     errors = {
         error: np.array([fit.metrics[error] for fit in path]) for error in errors_of(found.answer)
     }
@@ -83,7 +83,7 @@ def _validation_curve(found: Findings) -> Figure | None:
     for error, values in errors.items():
         chart.line(x, values, error, error)
     chart.dots(x, errors["E_val"], "E_val small")
-    chart.rule(float(found.winner.score.trial.params[key]), "winner", "the winner")
+    chart.rule(float(found.winner.params[key]), "winner", "the winner")
     caption += " A low E_in with a high E_val is overfitting; both high is underfitting."
     return Figure("validation", f"The validation curve over {name}", caption, chart)
 

@@ -175,7 +175,7 @@ def answer(result: Result, rule: Rule | None = None) -> Answer:
 
 def _with_evidence(found: Answer, result: Result, best: Fit, evidence: Evidence) -> Answer:
     """Adds the parts that need data. By another rule than the sweep's, `best` was not tested."""
-    goal, ensemble, number = result.goal, evidence.members, best.score.trial.number
+    goal, ensemble, number = result.goal, evidence.members, best.number
     delivered = bool(ensemble) or number == evidence.best_trial
     tested = evidence.tested if delivered else best.final
     assert tested is not None

@@ -21,7 +21,7 @@ PATH_METRICS = LOWEST, AS_GOOD, EARLY = "share_lowest", "share_as_good", "E_val_
 
 
 def lam_of(fit: Fit) -> float:
-    return float(fit.score.trial.params["lam"])
+    return float(fit.params["lam"])
 
 
 def points(dimension: Dimension, most: int) -> list[float]:

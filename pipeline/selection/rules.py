@@ -19,7 +19,7 @@ def candidates(scores: Iterable[Score]) -> list[Score]:
 def finished(fits: Sequence[Fit]) -> list[Fit]:
     """The fits whose scores are `candidates`."""
     numbers = {score.trial.number for score in candidates(fit.score for fit in fits)}
-    return [fit for fit in fits if fit.score.trial.number in numbers]
+    return [fit for fit in fits if fit.number in numbers]
 
 
 def choose(scores: Iterable[Score], rule: Rule) -> Score:

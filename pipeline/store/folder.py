@@ -104,7 +104,7 @@ class Folder:
             path.unlink()
 
     def append(self, fits: Sequence[Fit]) -> None:
-        name = f"wave-{fits[0].score.trial.number:07d}.npz"
+        name = f"wave-{fits[0].number:07d}.npz"
         write_whole(self.path / name, pack(fits, self.read("study")))
 
     def fits(self) -> Iterator[Fit]:

@@ -16,6 +16,7 @@ from pipeline.core.settings.space import is_swept
 from pipeline.core.trial import Fit, HeldOut, Trial
 from pipeline.data.dataset import Dataset
 from pipeline.executors import Executor
+from pipeline.learners.constant import constant
 from pipeline.model.model import Model
 from pipeline.reports.advice import advise
 from pipeline.reports.findings import Findings
@@ -48,12 +49,12 @@ def conclude(
     plan: Plan,
     executor: Executor,
     recorded: Recorded,
-    baselines: Callable[[], Mapping[str, Sequence[Fit]]],
+    baselines: Callable[[], Mapping[str, Sequence[Fit]]] | None = None,
     deadline: float | None = None,
     kept: Kept | None = None,
 ) -> Conclusion:
     settings, data = plan.settings, plan.dataset
-    fits = sorted(map(Fit.without_arrays, recorded()), key=lambda fit: fit.score.trial.number)
+    fits = sorted(map(Fit.without_arrays, recorded()), key=lambda fit: fit.number)
     known = {"settings": plan.config, "fingerprint": data.fingerprint, "evidence": None}
     if not data.rows:
         return Conclusion(result_of(fits, [], target=None, **known))
@@ -88,14 +89,15 @@ def conclude(
         model = deliver(plan, executor, model, chosen, kept or {})
 
     averaging = _averaging(data, scorer, model, estimate.E_val)
-    numbers = [fit.score.trial.number for fit in chosen]
+    numbers = [fit.number for fit in chosen]
+    simpler = baselines() if baselines else {"constant": [constant(plan.split)]}
     evidence = Evidence(
-        best_trial=best.score.trial.number,
+        best_trial=best.number,
         members=dict(zip(numbers, shares, strict=True)) if together else {},
         raw=selected.error,
         corrected=Estimate.of(estimate.losses),
         ensemble_gain=averaging,
-        baselines=bootstrap.compare(estimate.errors, baselines()),
+        baselines=bootstrap.compare(estimate.errors, simpler),
         lam_range=None,
         test_copies=_copies(data, scorer, model),
         tested=_tested(data, scorer, model, None if together else best.final),
@@ -130,7 +132,7 @@ def _train_path(
     lams = lams if trained else sorted({0.0, *lams})
     trials = {
         lam: Trial(number, best.params | {"lam": lam}, early=False, like=best.number)
-        for number, lam in enumerate(lams, fits[-1].score.trial.number + 1)
+        for number, lam in enumerate(lams, fits[-1].number + 1)
     }
     path, predicting = [], ever_contenders((fit.score for fit in fits), settings.sampler.wave)
     for fit in recorded if trained else ():
@@ -150,11 +152,11 @@ def _train_path(
 
 def _pool(result: Result, runs: Sequence[Fit], recorded: Recorded) -> list[Fit]:
     """The fits to choose among, with their arrays: contenders, the path's runs and the best."""
-    best = result.best.score.trial.number
+    best = result.best.number
     numbers = {best, *(s.trial.number for s in contenders(fit.score for fit in result.trials))}
-    found = [fit for fit in recorded() if fit.score.trial.number in numbers]
-    found = [*sorted(found, key=lambda fit: fit.score.trial.number), *runs]
-    return [fit for fit in found if fit.predictions is not None or fit.score.trial.number == best]
+    found = [fit for fit in recorded() if fit.number in numbers]
+    found = [*sorted(found, key=lambda fit: fit.number), *runs]
+    return [fit for fit in found if fit.predictions is not None or fit.number == best]
 
 
 def _ensemble(
@@ -172,10 +174,10 @@ def _winner(
     pool: list[Fit], result: Result, runs: list[Fit], recorded: Recorded, bootstrap: Bootstrap
 ) -> Selected:
     """The best fit alone, with the errors of choosing among the finished trials and `runs`."""
-    numbers = {fit.score.trial.number for fit in finished(result.trials)}
-    searched = (fit for fit in recorded() if fit.score.trial.number in numbers)
+    numbers = {fit.number for fit in finished(result.trials)}
+    searched = (fit for fit in recorded() if fit.number in numbers)
     return Selected(
-        np.array([float(fit.score.trial.number == result.best.score.trial.number) for fit in pool]),
+        np.array([float(fit.number == result.best.number) for fit in pool]),
         min(fit.score.error for fit in (result.winners["min"], *runs)),
         bootstrap.winners_errors(fit.block_losses for fit in chain(searched, runs)),
     )

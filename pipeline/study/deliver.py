@@ -39,10 +39,10 @@ def deliver(
 
     The store keeps few trials' weights. Training is exact, so any others can be had again.
     """
-    weights = {f.score.trial.number: f.weights or kept.get(f.score.trial.number) for f in chosen}
-    missing = [fit.score.trial for fit in chosen if not weights[fit.score.trial.number]]
+    weights = {f.number: f.weights or kept.get(f.number) for f in chosen}
+    missing = [fit.score.trial for fit in chosen if not weights[fit.number]]
     for fit in train(executor, plan.learner, missing, plan.split, keep_below=math.inf):
-        weights[fit.score.trial.number] = fit.weights
+        weights[fit.number] = fit.weights
     model, data = _with_weights(model, weights.values()), plan.dataset
     if not data.schema.classes:
         model = replace(model, never_negative=not data.synthetic and bool(data.y.min() >= 0))
@@ -54,7 +54,7 @@ def untrained(plan: Plan, chosen: Sequence[Fit], shares: Sequence[float]) -> Mod
     """The ensemble of these fits without its weights, or None if they leave no model."""
     members = []
     for fit, share in zip(chosen, shares, strict=True):
-        params = fit.score.trial.params
+        params = fit.params
         if (predictor := plan.learner.predictor(params, plan.split.sizes)) is None:
             return None
         members.append(Member(params, predictor, {}, share))
@@ -72,7 +72,7 @@ def _retrained(
 ) -> Model | None:
     """With the weights that its members' `trials` get on another split. None if one diverges."""
     fits = train(executor, plan.learner, trials, split, keep_below=math.inf)
-    weights = {fit.score.trial.number: fit.weights for fit in fits}
+    weights = {fit.number: fit.weights for fit in fits}
     if not all(weights.values()):
         return None
     return _with_weights(model, (weights[trial.number] for trial in trials))

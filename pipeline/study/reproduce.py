@@ -18,7 +18,6 @@ from pipeline.core.settings.identity import PATHS, identity
 from pipeline.core.settings.space import holds
 from pipeline.core.trial import ERRORS, Fit, Trial
 from pipeline.errors import InputError, OccamError
-from pipeline.learners.constant import constant
 from pipeline.learners.learner import Learner
 from pipeline.model.model import Model
 from pipeline.search.conditions import applies
@@ -99,7 +98,7 @@ def reproduce(
 
 def _wanted(result: Result, plan: Plan, number: int | None) -> list[Fit]:
     settings, every = plan.settings, [*result.trials, *result.path]
-    wanted = [fit for fit in every if fit.score.trial.number == number]
+    wanted = [fit for fit in every if fit.number == number]
     if number is not None and not wanted:
         raise InputError(f"Study {plan.name} has trials 0 to {len(every) - 1}; got {number}.")
     for trial in (fit.score.trial for fit in wanted or result.trials):
@@ -120,22 +119,17 @@ def _retrained(
     with closing(plan.executor()) as executor:
         fits = []
         for fit in train(executor, plan.learner, [*map(_as_it_ended, wanted)], plan.split):
-            fits.append(
-                fit if fit.score.trial.number in leading else replace(fit, predictions=None)
-            )
+            fits.append(fit if fit.number in leading else replace(fit, predictions=None))
             listen(Progress(len(fits), len(wanted), None))
-        fits.sort(key=lambda fit: fit.score.trial.number)
+        fits.sort(key=lambda fit: fit.number)
         if not plan.dataset.rows:  # what else a function returns, such as its time, may vary
             pairs = zip(fits, wanted, strict=True)
             fits = [replace(new, metrics=_errors(new) | _others(old)) for new, old in pairs]
         if not whole:
             return fits, None
-
-        def simpler() -> baselines.Baselines:
-            if plan.settings.timeout:
-                return {"constant": [constant(plan.split)]}
-            return baselines.start(plan, executor)()
-
+        # Which baselines a timeout left out cannot be had again.
+        comparable = plan.dataset.rows and not plan.settings.timeout
+        simpler = baselines.start(plan, executor) if comparable else None
         return fits, conclude(plan, executor, lambda: fits, simpler)
 
 
@@ -175,7 +169,7 @@ def _trial_mismatches(recorded: Sequence[Fit], fits: Sequence[Fit]) -> list[str]
         return {"status": fit.score.status, "step": fit.score.step, **_finite(fit.flat_metrics())}
 
     return [
-        f"trial {old.score.trial.number}: {'; '.join(changes[:3])}"
+        f"trial {old.number}: {'; '.join(changes[:3])}"
         for old, new in zip(recorded, fits, strict=True)
         if (
             changes := differences(
@@ -211,12 +205,12 @@ def _close(old: Any, new: Any) -> bool:
 def _beyond_tolerance(recorded: Sequence[Fit], fits: Sequence[Fit], tolerance: float) -> list[str]:
     """The best recorded trial must get nearly its old errors, and still be nearly the best."""
     before = winner(recorded, "min") if len(recorded) > 1 else recorded[0]
-    now = next(fit for fit in fits if fit.score.trial.number == before.score.trial.number)
+    now = next(fit for fit in fits if fit.number == before.number)
     if not (before.metrics and now.metrics):
         return _trial_mismatches([before], [now])
     scale = max(map(abs, _errors(before).values()))
     found = [
-        f"trial {before.score.trial.number}: {key}: was {was}, now {now.metrics.get(key)}"
+        f"trial {before.number}: {key}: was {was}, now {now.metrics.get(key)}"
         for key, was in _errors(before).items()
         if abs(now.metrics.get(key, math.inf) - was) > tolerance * scale
     ]

@@ -117,7 +117,7 @@ def waves(
             leading = contenders([*leading, *(fit.score for fit in fits)])
             _keep(kept if kept is not None else {}, fits, leading)
             if fits := _worth_keeping(fits, best, leading):
-                scores |= {fit.score.trial.number: fit.score for fit in fits}
+                scores |= {fit.number: fit.score for fit in fits}
                 yield fits
             late = deadline is not None and time.time() > deadline
             if late or any(number not in scores for number in numbers):
@@ -131,7 +131,7 @@ def _best(scores: Sequence[Score]) -> Score | None:
 
 
 def _keep(kept: Kept, fits: Sequence[Fit], leading: Sequence[Score]) -> None:
-    offered = kept | {fit.score.trial.number: fit.weights for fit in fits if fit.weights}
+    offered = kept | {fit.number: fit.weights for fit in fits if fit.weights}
     kept.clear()
     room = KEPT_BYTES
     for number in (score.trial.number for score in leading):
@@ -146,7 +146,7 @@ def _worth_keeping(fits: list[Fit], best: Score | None, leading: Sequence[Score]
         replace(
             fit,
             weights=fit.weights if fit.score is best else None,
-            predictions=fit.predictions if fit.score.trial.number in numbers else None,
+            predictions=fit.predictions if fit.number in numbers else None,
         )
-        for fit in sorted(fits, key=lambda fit: fit.score.trial.number)
+        for fit in sorted(fits, key=lambda fit: fit.number)
     ]

@@ -15,7 +15,6 @@ from pipeline.core.trial import Fit
 from pipeline.errors import OccamError, StoreError, printable
 from pipeline.executors.local import InProcess
 from pipeline.executors.resources import available_cores
-from pipeline.learners.constant import constant
 from pipeline.learners.training import threads
 from pipeline.search.space import largest
 from pipeline.selection.answer import answer, to_json
@@ -90,7 +89,7 @@ def _earlier(plan: Plan, entry: Entry) -> Record | None:
 def _amended(plan: Plan, known: list[Fit], earlier: Record | None) -> tuple[Plan, Record | None]:
     """The plan with every trial that the study has, and `earlier` if that already answers it."""
     had = [*known, *(earlier.result.trials if earlier else ())]
-    numbers = {fit.score.trial.number for fit in had}
+    numbers = {fit.number for fit in had}
     if len(numbers) > plan.trials:
         log.warning("Study %s already has %d trials, and keeps them all.", plan.name, len(numbers))
     settings = replace(plan.settings, trials=max(plan.trials, max(numbers, default=0) + 1))
@@ -125,7 +124,7 @@ def _run(
         sync.start(plan.trials)
         clock.seconds["startup"] = time.time() - started
         soon = deadline and started + (deadline - started) / 3
-        simpler = baselines.start(plan, executor, soon) if plan.dataset.rows else dict
+        simpler = baselines.start(plan, executor, soon) if plan.dataset.rows else None
         kept: Kept = {}
         scores, until = [fit.score for fit in known], _search_deadline(plan, deadline)
         for fits in waves(plan, executor, scores, until, progressed, clock, kept):
@@ -172,14 +171,10 @@ def _commit(plan: Plan, folder: Folder, new: Conclusion, seconds: dict[str, floa
 
 def untracked(plan: Plan, deadline: float | None = None) -> Conclusion:
     """A whole study without a store. Its only baseline is the constant."""
-
-    def simpler() -> baselines.Baselines:
-        return {"constant": [constant(plan.split)]}
-
     kept: Kept = {}
     with closing(InProcess() if plan.settings.workers == 1 else plan.executor()) as executor:
         fits = [fit for wave in waves(plan, executor, deadline=deadline, kept=kept) for fit in wave]
-        return conclude(plan, executor, lambda: fits, simpler, deadline, kept)
+        return conclude(plan, executor, lambda: fits, None, deadline, kept)
 
 
 def _search_deadline(plan: Plan, deadline: float | None) -> float | None:

@@ -62,7 +62,7 @@ class MLflowCopy:
 
     def add(self, fits: Sequence[Fit], goal: Goal, going_on: Callable[[], bool]) -> None:
         """Leaves one finished run for each trial, for as long as `going_on` says."""
-        missing = [fit for fit in fits if fit.score.trial.number not in self.copied]
+        missing = [fit for fit in fits if fit.number not in self.copied]
         for start in takewhile(lambda _: going_on(), range(0, len(missing), RUNS_AT_ONCE)):
             wanted = (runs.trial_run(fit, goal.swept) for fit in missing[start:][:RUNS_AT_ONCE])
             new = takewhile(lambda _: going_on(), [run for run in wanted if not self._has(run)])

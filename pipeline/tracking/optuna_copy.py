@@ -64,7 +64,7 @@ class OptunaCopy:
 
     def show(self, fits: Sequence[Fit]) -> None:
         """Make the study hold these fits, which are all that there are, in order."""
-        start = [(fit.score.trial.number, self._value(fit)) for fit in fits[: len(self._held)]]
+        start = [(fit.number, self._value(fit)) for fit in fits[: len(self._held)]]
         with self._guarded():
             if self._study is None or self._held != start:
                 with suppress(KeyError):

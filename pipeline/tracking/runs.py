@@ -89,12 +89,12 @@ def _escaped(metrics: Mapping[str, float]) -> dict[str, float]:
 
 
 def selection_run(result: Result, tracking_seconds: float) -> Run:
-    numbers = {fit.score.trial.number for fit in result.trials}
+    numbers = {fit.number for fit in result.trials}
     skipped = sorted(set(range(max(numbers))) - numbers)  # by a timeout
     tags = {
         fields.KIND: "selection",
         fields.RESULT: result.id,
-        fields.TRIAL: str(result.best.score.trial.number),
+        fields.TRIAL: str(result.best.number),
         fields.TRIALS: str(result.count),
         fields.FORMAT: str(FORMAT),
         fields.FINGERPRINT: result.fingerprint,

@@ -55,7 +55,7 @@ class Sync:
 
     def add(self, fits: Iterable[Fit]) -> None:
         """Takes fits that the folder has."""
-        self._fits = sorted([*self._fits, *fits], key=lambda fit: fit.score.trial.number)
+        self._fits = sorted([*self._fits, *fits], key=lambda fit: fit.number)
         self._woken.set()
 
     def check(self) -> None:

@@ -42,7 +42,7 @@ def views(experiment: Experiment, swept: Sequence[str], fits: Sequence[Fit]) -> 
     for key in errors:
         widths[f"metrics.`{key}`"] = _width(fit.metrics.get(key, "") for fit in scored)
     for key in _that_fit(swept):
-        values = [fit.score.trial.params[key] for fit in fits if key in fit.score.trial.params]
+        values = [fit.params[key] for fit in fits if key in fit.params]
         numeric = copied and all(map(fields.is_number, values))
         kind, name = ("metric", fields.SPACE + key) if numeric else ("param", key)
         axes[key] = {"key": fields.escape(name), "type": kind.upper()}
