@@ -76,7 +76,7 @@ def _switch(does: str) -> dict[str, str]:
 OUTPUT = {"type": Path, "metavar": "FILE"}
 COMMANDS = {
     "sweep": Command(
-        "training",
+        "sweep",
         "run, resume or extend a study, then select",
         "[-m] [key=value ...]",
         f"{groups_help()}\n\n{SWEEP_KEYS}",
@@ -134,10 +134,10 @@ COMMANDS = {
         flags={"-o --output": OUTPUT | {"required": True}},
     ),
     "experiment": Command(
-        "training", "run one of the overfitting experiments", "NAME [key=value ...]"
+        "experiment", "run one of the overfitting experiments", "NAME [key=value ...]"
     ),
     "ui": Command(
-        "serving",
+        "ui",
         "serve the store in MLflow, to this machine alone, until Ctrl-C",
         "[STUDY] [port=5000] [store=DIR]",
         keys=["port"],

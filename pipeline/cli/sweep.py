@@ -1,4 +1,4 @@
-"""The commands that train: `sweep`, with its --cfg, and `experiment`."""
+"""occam sweep, and its --cfg"""
 
 import sys
 from argparse import Namespace
@@ -6,15 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pipeline import api
-from pipeline.cli.commands import experiments_help
 from pipeline.cli.multirun import combinations, run_all
 from pipeline.cli.progress import Printer
 from pipeline.cli.reply import Reply
 from pipeline.config.compose import compose, compose_values
-from pipeline.config.experiment import compose_experiment
 from pipeline.core.settings.as_yaml import as_written, to_yaml
 from pipeline.core.settings.check import plain
-from pipeline.core.settings.experiments import EXPERIMENTS
 from pipeline.errors import InputError, redact
 from pipeline.store.store import Store
 from pipeline.study.plan import make_plan
@@ -58,15 +55,3 @@ def _unresolved(value: Any, written: Any) -> Any:
     if isinstance(value, dict) and isinstance(written, dict):
         return {key: _unresolved(inner, written.get(key)) for key, inner in value.items()}
     return written if "${" in str(written) else value
-
-
-def experiment(args: Namespace) -> Reply:
-    about = {name: str(kind.__doc__) for name, kind in EXPERIMENTS.items()}
-    if not (name := next((word for word in args.words if "=" not in word), None)):
-        return Reply({"experiments": about}, experiments_help())
-    args.words.remove(name)
-    settings = compose_experiment(name, args.words)
-    from pipeline.api.experiment import run_experiment  # which imports Matplotlib
-
-    print(f"Running {name}: {about[name]}", file=sys.stderr)
-    return Reply(*run_experiment(name, settings, args.words))
