@@ -9,6 +9,7 @@ from pipeline.core.settings.search import Sampler
 from pipeline.core.settings.space import Choice, Interval
 from pipeline.core.trial import Score, Trial
 from pipeline.search.study import Search
+from pipeline.search.tpe import PortableTPE
 
 SPACE = {
     "depth": Interval(low=1, high=4, integer=True),
@@ -45,3 +46,20 @@ def test_tpe_learns_and_takes_widths_in_their_order():
 
 def test_a_space_of_one_point_trains_once(occam):
     assert occam("sweep", "model=linear", "space.lam=0")["trials"] == 1
+
+
+@pytest.mark.parametrize("multivariate", [True, False])
+def test_ranking_once_a_wave_proposes_what_optunas_own_steps_do(multivariate, monkeypatch):
+    space = {"a": Interval(low=0, high=1), "b": Interval(low=1, high=6, integer=True)}
+    space["c"] = Choice(values=("x", "y"))
+
+    def proposals():
+        search, every = Search(space, Sampler(multivariate=multivariate), 0, {"b": {"c": "x"}}), []
+        for first in range(0, 64, 16):
+            every += (wave := search.ask(range(first, first + 16)))
+            search.tell([Score(Trial(0, p), "complete", p["a"] + p.get("b", 3)) for p in wave])
+        return every
+
+    ours = proposals()
+    monkeypatch.delattr(PortableTPE, "_sample")
+    assert proposals() == ours

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -22,6 +23,7 @@ from pipeline.tracking.database import connect
 from pipeline.tracking.sink import SCHEME, Experiment, LoggedModel, Sink, guarded
 
 REVISIONS = ("a8f7c2d654e9",)  # of MLflow's schema, for which that test has passed
+ROWS_AT_ONCE = 64  # any SQLite takes 999 values in a statement
 NAME, READY = "mlflow.runName", 2
 COLUMNS = {
     "experiments": "name, artifact_location, lifecycle_stage, creation_time, last_update_time",
@@ -173,9 +175,13 @@ def _add_points(rows: Rows, run: Run) -> None:
 
 
 def _insert(database: sqlite3.Connection, rows: Rows, verb: str = "INSERT OR REPLACE") -> None:
+    """Many rows in a statement, as each one has to win back the GIL from the search."""
     for table, values in rows.items():
-        marks = ", ".join("?" for _ in COLUMNS[table].split(","))
-        database.executemany(f"{verb} INTO {table} ({COLUMNS[table]}) VALUES ({marks})", values)
+        marks = f"({', '.join('?' for _ in COLUMNS[table].split(','))})"
+        for start in range(0, len(values), ROWS_AT_ONCE):
+            some = values[start : start + ROWS_AT_ONCE]
+            query = f"{verb} INTO {table} ({COLUMNS[table]}) VALUES "
+            database.execute(query + ", ".join([marks] * len(some)), [*chain.from_iterable(some)])
 
 
 def _pairs(

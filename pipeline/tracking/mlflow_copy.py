@@ -86,7 +86,8 @@ class MLflowCopy:
     def show_progress(self, fits: Sequence[Fit], goal: Goal, trials: int) -> None:
         if self._shown != len(fits) and time.monotonic() > self._next_shown:
             description.show_progress(self._sink, self._experiment(), goal, fits, trials)
-            self._shown, self._next_shown = len(fits), time.monotonic() + SECONDS_BETWEEN_VIEWS
+            pause = SECONDS_BETWEEN_VIEWS * max(1, len(fits) / 200)  # a view goes through them all
+            self._shown, self._next_shown = len(fits), time.monotonic() + min(pause, 30)
 
     def publish(self, record: Record, tracking_seconds: float) -> None:
         """Makes this result the one that MLflow shows. Readers always find one."""

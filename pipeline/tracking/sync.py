@@ -18,7 +18,8 @@ from pipeline.tracking.catalog import Entry
 from pipeline.tracking.mlflow_copy import MLflowCopy
 from pipeline.tracking.optuna_copy import OptunaCopy
 
-SECONDS_IDLE, SECONDS_TO_RETRY, SECONDS_TO_STOP, SECONDS_FOR_LAST_TRIES = 1.0, 5.0, 3.0, 5.0
+SECONDS_BETWEEN_COPIES = 0.5
+SECONDS_TO_RETRY, SECONDS_TO_STOP, SECONDS_FOR_LAST_TRIES = 5.0, 3.0, 5.0
 BACKLOG = 64  # trials that a sweep with a timeout may be ahead of a shared MLflow
 LONG_WAIT = 256
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ class Sync:
         self._mlflow: MLflowCopy | None = None
         self._optuna: dict[Path | str, OptunaCopy] = {}
         self._running = self._connected = self._behind = self._abandoned = False
-        self._woken, self._ending, self._ended = Event(), Event(), Event()
+        self._ending, self._ended = Event(), Event()
         self._failure: BaseException | None = None
         self._seconds, self._planned = 0.0, 0
         places: list[Path | str] = [entry.folder.path / "optuna.log"]
@@ -46,7 +47,7 @@ class Sync:
         self._to_optuna: list[Step] = [partial(self._copy_to_optuna, place) for place in places]
 
     def start(self, trials: int) -> None:
-        """From now on a thread copies each wave, of a study that will have so many trials."""
+        """From now on a thread copies new waves, of a study that will have so many trials."""
         self._planned = trials
         if self._entry.store.is_server:  # so that one that cannot take the model is refused now
             self._connect()
@@ -56,7 +57,6 @@ class Sync:
     def add(self, fits: Iterable[Fit]) -> None:
         """Takes fits that the folder has."""
         self._fits = sorted([*self._fits, *fits], key=lambda fit: fit.number)
-        self._woken.set()
 
     def check(self) -> None:
         """Raises any failure that waiting will not fix."""
@@ -106,23 +106,18 @@ class Sync:
 
     def _stop_thread(self, timeout: float | None = None) -> None:
         self._ending.set()
-        self._woken.set()
         if self._running:  # a `join` that was once interrupted would not wait again
             self._ended.wait(timeout)
 
     def _keep_up(self) -> None:
         try:
             while not self._ending.is_set():
-                self._woken.clear()
                 failures = self._attempt([self._copy_to_mlflow, *self._to_optuna])
                 if failures and not (self._behind or self._abandoned):
                     said = "\n%s\nTraining goes on, and the copies will catch up."
                     log.warning(said, next(iter(failures.values())))
                 self._behind = bool(failures)
-                if failures:
-                    self._ending.wait(SECONDS_TO_RETRY)
-                elif not self._ending.is_set():
-                    self._woken.wait(SECONDS_IDLE)
+                self._ending.wait(SECONDS_TO_RETRY if failures else SECONDS_BETWEEN_COPIES)
         except BaseException as failure:
             self._failure = failure
         self._seconds = time.thread_time()
