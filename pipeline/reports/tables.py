@@ -22,6 +22,7 @@ def summary(result: Result) -> dict[str, Any]:
     by_metric = result.evidence and result.evidence.metric
     lam = best.params.get("lam")
     return {
+        "trials": result.count,
         "model": result.settings["model"]["kind"],
         "metric": to_json(answer(result))["metric"] if by_metric else None,
         "lam": None if isinstance(lam, str) else lam,

@@ -18,7 +18,7 @@ from typing import Any
 from pipeline.core.losses import loss_function
 from pipeline.core.result import Comparison, Copies, Estimate, Evidence, Goal, Result, Target
 from pipeline.core.settings.check import nest, plain
-from pipeline.core.trial import Fit, HeldOut, Score, Trial
+from pipeline.core.trial import ERRORS, Fit, HeldOut, Score, Trial
 from pipeline.errors import OccamError
 from pipeline.model import Array
 from pipeline.model.model import PLAIN, Member, Model
@@ -67,6 +67,15 @@ def result(name: str, selection: Run, runs: Sequence[Run]) -> Result:
         evidence=_evidence(_numbers(selection)),
         provenance=fields.under(fields.PROVENANCE, tags),
     )
+
+
+def summary(selection: Run) -> dict[str, Any] | None:
+    """What `occam studies` lists, without reading the trials' runs. None if a metric needs them."""
+    if selection.params.get("metric.kind", "loss") != "loss":
+        return None
+    trials, best = int(selection.tags[fields.TRIALS]), _numbers(selection)
+    about = {"trials": trials, "model": selection.params["model.kind"], "metric": None}
+    return about | {key: best.get(f"best/{key}") for key in ("lam", *ERRORS)}
 
 
 def _numbers(run: Run) -> dict[str, float]:

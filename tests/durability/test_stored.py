@@ -12,6 +12,7 @@ from pipeline.api.study import _reopen
 from pipeline.config.code import load
 from pipeline.core.settings.check import flatten
 from pipeline.core.settings.code import Code
+from pipeline.reports.tables import summary
 from pipeline.store.record import FORMAT
 from pipeline.store.store import Store
 from pipeline.tracking.database import load_mlflow
@@ -157,3 +158,10 @@ def test_a_pickled_study_brings_its_custom_model(tmp_path):
     (tmp_path / "study.pickle").write_bytes(pickled)
     (tmp_path / "mine.py").unlink()
     in_a_new_process(STUDY, tmp_path)
+
+
+def test_a_stored_study_is_listed_as_its_result_says(occam, stored):
+    name = stored["answer"]["study"]
+    (listed,) = (row for row in occam("studies")["studies"] if row["study"] == name)
+    expected = summary(occam.record(name).result) | {"status": "finished"}
+    assert {key: listed[key] for key in expected} == expected
