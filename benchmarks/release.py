@@ -15,7 +15,7 @@ TINY = ["model=legendre", "trials=8"]
 # The store, the words and the tries of each sweep, and then of each command that reads one.
 SWEEPS = {
     "The default sweep": ("default", [], 5),
-    "2,000 trials": ("long", ["trials=2000"], 1),
+    "2,000 trials": ("long", ["trials=2000"], 3),
     "`-m`, 100 studies of 8 ridge trials": ("many", ["-m", "seed=range(100)", *TINY], 1),
 }
 READS = {

@@ -63,3 +63,13 @@ def test_ranking_once_a_wave_proposes_what_optunas_own_steps_do(multivariate, mo
     ours = proposals()
     monkeypatch.delattr(PortableTPE, "_sample")
     assert proposals() == ours
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random", "qmc"])
+def test_a_wave_that_trains_in_parts_gives_the_same_study(occam, quick, sampler, monkeypatch):
+    found = []
+    for name, share in ("whole", float("inf")), ("parts", 0):
+        monkeypatch.setattr("pipeline.study.search.SLOW_SAMPLING", share)
+        said = occam("sweep", *quick, f"sampler={sampler}", "trials=15", f"name={name}")
+        found.append((said | {"study": ""}, [*occam.record(name).result.trials]))
+    assert found[0] == found[1]

@@ -52,16 +52,17 @@ class Search:
             self._study = optuna.create_study()
 
     def ask(self, numbers: range) -> list[Params]:
-        """The trials of the wave that begins at `numbers.start`."""
+        """The trials of a wave, which may be asked for in consecutive parts."""
         if self._sampler.kind == "grid":
             points = [grid_point(self._space, self._grid[number]) for number in numbers]
         elif self._sampler.kind == "qmc":
             sobol = zip(numbers, self._sobol(numbers), strict=True)
             points = [point | self._queue.get(number, {}) for number, point in sobol]
         else:
-            self._study.sampler = self._for_wave(numbers.start)
-            self._asked = [self._ask(number) for number in numbers]
-            points = [self._decoded(trial) for trial in self._asked]
+            if numbers.start % self._sampler.wave == 0:
+                self._study.sampler, self._asked = self._for_wave(numbers.start), []
+            self._asked += [self._ask(number) for number in numbers]
+            points = [self._decoded(trial) for trial in self._asked[-len(numbers) :]]
         return [applying(point, self._when) for point in points]
 
     def _ask(self, number: int) -> optuna.Trial:
@@ -123,7 +124,9 @@ class Search:
         seed = int(np.random.SeedSequence([self._seed, first]).generate_state(1)[0])
         startup = self._sampler.startup if self._sampler.kind == "tpe" else sys.maxsize
         multivariate = self._sampler.multivariate
-        return PortableTPE(seed=seed, n_startup_trials=startup, multivariate=multivariate)
+        return PortableTPE(
+            self._study.sampler, seed=seed, n_startup_trials=startup, multivariate=multivariate
+        )
 
     def _sobol(self, numbers: range) -> list[Params]:
         # Optuna's QMCSampler keeps its place in the study's storage, so it cannot start mid-way.

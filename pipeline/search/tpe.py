@@ -21,8 +21,10 @@ MANY = 200  # values of a key
 class PortableTPE(TPESampler):
     """The sampler of one wave."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, previous: Any, **options: Any) -> None:
         super().__init__(**options)
+        if isinstance(previous, PortableTPE):  # which has been through the earlier trials already
+            self._search_space = previous._search_space
         self._sides: Any = None  # the best finished trials, and the others
         self._finished: dict[tuple[Any, ...], dict[str, Any]] = {}
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from pipeline.core.provenance import environment
 from pipeline.core.settings.code import Custom
@@ -18,6 +19,8 @@ from pipeline.selection.ensemble import CONTENDERS, contenders
 from pipeline.selection.rules import candidates, choose
 from pipeline.study.plan import Plan
 
+SLOW_SAMPLING = 0.2  # of the time spent waiting for workers
+PARTS = 4
 KEPT_BYTES = 2**28
 Kept = dict[int, Weights]  # the contenders' weights, in memory alone, to spare training them again
 
@@ -90,22 +93,20 @@ def waves(
     for first in range(0, plan.trials, settings.sampler.wave):
         numbers = range(first, min(first + settings.sampler.wave, plan.trials))
         if any(number not in scores for number in numbers):
-            with clock.on("sampling"):
-                earlier = [scores[number] for number in range(first)]
-                thresholds = pruning_thresholds(earlier, settings.pruner, learner.stopping)
-                proposed = zip(numbers, search.ask(numbers), strict=True)
-                trials = [Trial(n, params, thresholds) for n, params in proposed if n not in scores]
+            earlier = [scores[number] for number in range(first)]
+            thresholds = pruning_thresholds(earlier, settings.pruner, learner.stopping)
             leading = contenders(score for n, score in scores.items() if n < numbers.stop)
             worst = leading[-1].error if len(leading) == CONTENDERS else float("inf")
             alone = not (best and best.status == "complete")
+            started: list[Generator[Fit, None, None]] = []
+            for part in [numbers] if deadline else _parts(numbers, learner, clock):
+                with clock.on("sampling"):
+                    proposed = zip(part, search.ask(part), strict=True)
+                    trials = [Trial(n, own, thresholds) for n, own in proposed if n not in scores]
+                started.append(train(executor, learner, trials, plan.split, worst, deadline, alone))
             fits: list[Fit] = []
-            with (
-                clock.on("training"),
-                closing(
-                    train(executor, learner, trials, plan.split, worst, deadline, alone)
-                ) as results,
-            ):
-                for fit in results:
+            with clock.on("training"), closing(started[0]):
+                for fit in chain(*started):
                     fits.append(fit)
                     best = _best([*filter(None, [best]), fit.score])
                     listen(Progress(len(scores) + len(fits), plan.trials, best))
@@ -124,6 +125,17 @@ def waves(
                 return
         with clock.on("sampling"):
             search.tell([as_ranked(scores[number], learner.stopping) for number in numbers])
+
+
+def _parts(numbers: range, learner: Learner, clock: Clock) -> list[range]:
+    """Where sampling is slow, a wave's first trials train while its later ones are proposed.
+
+    Otherwise it is one part, so that its costliest trials go first. So it is on a GPU, where a
+    trial's bits depend on its neighbours.
+    """
+    slow = clock.seconds["sampling"] > SLOW_SAMPLING * clock.seconds["training"]
+    size = -(-len(numbers) // PARTS) if slow and learner.device == "cpu" else len(numbers)
+    return [numbers[start : start + size] for start in range(0, len(numbers), size)]
 
 
 def _best(scores: Sequence[Score]) -> Score | None:
