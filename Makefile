@@ -1,11 +1,12 @@
 # Every target sets up what it needs in $(VENV). Pass settings as ARGS='data=diabetes trials=32'.
-PYTHON ?= python3
+# Ray, which the tests need, has no build for a Python after that of .python-version.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 export MLFLOW_DISABLE_TELEMETRY := true
 export RAY_USAGE_STATS_ENABLED := 0
 
-.PHONY: experiments sweep select reproduce ui test lint stress bench bench-accuracy lock
+.PHONY: experiments sweep select reproduce ui test lint stress check-gpu bench bench-accuracy lock
 
 sweep select reproduce ui: $(VENV)/.installed
 	@$(BIN)/occam $@ $(ARGS)
@@ -30,25 +31,32 @@ lint: $(VENV)/.installed-dev
 stress: $(VENV)/.installed
 	$(BIN)/python -m tests.durability.stress $(ARGS)
 
+# On a machine with an NVIDIA card: the GPU's results against the CPU's, and its times.
+check-gpu: $(VENV)/.installed-dev
+	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU.")'
+	$(BIN)/pytest tests/training/test_gpu.py tests/training/test_card.py
+	$(BIN)/python -m benchmarks.gpu
+
 bench: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 bench-accuracy: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
-# Pins the newest versions that pyproject.toml allows, and the torch already in the lock.
+# Pins the newest versions that pyproject.toml allows.
 lock:
 	rm -rf .venv-lock && $(PYTHON) -m venv .venv-lock
-	.venv-lock/bin/pip install -q $$(grep '^torch==' requirements.lock) -e '.[dev,bench]'
-	.venv-lock/bin/pip freeze --exclude-editable | sed 's/+cpu//' > requirements.lock
+	.venv-lock/bin/pip install -q -e '.[dev,bench]'
+	.venv-lock/bin/pip freeze --exclude-editable > requirements.lock
 	rm -rf .venv-lock
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit("Occam needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	@$(PYTHON) -c 'import sys; sys.exit("Occam needs Python 3.14 or newer: make PYTHON=python3.14" if sys.version_info < (3, 14) else 0)'
 	$(PYTHON) -m venv $(VENV)
 
 # pip compiles no bytecode for a checkout, and under PYTHONDONTWRITEBYTECODE Python never would.
 $(VENV)/.installed: pyproject.toml requirements.lock | $(BIN)/pip
+	@$(BIN)/python -c 'import sys; sys.exit("$(VENV) has a Python older than 3.14. Remove it, and run make again." if sys.version_info < (3, 14) else 0)'
 	@echo "Installing Occam into $(VENV). This takes a few minutes, once." >&2
 	@$(BIN)/pip install -q -c requirements.lock -e . >&2
 	@$(BIN)/python -m compileall -q pipeline

@@ -126,6 +126,9 @@ def _studies(store: Path) -> Iterator[str]:
         "WHERE experiment_id IN (SELECT experiment_id FROM experiment_tags WHERE key = ?)"
     )
     address = f"{(store / 'mlflow.db').resolve().as_uri()}?mode=ro"
-    with suppress(sqlite3.Error), closing(sqlite3.connect(address, 0.1, uri=True)) as database:
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(address, timeout=0.1, uri=True)) as database,
+    ):
         live |= database.execute(query, [IDENTITY])
     return (name for name, active in live.items() if active and name.isprintable())

@@ -12,13 +12,12 @@ from dataclasses import replace
 from functools import cache, lru_cache, partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pipeline.core.settings.code import CODE_KEYS, ENVIRONMENT, Code, Custom
 from pipeline.core.settings.space import Space
 from pipeline.errors import InputError, OccamError
 
-C = TypeVar("C", bound=Custom)
 # The arguments that Occam gives by position.
 POSITIONAL = {"model.build": ("inputs", "outputs"), "regularizer.penalty": ("w",)}
 TRAINING_KEYS = ("lam", "iterations", "lr")
@@ -101,7 +100,7 @@ def space_keys(custom: Custom, space: Space) -> list[str]:
     return sorted(key for key in taken if key in space or key in TRAINING_KEYS)
 
 
-def with_source(custom: C, code: Code) -> C:
+def with_source[C: Custom](custom: C, code: Code) -> C:
     """The group with its code, and with the values that its arguments read from the environment."""
     reading: Any = {k: value for k, value in custom.arguments.items() if ENVIRONMENT in str(value)}
     if reading:

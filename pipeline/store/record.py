@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -16,7 +16,6 @@ from pipeline.errors import InputError, OccamError, root_cause
 from pipeline.model.model import Model, read
 from pipeline.store import fits, legacy
 
-T = TypeVar("T")
 FORMAT = 3
 RESULT, TRIALS, REPORT, MODEL = "result.json", "trials.json", "report.html", "model"
 Files = Callable[[str], Path]  # gives a local path to one of a result's files or folders
@@ -42,7 +41,7 @@ class Record:
     def name(self) -> str:
         return self.result.settings["name"]
 
-    def read(self, file: str, parse: Callable[[Path], T]) -> T:
+    def read[T](self, file: str, parse: Callable[[Path], T]) -> T:
         return _parsed(self.name, file, lambda: parse(self.files(file)))
 
     def model(self, code: Code | None = None) -> Model:
@@ -54,7 +53,7 @@ class Record:
         return self.read(f"{MODEL}/data/occam", lambda folder: load_model(folder, code))
 
 
-def _parsed(name: str, file: str, parse: Callable[[], T]) -> T:
+def _parsed[T](name: str, file: str, parse: Callable[[], T]) -> T:
     """What `parse` returns, or an error that says how to mend the study's file."""
     try:
         return parse()

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from itertools import chain
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -178,8 +178,7 @@ def _insert(database: sqlite3.Connection, rows: Rows, verb: str = "INSERT OR REP
     """Many rows in a statement, as each one has to win back the GIL from the search."""
     for table, values in rows.items():
         marks = f"({', '.join('?' for _ in COLUMNS[table].split(','))})"
-        for start in range(0, len(values), ROWS_AT_ONCE):
-            some = values[start : start + ROWS_AT_ONCE]
+        for some in batched(values, ROWS_AT_ONCE):
             query = f"{verb} INTO {table} ({COLUMNS[table]}) VALUES "
             database.execute(query + ", ".join([marks] * len(some)), [*chain.from_iterable(some)])
 

@@ -4,7 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from itertools import takewhile
+from itertools import batched, takewhile
 from typing import Any
 
 from pipeline.core.result import Goal
@@ -63,8 +63,8 @@ class MLflowCopy:
     def add(self, fits: Sequence[Fit], goal: Goal, going_on: Callable[[], bool]) -> None:
         """Leaves one finished run for each trial, for as long as `going_on` says."""
         missing = [fit for fit in fits if fit.number not in self.copied]
-        for start in takewhile(lambda _: going_on(), range(0, len(missing), RUNS_AT_ONCE)):
-            wanted = (runs.trial_run(fit, goal.swept) for fit in missing[start:][:RUNS_AT_ONCE])
+        for some in takewhile(lambda _: going_on(), batched(missing, RUNS_AT_ONCE)):
+            wanted = (runs.trial_run(fit, goal.swept) for fit in some)
             new = takewhile(lambda _: going_on(), [run for run in wanted if not self._has(run)])
             self.copied |= {run.trial: run for run in self._sink.add_runs(self._experiment(), new)}
 

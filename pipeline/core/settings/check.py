@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from difflib import get_close_matches
 from functools import cache
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
 from pipeline.core.settings.space import DOMAINS
 from pipeline.errors import InputError, suggestion
 
-T = TypeVar("T")
 UNKNOWN = ("unexpected_keyword_argument", "invalid_key")
 WORDING = {
     "int": "a whole number",
@@ -34,7 +33,7 @@ SYNONYMS = {
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def check(kind: type[T], values: Any, key: str = "") -> T:
+def check[T](kind: type[T], values: Any, key: str = "") -> T:
     """Build the dataclass `kind`, or name the first key that is unknown or out of range.
 
     `key` is where `values` lie in a larger config, for messages.

@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 WORTH_SHARING = 4e7  # weights × rows, about a millisecond: less is not worth waking a thread for
 
 cores = 1  # this process's share, which a worker's driver changes at any time
@@ -32,7 +31,7 @@ def available(work: float) -> int:
     return max(1, min(cores, int(work / WORTH_SHARING)))
 
 
-def each(function: Callable[[T], Any], items: Sequence[T], threads: int) -> list[Any]:
+def each[T](function: Callable[[T], Any], items: Sequence[T], threads: int) -> list[Any]:
     """`map`, on this thread and others."""
     results: list[Any] = [None] * len(items)
     waiting = enumerate(items)
