@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from itertools import batched
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -30,6 +31,9 @@ from pipeline.model import Array, predictors
 STACK_SECONDS = 0.02  # shorter trials share a stack, to save trips to a worker
 TORCH_SECONDS = 6e-5  # what torch's own calls add to one member's step
 GPU_MEMORY, GPU_TRIALS = 2**33, 128  # what one stack may take on a card
+GPU_STREAMS = (
+    32  # torch has no more, and a graph that ends frees memory that its stream's others use
+)
 # The settings that all of a study's trials share. Any other can be a key of the space.
 SHARED = ("kind", "by_size", "scaling", "precision", "solver", "refit", "build", "source")
 READ_BY = {"momentum": ("momentum",), "beta2": ("adam", "adamw")}  # the optimizers that use a key
@@ -213,7 +217,9 @@ class GradientLearner(Learner):
 
         shapes = by_shape(lambda trial: self._shape(trial.params), trials)
         jobs = [self._job(alike, split) for alike in shapes]
-        contexts = [partial(context, job, lane(job.device, job.trial_seed(0))) for job in jobs]
-        with seeded(jobs[0].trial_seed(0)):
-            fits = {id(fit.score.trial): fit for fit in finish([*map(run, jobs)], contexts)}
+        fits: dict[int, Fit] = {}
+        for some in batched(jobs, GPU_STREAMS):
+            contexts = [partial(context, job, lane(job.device, job.trial_seed(0))) for job in some]
+            with seeded(some[0].trial_seed(0)):
+                fits |= {id(fit.score.trial): fit for fit in finish([*map(run, some)], contexts)}
         return [fits[id(trial)] for trial in trials]

@@ -48,10 +48,24 @@ def counting(layer, x):
     return x if layer.calls < 1000 else 2 * x
 
 
+class Drifting(nn.Module):
+    """Each step puts a new tensor in the place of its running mean."""
+
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.layer, self.mean = nn.Linear(inputs, outputs), 0.0
+
+    def forward(self, x):
+        if self.training:
+            self.mean = 0.9 * self.mean + 0.1 * x.mean().detach()
+        return self.layer(x)
+
+
 LAYERS = {
     "batch norm": lambda: nn.BatchNorm1d(4),
     "dropout": lambda: nn.Dropout(0.5),
     "branch": lambda: Layer(lambda _, x: x if x.abs().max() < 99 else x.tanh()),
+    "new tensor": lambda: Drifting(4, 4),
     "counter": lambda: Layer(counting),
     "draw": lambda: Layer(lambda _, x: x if random.random() < 2 else -x),
 }
@@ -115,6 +129,13 @@ def test_only_a_step_that_python_has_no_part_in_is_replayed(make_split, layer, m
     step = StackedTrainer(how._job(WAVE[:1], make_split()))._take_step
     safe = layer in (None, "batch norm", "dropout")
     assert graphs.captured(step, False, "cpu") == ("replay" if safe else step)
+
+
+def test_the_steps_before_a_capture_leave_the_weights_alone(make_split):
+    trainer = StackedTrainer(learner()._job(WAVE[:1], make_split()))
+    before = trainer.weights(0)
+    trainer._take_step()
+    np.testing.assert_array_equal(trainer.weights(0), before)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="capturing would work")

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.func import debug_unwrap
 from torch.overrides import TorchFunctionMode
 
 Step = Callable[[], None]
@@ -26,17 +27,22 @@ def _constants(value: Any) -> Any:
 class _Trace(TorchFunctionMode):
     def __init__(self) -> None:
         self.calls: list[tuple[str, Any]] = []
+        self._held: list[torch.Tensor] = []  # so that no new tensor gets the address of an old one
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.calls.append((getattr(func, "__name__", ""), _constants([args, kwargs])))
         return func(*args, **kwargs or {})
 
     def note(self, module: torch.nn.Module, _: Any) -> None:
-        self.calls.append(("module", _constants(vars(module))))
+        tensors = [debug_unwrap(t) for t in vars(module).values() if torch.is_tensor(t)]
+        tensors += [t for t in module.buffers(False) if debug_unwrap(t) is t]  # vmap's are copies
+        self._held += tensors
+        self.calls.append(("module", [_constants(vars(module)), [t.data_ptr() for t in tensors]]))
 
 
 def repeats_itself(step: Step, device: str) -> bool:
-    """Whether a replay would do what Python does: no reading of tensors, counting or drawing."""
+    """Whether a replay would do what Python does: no reading of tensors, counting or drawing,
+    and no new tensor in the place of one that a module holds."""
 
     def generators() -> bytes:
         host = torch.get_rng_state().numpy() if device == "cuda" else None
@@ -72,11 +78,8 @@ def _record(step: Step) -> Step:
         step()
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    graph.capture_begin()
-    try:
+    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
         step()
-    finally:
-        graph.capture_end()
     return graph.replay
 
 

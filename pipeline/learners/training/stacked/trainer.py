@@ -14,6 +14,7 @@ from pipeline.learners.training.stacked.passes import InTurn, Together
 from pipeline.model import Array
 
 DRAW_WORK = 300  # drawing a row takes as long as passing it through this many weights
+AT_REST = np.array([[0.0], [1.0], [0.0]])  # the rate, eps and plain rate that change no weight
 
 
 class StackedTrainer:
@@ -51,7 +52,7 @@ class StackedTrainer:
         self._swept = {key: tensor(each(key)) for key in job.penalty.space_keys}
 
         self._t = torch.zeros(1, dtype=torch.long, device=job.device)
-        self._sizes = tensor(np.zeros((STAGED, 3, members, 1)))
+        self._sizes = tensor(np.tile(AT_REST, (STAGED, 1, members))[..., None])
         self._rows = torch.arange(job.batch, device=job.device)
         if not job.full_batches:
             self._rows = self._rows.new_zeros(STAGED, members, job.batch)
@@ -111,7 +112,7 @@ class StackedTrainer:
         job = self._job
         for first in range(start, end, STAGED):
             steps = min(STAGED, end - first)
-            sizes = np.tile([[0.0], [1.0], [0.0]], (steps, 1, len(job.trials)))
+            sizes = np.tile(AT_REST, (steps, 1, len(job.trials)))
             for trial in trials:
                 sizes[..., trial] = job.step_sizes(trial, first, first + steps)
             self._sizes[:steps] = torch.tensor(sizes.repeat(self._each, axis=2)[..., None])
