@@ -1,8 +1,8 @@
-"""How much of the best λ is luck, and how often its range holds the truly best λ.
+"""How much of the best λ is luck, how good it is, and how often its range holds the truly best λ.
 
     python -m benchmarks.lam [SEEDS] [overrides]
 
-Steadiness is over seeds on twelve fixed tables. Truth is the exact E_out of a synthetic target.
+Twelve fixed tables are swept with several seeds each. The truth is the error on their test rows.
 """
 
 import sys
@@ -11,68 +11,82 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from numpy.polynomial.legendre import legval
-from sklearn.datasets import load_diabetes, make_friedman1
+from sklearn.datasets import make_friedman1, make_friedman3
 
 from benchmarks.harness import each_core, header, row
 from benchmarks.untracked import study
 from pipeline.selection.answer import answer
-from pipeline.selection.lam_path import LOWEST, lam_of
+from pipeline.selection.lam_path import lam_of, path_runs
 
-LEGENDRE = [(50, 5, 0.1), (50, 10, 0.5), (100, 3, 0.5), (100, 10, 0.1), (100, 10, 0.5)]
-LEGENDRE += [(100, 20, 0.1), (140, 10, 1.0), (200, 10, 0.1), (200, 20, 0.5), (300, 5, 0.5)]
+# Rows, the target's order and σ². The curve's constants were chosen on other tables and seeds.
+LEGENDRE = [(40, 4, 0.2), (60, 8, 0.1), (60, 12, 0.5), (80, 6, 0.3), (80, 15, 0.1)]
+LEGENDRE += [(100, 5, 1.0), (120, 8, 0.25), (120, 18, 0.4), (160, 12, 0.2), (250, 7, 0.8)]
+TABLES, TEST_ROWS, FIRST_SEED = len(LEGENDRE) + 2, 2000, 100
 RULES = ("min", "path", "one_se")
 
 
 def table(number):
     """Rows to learn from, and test rows."""
     if number < len(LEGENDRE):
-        (rows, order, noise), rng = LEGENDRE[number], np.random.default_rng([number, 2])
+        (rows, order, noise), rng = LEGENDRE[number], np.random.default_rng([number, 3])
         a = rng.normal(size=order + 1) / np.sqrt(np.sum(1 / (2 * np.arange(order + 1) + 1)))
-        x = rng.uniform(-1, 1, (rows + 1000, 1))
+        x = rng.uniform(-1, 1, (rows + TEST_ROWS, 1))
         y = legval(x[:, 0], a) + np.sqrt(noise) * rng.normal(size=len(x))
     elif number == len(LEGENDRE):
-        rows, (x, y) = 300, load_diabetes(return_X_y=True)
+        rows, (x, y) = 100, make_friedman1(100 + TEST_ROWS, 6, noise=2.0, random_state=1)
     else:
-        rows, (x, y) = 300, make_friedman1(1300, noise=1.0, random_state=0)
+        rows, (x, y) = 200, make_friedman3(200 + TEST_ROWS, noise=0.1, random_state=1)
     frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
     return {"data": frame[:rows], "test": frame[rows:]}
 
 
-def chosen(job, overrides):
+def swept(job, overrides):
     number, seed = job
-    found = study(["data=table", "data.target=y", f"seed={seed}", *overrides], table(number))
-    rules = [answer(found.result).rules[rule] for rule in RULES]
-    return np.log([[rule.params["lam"], rule.metrics["E_out"]] for rule in rules])
+    return study(["data=table", "data.target=y", f"seed={seed}", *overrides], table(number)).result
 
 
-def covered(seed, overrides):
-    rows, order, noise = LEGENDRE[seed % len(LEGENDRE)]
-    data = f"data.n={rows}", f"data.order={order}", f"data.noise_variance={noise}"
-    found = study([*data, f"seed={seed}", *overrides]).result
-    path = [fit for fit in found.path if LOWEST in fit.metrics]
-    truly, (low, high) = min(path, key=lambda fit: fit.metrics["E_out"]), answer(found).lam_range
-    regret = found.best.metrics["E_out"] / truly.metrics["E_out"] - 1
-    return low <= lam_of(truly) <= high, np.log10(high / low), regret
+def true_curve(result):
+    """log₁₀ λ and E_out along the path."""
+    runs = path_runs(result.path)
+    return np.log10([*map(lam_of, runs)]), np.array([fit.metrics["E_out"] for fit in runs])
+
+
+def truly_best(results):
+    """The log₁₀ λ with the lowest E_out over the seeds, whose paths may have other points."""
+    curves = [*map(true_curve, results)]
+    points = max((x for x, _ in curves), key=len)
+    return points[np.mean([np.interp(points, x, np.log(e)) for x, e in curves], axis=0).argmin()]
+
+
+def report(tables):
+    header("`rule`", "Median s.d. of log₁₀ λ", "Greatest", "Median offset", "Mean regret", "Median")
+    for rule in RULES:
+        lams = np.log10([[lam_of(result.winners[rule]) for result in own] for own in tables])
+        spread = lams.std(axis=1, ddof=1)
+        offset = np.median(lams.mean(axis=1) - [*map(truly_best, tables)])
+        regret = [
+            result.winners[rule].metrics["E_out"] / true_curve(result)[1].min() - 1
+            for own in tables
+            for result in own
+        ]
+        figures = f"{np.median(spread):.2f}", f"{spread.max():.2f}", f"{offset:+.2f}"
+        row(f"`{rule}`", *figures, f"{np.mean(regret):.1%}", f"{np.median(regret):.1%}")
+    held, widths = [], []
+    for result in (result for own in tables for result in own):
+        (low, high), (x, errors) = np.log10(answer(result).lam_range), true_curve(result)
+        held.append(low <= x[errors.argmin()] <= high)
+        widths.append(high - low)
+    print(
+        f"\nThe range holds the path's λ of the lowest E_out in {sum(held)} of {len(held)} "
+        f"studies. Its median width is {np.median(widths):.1f} factors of ten."
+    )
 
 
 def main():
     seeds, overrides = int(sys.argv[1]) if sys.argv[1:] else 6, sys.argv[2:]
-    jobs = [(number, seed) for number in range(len(LEGENDRE) + 2) for seed in range(seeds)]
-    found = np.array(each_core(partial(chosen, overrides=overrides), jobs))
-    lams, errors = found.reshape(-1, seeds, len(RULES), 2).T
-    header("`rule`", "Median s.d. of log₁₀ λ", "Greatest", "E_out against `min`")
-    for rule, own, error in zip(RULES, lams, errors, strict=True):
-        spread = own.std(axis=0, ddof=1) / np.log(10)
-        ratio = np.exp((error - errors[0]).mean())
-        row(f"`{rule}`", f"{np.median(spread):.2f}", f"{spread.max():.2f}", f"{ratio:.3f}")
-    held, width, regret = np.array(
-        each_core(partial(covered, overrides=overrides), list(range(10 * seeds)))
-    ).T
-    print(
-        f"\nThe range holds the λ of the lowest true E_out in {held.sum():.0f} of {len(held)} "
-        f"problems. Its median width is {np.median(width):.1f} factors of ten. The chosen λ's "
-        f"E_out is a median {np.median(regret):.1%} above that lowest."
-    )
+    jobs = [(number, FIRST_SEED + seed) for seed in range(seeds) for number in range(TABLES)]
+    results = each_core(partial(swept, overrides=overrides), jobs)
+    report([results[number::TABLES] for number in range(TABLES)])
 
 
 if __name__ == "__main__":

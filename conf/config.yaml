@@ -7,7 +7,7 @@ defaults:
   - metric: loss
   - validation: auto
   - sampler: tpe
-  - pruner: quantile
+  - pruner: auto
   - stopping: early
   - executor: local
 

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pipeline.api import Observer, Study, load, sweep
+    from pipeline.api import Observer, Study, export, load, sweep
     from pipeline.api.estimators import OccamClassifier, OccamRegressor
 
-__all__ = ["Observer", "OccamClassifier", "OccamRegressor", "Study", "load", "sweep"]
+__all__ = ["Observer", "OccamClassifier", "OccamRegressor", "Study", "export", "load", "sweep"]
 __version__ = "0.3.0"
 
 

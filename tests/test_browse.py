@@ -139,7 +139,7 @@ def test_an_extension_moves_the_star_and_keeps_a_readers_note(occam):
     starred = [r.info.run_name for r in client.search_runs(["1"]) if "★" in r.info.run_name]
     assert len(starred) == 1 and starred[0].startswith(f"★ #{best} path λ=")
     note = client.get_experiment("1").tags["mlflow.note.content"]
-    assert f"run {best} wins" in note and note.count("occam reproduce s") == 1
+    assert f"Run {best} of the λ path wins" in note and note.count("occam reproduce s") == 1
     assert note.endswith("Ask about the noise.") and "Out of date: Finished at last" in note
     (model,) = client.search_logged_models(["1"])
     assert client.get_run(model.source_run_id).info.run_name == starred[0]

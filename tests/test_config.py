@@ -21,7 +21,6 @@ from pipeline.core.trial import Trial
 from pipeline.errors import InputError
 from pipeline.learners.learner import Stack, fit_stack
 from pipeline.reports.listing import comparison_text, studies_text
-from pipeline.reports.seeds import over_seeds
 from pipeline.search.study import Search
 from pipeline.study.plan import make_plan
 
@@ -529,15 +528,6 @@ def test_listings_take_objectives_metrics_tags_and_notes():
         "0.5",
         "-3",
     ]
-    zero = study | {"lam": {"best": 0.0}}
-    (summary,) = over_seeds(
-        [zero, study | {"lam": {"best": 100.0}}], [{"seed": "0"}, {"seed": "1"}]
-    )
-    assert (summary["lam_zero"], summary["mean"]["log10_lam"], summary["sd"]["log10_lam"]) == (
-        1,
-        2,
-        None,
-    )
     row = {"study": "s", "swept": "2027-01-02T03:04", "metric": {"name": "auc", "out": 0.9}}
     row |= {"tags": {"team": "x"}, "note": "two\nlines\x1b"}
     assert studies_text([row], Path()).endswith("auc 0.9      2027-01-02 03:04  team=x  two lines")

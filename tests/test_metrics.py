@@ -68,7 +68,9 @@ def test_a_metric_and_each_rows_influence_are_scikit_learns(name, classes, weigh
 def test_precision_and_recall_are_scikit_learns():
     values, y = classified(4, np.random.default_rng(1))
     found = by_class(Predicted(values, y))
-    precision, recall, _, rows = sk.precision_recall_fscore_support(y, values.argmax(axis=0))
+    precision, recall, _, rows = sk.precision_recall_fscore_support(
+        y, values.argmax(axis=0), average=None
+    )
     for key, wanted in ("precision", precision), ("recall", recall), ("share", rows / 300):
         assert [found[f"{key}/{c}"] for c in range(4)] == pytest.approx(wanted)
 

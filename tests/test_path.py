@@ -84,11 +84,12 @@ def test_select_derives_the_range_from_the_recorded_path_and_reproduce_checks_it
     result = occam("sweep", *quick)
     file = occam.store / "studies" / result["study"] / "result.json"
     stored = json.loads(file.read_text())
-    stored["path"][-1]["metrics"]["share_as_good"] = 0.5
+    for run in stored["path"][1:]:
+        run["metrics"]["smooth_low"] = 0.0
     file.write_text(json.dumps(stored))
     assert occam("select")["lam_range"][1] == 10 > result["lam_range"][1]
     code, out, _ = occam.run("reproduce")
-    assert code == 1 and "share_as_good" in out
+    assert code == 1 and "smooth_low" in out
 
 
 def test_extending_a_study_replaces_its_path(occam, quick):

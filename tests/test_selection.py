@@ -86,7 +86,8 @@ def test_an_edge_comes_with_a_wider_range(lam, dimension, wider):
 
 def test_thresholds_are_quantiles_of_the_best_so_far_after_the_warmup():
     curves = [(9, 4, 1, 5), (9, 5, 2), (9, 6, 7, 3), (9, 7, 4, 4), (9, 8, 5, 5)]
-    scores = [score(i, 0, min(curve), curve=curve) for i, curve in enumerate(curves)]
+    trial, steps = Trial(0, {"iterations": 160}), (10, 40, 90, 160)
+    scores = [Score(trial, "complete", min(c), steps=steps[: len(c)], curve=c) for c in curves]
     pruner = Pruner(kind="quantile", keep=0.5, warmup=0.2)
     assert pruning_thresholds(scores, pruner, Stopping(checkpoints=4)) == (np.inf, 6, 4, 3)
     assert checkpoints(160, 4) == [10, 40, 90, 160]

@@ -6,9 +6,9 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
-from pipeline.api import inputs
+from pipeline.api import exporting, inputs
 from pipeline.api.isolation import isolated
 from pipeline.api.study import Observer, Study
 from pipeline.config.code import Named, load_all
@@ -19,9 +19,12 @@ from pipeline.errors import InputError
 from pipeline.reports.commands import typed
 from pipeline.store import legacy
 from pipeline.store.store import Store
-from pipeline.tracking.catalog import find_record
+from pipeline.tracking.catalog import find, find_record
 
-__all__ = ["Observer", "Study", "load", "sweep"]
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["Observer", "Study", "export", "load", "sweep"]
 
 legacy.let_pickles_load()
 
@@ -95,3 +98,20 @@ def load(
     named = {"model": model, "regularizer": regularizer, "data": data, "objective": objective}
     codes = load_all(named | {"loss": loss, "metric": metric})
     return Study(record, found, codes, rule)
+
+
+@isolated()
+def export(
+    *studies: str | Study | Sequence[str | Study],
+    curves: bool = False,
+    store: str | Path | Store = "mlruns",
+    uri: str | None = None,
+) -> pd.DataFrame:
+    """The table that `occam export` writes, of studies, their names or patterns such as `a-*`."""
+    given = [one for some in studies for one in ([some] if isinstance(some, str | Study) else some)]
+    found = [find(one.store, one.name)[0] for one in given if isinstance(one, Study)]
+    if (names := [str(one) for one in given if not isinstance(one, Study)]) or not studies:
+        found += exporting.matching(Store.at(store, uri), names)
+    if not found:
+        raise InputError("The list of studies to export is empty. Name at least one.")
+    return exporting.table(found, curves)[0]

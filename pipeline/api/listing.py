@@ -1,17 +1,13 @@
-"""Listing a store's studies, and exporting one's trials. Either may be unfinished."""
+"""Listing a store's studies, finished or not."""
 
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
-from pipeline.api.output import as_text, check_destination, writing
 from pipeline.errors import InputError, OccamError, StoreError
-from pipeline.reports.tables import summary, trials_frame
+from pipeline.reports.tables import summary
 from pipeline.store import fields, legacy
 from pipeline.store.store import Store
 from pipeline.tracking.catalog import Entry, entries
-
-FORMATS = (".csv", ".parquet")
 
 
 def studies(store: Store) -> list[dict[str, Any]]:
@@ -47,21 +43,3 @@ def _summary(entry: Entry) -> tuple[dict[str, Any], int]:
         return about, int(run.params["trials"])
     record = entry.record()
     return (summary(record.result), record.result.settings["trials"]) if record else ({}, 0)
-
-
-def export(entry: Entry, destination: Path) -> int:
-    """Writes the trials and the λ path as CSV or Parquet, and returns the number of trials."""
-    check_destination(destination, FORMATS)
-    if entry.is_local and not entry.record():
-        result, fits = None, [fit.without_arrays() for fit in entry.folder.fits()]
-    else:
-        result = entry.finished().result
-        fits = [*result.trials, *result.path]
-    frame = trials_frame(fits, result.best.number if result else None)
-    with writing(destination, result) as path:
-        if path.suffix.lower() == ".parquet":
-            mixed = [name for name in frame if frame[name].dtype == object]  # as in `none,0.5`
-            frame.astype(dict.fromkeys(mixed, "str")).to_parquet(path, index=False)
-        else:
-            frame.rename(columns=as_text).map(as_text).to_csv(path, index=False)
-    return int((frame["stage"] == "search").sum())

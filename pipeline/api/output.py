@@ -8,7 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pipeline.core.result import Result
 from pipeline.core.settings.identity import PATHS
 from pipeline.errors import InputError
 
@@ -30,12 +29,12 @@ def check_destination(path: Path, suffixes: Sequence[str] = ()) -> None:
 
 
 @contextmanager
-def writing(destination: Path, result: Result | None, *inputs: Path) -> Iterator[Path]:
+def writing(destination: Path, configs: Sequence[dict[str, Any]], *inputs: Path) -> Iterator[Path]:
     """A path to write to, which then replaces `destination`.
 
-    That may be neither one of `inputs` nor a table that the study was trained or scored on.
+    That may be neither one of `inputs` nor a table that these studies' settings name.
     """
-    tables = [result.settings["data"].get(key) for key in PATHS] if result else []
+    tables = [config["data"].get(key) for config in configs for key in PATHS]
     for path in (Path(path).expanduser() for path in (*inputs, *tables) if path):
         if destination.exists() and path.exists() and destination.samefile(path):
             raise InputError(f"-o {destination} would overwrite an input. Give another file.")

@@ -58,7 +58,7 @@ def predict_file(
     if destination:
         check_destination(destination)
         with (
-            writing(destination, record.result, source, *protected) as draft,
+            writing(destination, [record.result.settings], source, *protected) as draft,
             draft.open("w", encoding="utf-8", newline="") as out,
         ):
             return write_predictions(record.model(code), source, out, keep, interval)

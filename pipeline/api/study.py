@@ -17,7 +17,7 @@ from pipeline.core.settings.space import Params
 from pipeline.errors import InputError
 from pipeline.model.model import Model
 from pipeline.reports.commands import public
-from pipeline.reports.tables import trials_frame
+from pipeline.reports.tables import result_frame
 from pipeline.selection.answer import Answer, Reproduction, answer, to_json
 from pipeline.store.record import Record
 from pipeline.store.store import Store
@@ -103,8 +103,7 @@ class Study:
     @isolated()
     def trials(self) -> pd.DataFrame:
         """One row for each trial."""
-        result = self._with_files().result
-        return trials_frame([*result.trials, *result.path], result.best.number)
+        return result_frame(self._with_files().result)
 
     @cached_property
     @isolated()

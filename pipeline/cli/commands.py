@@ -130,8 +130,13 @@ COMMANDS = {
     "export": Command(
         "reading",
         "write a row for each trial, with its params and errors",
-        "[STUDY] -o FILE.csv|FILE.parquet [store=DIR]",
-        flags={"-o --output": OUTPUT | {"required": True}},
+        "[STUDY ...] -o FILE.csv|FILE.parquet [--curves] [store=DIR]",
+        "A name may be a pattern, as in 'noise-*'.",
+        {
+            "-o --output": OUTPUT | {"required": True},
+            "--curves": _switch("a row for each checkpoint of each trial"),
+        },
+        names=1_000_000,
     ),
     "experiment": Command(
         "experiment", "run one of the overfitting experiments", "NAME [key=value ...]"

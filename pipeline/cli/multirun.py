@@ -31,16 +31,15 @@ def run_all(words: Sequence[str], where: Mapping[str, Any]) -> tuple[dict[str, A
     for count, ((_, name), (these, overrides)) in enumerate(studies.items(), 1):
         print(f"[{count}/{len(studies)}] ", end="", file=sys.stderr)
         try:
-            finished.append(api.sweep(settings=overrides, **where, observer=Printer()).record)
+            study = api.sweep(settings=overrides, **where, observer=Printer())
+            finished.append(study.record.result)
             varied.append(these)
         except OccamError as failure:
             failed[name] = str(failure)
             print(f"occam: {name}: {failure}", file=sys.stderr)
     if not finished:
         raise OccamError("None of the studies finished.")
-    result = compare([record.result for record in finished])
-    result["failed"] = failed
-    summaries = over_seeds(result["studies"], varied)
+    result, summaries = compare(finished) | {"failed": failed}, over_seeds(finished, varied)
     text = comparison_text(result) + (f"\n\n{seeds_text(summaries)}" if summaries else "")
     return result | {"over_seeds": summaries}, text
 

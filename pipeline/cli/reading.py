@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline import api
-from pipeline.api import listing
+from pipeline.api import exporting, listing
 from pipeline.api.output import check_destination, writing
 from pipeline.api.predict import predict_file
 from pipeline.cli.commands import MOVED_DATA
@@ -63,10 +63,15 @@ def compare(args: Namespace) -> Reply:
 
 def export(args: Namespace) -> Reply:
     store, names, _ = split_words(args)
-    entry, _ = find(store, *names)
-    trials = listing.export(entry, args.output)
-    result = {"study": entry.name, "trials": trials, "output": str(args.output)}
-    return Reply(result, f"Wrote {counted(trials, 'trial')} to {args.output}")
+    check_destination(args.output, exporting.FORMATS)
+    found = exporting.matching(store, names)
+    frame, configs = exporting.table(found, args.curves)
+    exporting.write(frame, args.output, configs)
+    searched = frame[frame["stage"] == "search"].filter(["study", "trial"])
+    trials, names = len(searched.drop_duplicates()), [entry.name for entry in found]
+    result = {"study": names[-1], "studies": names, "trials": trials, "output": str(args.output)}
+    of = f" of {len(names):,} studies" * (len(names) > 1)
+    return Reply(result, f"Wrote {counted(trials, 'trial')}{of} to {args.output}")
 
 
 def report(args: Namespace) -> Reply:
@@ -77,7 +82,7 @@ def report(args: Namespace) -> Reply:
     path = args.output or store.study(study.name).path / REPORT
     path.parent.mkdir(parents=True, exist_ok=True)
     if args.output or not path.exists() or os.access(path, os.W_OK):  # a store may be read-only
-        with writing(path, study.result) as draft:
+        with writing(path, [study.result.settings]) as draft:
             draft.write_bytes(study.read(REPORT, Path.read_bytes))
     return Reply({"study": study.name, "report": str(path)}, str(path))
 

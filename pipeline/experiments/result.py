@@ -34,16 +34,11 @@ class Table:
         filled = [key for key in shown[0] if any(row[key] is not None for row in shown)]
         columns = [key for key in filled if not key.endswith("_se")]
         header = ["published" if key.endswith("_published") else key for key in columns]
-        cells = [[_cell(row, key) for key in columns] for row in shown]
+        cells = [[text.plus_minus(row[k], row.get(f"{k}_se")) for k in columns] for row in shown]
         lines = [self.title, text.table([header, *cells], "  ")]
         if len(shown) < len(self.rows):
             lines.append(f"  These are {len(shown)} of {len(self.rows):,} rows; --json prints all.")
         return "\n".join(lines)
-
-
-def _cell(row: Row, key: str) -> str:
-    se = row.get(f"{key}_se")
-    return text.number(row[key]) + ("" if se is None else f" ± {text.number(float(f'{se:.2g}'))}")
 
 
 @dataclass(frozen=True)

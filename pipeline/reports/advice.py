@@ -135,7 +135,10 @@ def _limits(found: Findings, underfits: bool) -> Iterator[Idea]:
         and "linear" not in _better_baselines(found)
     ):
         yield "A network can follow what a straight line cannot.", *_model(found, "mlp")
-    if "iterations" in params and score.step >= 0.9 * (most := ends(found.space["iterations"])[1]):
+    # Without early stopping every trial takes all its steps, which shows nothing by itself.
+    telling = found.config["stopping"]["kind"] == "early" or (underfits and not _is_grid(found))
+    steps = found.space.get("iterations")
+    if telling and steps and score.step >= 0.9 * (most := ends(steps)[1]):
         yield "It used nearly all the steps allowed.", f"space.iterations={3 * most:.0f}"
     if underfits and "lam" not in found.swept and (lam := params.get("lam")):
         lams = f"{float(lam) / 1e4:g},{float(lam) / 100:g},{lam}"

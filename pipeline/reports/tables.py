@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pipeline.core.result import Result
+from pipeline.core.result import Goal, Result
 from pipeline.core.settings.check import flatten
 from pipeline.core.settings.identity import AFTERWARDS, decisive
 from pipeline.core.trial import ERRORS, Fit
@@ -32,18 +32,21 @@ def summary(result: Result) -> dict[str, Any]:
 
 def compare(results: Sequence[Result]) -> dict[str, Any]:
     """Each study's answer, with `settings`: those in which the studies differ."""
-    configs = [dict(flatten(_comparable(result))) for result in results]
-    differing = _differing(configs)
-    answers = [
-        to_json(answer(result)) | {"settings": {key: config.get(key) for key in differing}}
-        for result, config in zip(results, configs, strict=True)
-    ]
+    pairs = zip(results, differing([result.settings for result in results]), strict=True)
+    answers = [to_json(answer(result)) | {"settings": settings} for result, settings in pairs]
     return {"studies": answers, "same_data": len({r.fingerprint for r in results}) == 1}
 
 
-def _comparable(result: Result) -> dict[str, Any]:
+def differing(configs: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Each study's values of the keys in which the studies differ."""
+    flat = [dict(flatten(_comparable(config))) for config in configs]
+    keys = _differing(flat)
+    return [{key: config.get(key) for key in keys} for config in flat]
+
+
+def _comparable(config: Mapping[str, Any]) -> dict[str, Any]:
     """What affects results, with the table's file for a name and each dimension in one line."""
-    config, space = result.settings, {key: str(values) for key, values in result.goal.space.items()}
+    space = {key: str(values) for key, values in Goal.of(config).space.items()}
     afterwards = {key: config.get(key) for key in (*AFTERWARDS, "device")}
     return decisive(config) | afterwards | {"data": config["data"], "space": space}
 
@@ -56,6 +59,15 @@ def _differing(configs: Sequence[Mapping[str, Any]]) -> list[str]:
     changed |= {"space"} if changed & {"model", "regularizer"} else set()
     keys = [k for k in keys if k.partition(".")[0] not in changed or all(k in c for c in configs)]
     return sorted(keys, key=lambda key: (not key.endswith(".kind"), key.startswith("space.")))
+
+
+def result_frame(result: Result) -> pd.DataFrame:
+    """The trials and the λ path. A grid has each cell once, and so leaves out the path."""
+    best = result.best
+    if result.settings["sampler"]["kind"] != "grid":
+        return trials_frame([*result.trials, *result.path], best.number)
+    cell = next((fit for fit in result.trials if fit.params == best.params), best)
+    return trials_frame(result.trials, cell.number)
 
 
 def trials_frame(fits: Sequence[Fit], winner: int | None) -> pd.DataFrame:
@@ -92,3 +104,19 @@ def trials_frame(fits: Sequence[Fit], winner: int | None) -> pd.DataFrame:
         for key in sorted({key for score in scores for key in score.trial.params})
     }
     return pd.DataFrame(about | params | results)
+
+
+def curves_frame(trials: pd.DataFrame, fits: Sequence[Fit]) -> pd.DataFrame:
+    """A row for each checkpoint of these trials. One without curves has its errors at its end."""
+    import pandas as pd
+
+    numbered, places, points = {fit.number: fit for fit in fits}, [], []
+    for place, fit in enumerate(map(numbered.__getitem__, trials["trial"])):
+        curves = fit.curves or {key: (fit.metrics[key],) for key in ERRORS if key in fit.metrics}
+        steps = fit.score.steps if fit.curves else [fit.score.step] * bool(curves)
+        places += [place] * len(steps)
+        points += [{k: v[i] for k, v in curves.items()} | {"step": s} for i, s in enumerate(steps)]
+    about = trials.loc[:, : ERRORS[0]].iloc[places, :-1].reset_index(drop=True)
+    found = pd.DataFrame(points, columns=None if points else ["step"])
+    found.insert(0, "step", found.pop("step"))
+    return pd.concat([about, found.rename(columns={k: f"returned.{k}" for k in about})], axis=1)

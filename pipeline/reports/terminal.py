@@ -38,8 +38,7 @@ def _winner(answer: Answer) -> Iterator[str]:
     yield f"  {text.settings_line(params)}{stop}"
     errors = "   ".join(f"{key} {number(best.metrics[key])}" for key in text.errors_of(answer))
     yield f"  {errors}" + (f"   ({answer.loss})" if answer.final else "")
-    if effect := text.regularization_line(answer):
-        yield f"  {effect}"
+    yield from text.the_other_runs(answer)
 
 
 def _model(answer: Answer) -> Iterator[str]:
@@ -49,8 +48,7 @@ def _model(answer: Answer) -> Iterator[str]:
     if final.classes:
         yield text.table(text.class_rows(final.classes, MOST_CLASSES), "  ")
     rows = text.baseline_rows(answer)
-    runs = f"a mean of {len(final.members)} runs; " if len(final.members) > 1 else ""
-    rows[1][-1] = f"({runs}E_val corrected; E_out {text.spread(final.E_out_interval)})"
+    rows[1][-1] = f"(E_val corrected; E_out {text.spread(final.E_out_interval)})"
     yield text.table(rows, "  ")
     yield from text.what_E_out_is_of(answer)
     if text.model_name(answer) == "This trial's model":

@@ -7,7 +7,8 @@ from typing import Any
 
 from pipeline.core.trial import ERRORS
 from pipeline.reports import commands
-from pipeline.selection.answer import Answer, OfClass, Reproduction
+from pipeline.selection.answer import Answer, Final, OfClass, Reproduction
+from pipeline.selection.lam_path import SMOOTH
 from pipeline.store.store import Store
 
 FIRST = ("lam", "C", "order", "depth", "width")
@@ -32,6 +33,10 @@ def short(value: float, digits: int = 3) -> str:
     units = (1e12, "tn"), (1e9, "bn"), (1e6, "M"), (1e3, "k")
     size, unit = next((u for u in units if u[0] <= abs(value) < 1e15), (1, ""))
     return f"{value / size:.{digits}g}{unit}"
+
+
+def plus_minus(value: Any, spread: float | None) -> str:
+    return number(value) + ("" if spread is None else f" ± {number(float(f'{spread:.2g}'))}")
 
 
 def percent(share: float | None) -> str:
@@ -109,7 +114,7 @@ def lam_verdict(answer: Answer) -> str:
     if least == most:
         others = f"λ {rounded(least)}"
     elif low is None and high is None:
-        others = f"Any λ tried, from {rounded(least)} to {rounded(most)},"
+        others = f"λ hardly matters here: anything from {rounded(least)} to {rounded(most)}"
     elif low is None:
         others = f"Anything below {rounded(most)}"
     elif high is None:
@@ -117,10 +122,10 @@ def lam_verdict(answer: Answer) -> str:
     else:
         others = f"Anything from {rounded(low)} to {rounded(high)}"
     if not least <= answer.lam.best <= most:
-        return f"{others} is best when trained to the last step."
+        return f"{others} is best on the λ path."
     if least < most:
         return f"{others} validates about as well."
-    return "Every other λ tried is clearly worse."
+    return "Its neighbours on the λ path are clearly worse."
 
 
 def lam_line(answer: Answer) -> str:
@@ -134,9 +139,8 @@ def regularization_line(answer: Answer) -> str:
     if effect is None or effect.no_penalty is None:
         return ""
     early = effect.early_stopping
-    alone = "" if early is None else f", {number(early)} with early stopping alone,"
-    free = f"{number(effect.no_penalty)} with no penalty"
-    return f"E_val is {free}{alone} and {number(effect.lam)} with λ."
+    alone = "" if early is None else f", or {number(early)} if stopped early"
+    return f"With no penalty, E_val is {number(effect.no_penalty)}{alone}."
 
 
 def how_chosen(answer: Answer) -> str:
@@ -147,10 +151,43 @@ def how_chosen(answer: Answer) -> str:
     how = "by the one-standard-error rule" if answer.rule == "one_se" else how
     if answer.rule == "min" or answer.regularisation is None:
         return f"Trial {trial} wins {how}"
-    how = how if answer.rule == "one_se" else "by validation"
-    return (
-        f"Trial {answer.rules['min'].trial} was trained again along λ, and run {trial} wins {how}"
+    if answer.rule == "path" and answer.best.step:
+        how = (
+            f"by a smooth curve of {chosen_by(answer)}"
+            if SMOOTH in answer.best.metrics
+            else "by validation"
+        )
+    return f"Run {trial} of the λ path wins {how}"
+
+
+def the_other_runs(answer: Answer) -> list[str]:
+    """How the search's best trial and the path's other runs differ from the winner."""
+    best, trial, effect = answer.best, answer.rules["min"], answer.regularisation
+    if answer.rule == "min" or effect is None:
+        return [*filter(None, [regularization_line(answer)])]
+    key = f"{answer.metric.name}_val" if answer.metric else "E_val"
+    errors = f"{chosen_by(answer)} {number(trial.metrics.get(key))}"
+    whole = ", trained to the last step" * bool(best.step)
+    said = [
+        f"The search's best was trial {trial.trial}, with λ {rounded(trial.params['lam'])} and "
+        f"{errors}. The path has its other settings at each λ{whole}.",
+        regularization_line(answer),
+    ]
+    others = trial.metrics["E_val"], effect.no_penalty, effect.early_stopping
+    beaten = any(E_val is not None and E_val < best.metrics["E_val"] for E_val in others)
+    if answer.rule == "path" and best.step and (beaten or answer.metric):
+        said[1] += " A single run may score better than the winner, by luck or by stopping early."
+    return [line.strip() for line in said if line]
+
+
+def _made_from(final: Final) -> str:
+    count = len(final.members)
+    made = (
+        f"a weighted mean of {count} runs"
+        if count > 1
+        else f"made from run {final.members[0].trial}"
     )
+    return f"The delivered model is {made}, and has errors of its own."
 
 
 def spread(ends: Sequence[float] | None) -> str:
@@ -168,12 +205,12 @@ def quality(answer: Answer) -> list[str]:
     if {"rmse", "mae", "r2"} <= got.keys():
         target = answer.target.name if answer.target else "the target"
         said.append(
-            f"On new data the model misses {target} by {number(got['mae'])} on average (MAE), "
+            f"On new data it misses {target} by {number(got['mae'])} on average (MAE), "
             f"with RMSE {number(got['rmse'])} and R² {number(round(got['r2'], 3))}."
         )
     if "error_rate" in got:
         auc = f", with AUC {got['auc']:.3f}" if "auc" in got else ""
-        said.append(f"The model gets {percent(1 - got['error_rate'])} of the test rows right{auc}.")
+        said.append(f"It gets {percent(1 - got['error_rate'])} of the test rows right{auc}.")
     if classes:
         common = max(classes, key=lambda each: each.share)
         said[-1] += f" Always guessing {common.label} gets {percent(common.share)}."
@@ -189,7 +226,9 @@ def quality(answer: Answer) -> list[str]:
             sides = zip(classes, (1 - by.threshold, by.threshold), strict=True)
             rarer, least = min(sides, key=lambda side: side[0].share)
             said[-1] += f" It says {rarer.label} above a probability of {least:.3g}."
-    return said
+    if model_name(answer) == "Delivered model":
+        return [" ".join([_made_from(answer.final), *said[:1]]), *said[1:]]
+    return [" ".join([f"{model_name(answer)} has errors of its own.", *said[:1]]), *said[1:]]
 
 
 def class_rows(classes: Sequence[OfClass], most: int) -> list[list[str]]:

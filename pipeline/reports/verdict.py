@@ -70,8 +70,11 @@ def verdict(found: Findings) -> tuple[Kind, str]:
         return "none", ""
     if answer.metric and constant.ours_is == "better":
         return "good", f"{errors}. By its {chosen_by(answer)} it clearly beats a constant."
-    why = "The gap is wide, but the search found no better trade." * wide
-    return "good", f"{errors}, against {against}. {why}".strip()
+    if answer.rule == "path" and answer.lam_range:
+        why = " The gap is wide, but a larger λ is no better."
+    else:
+        why = " The gap is wide, but no trial validates clearly better."
+    return "good", f"{errors}, against {against}.{why * wide}"
 
 
 def _missed_pattern(found: Findings) -> float:

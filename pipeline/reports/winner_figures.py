@@ -15,7 +15,7 @@ from pipeline.model.model import Model
 from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid
 from pipeline.reports.findings import Findings, sampled
 from pipeline.reports.text import counted, errors_of, number, rounded, short, symbol
-from pipeline.selection.lam_path import lam_of
+from pipeline.selection.lam_path import CURVE, EARLY, lam_of, path_runs
 
 MOST_CLASSES = 10  # in a confusion matrix
 MOST_BARS = 12
@@ -25,7 +25,8 @@ MAP_ROWS, MAP_COLUMNS = 9, 5
 
 
 def winner_figures(found: Findings) -> list[Figure]:
-    figures = _validation_curve(found), *_of_model(found), _learning(found), _lam_and_steps(found)
+    figures = [_lam_curve(found), _validation_curve(found), *_of_model(found)]
+    figures += [_learning(found), _lam_and_steps(found)]
     return [figure for figure in figures if figure]
 
 
@@ -56,6 +57,32 @@ def _with_curves(found: Findings) -> list[Fit]:
     return [fit for fit in found.lam_path if fit.metrics and len(fit.score.steps) > 1]
 
 
+def _lam_curve(found: Findings) -> Figure | None:
+    """The curve that the best λ and its range are read from, enlarged around its dip."""
+    runs, span = path_runs(found.lam_path), found.answer.lam_range
+    if len(runs) < 2 or not span:
+        return None
+    x, shown = [*map(lam_of, runs)], np.vectorize(found.shown, otypes=[float])
+    errors = np.array([fit.score.error for fit in runs])
+    curve, low, high = np.array([[fit.metrics[key] for key in CURVE] for fit in runs]).T
+    best = curve.argmin()
+    top = max(np.quantile(high, 0.75), curve[best] + 3 * (high[best] - curve[best]))
+    spanned = shown(np.minimum([errors, low, high], top))
+    chart = Chart(Axis("λ", x, log=True), Axis(found.by, spanned, None))
+    chart.band(x, shown(low), shown(high), "E_val", "its band")
+    chart.line(x, shown(curve), "E_val", "the curve")
+    chart.dots(x, shown(errors), "E_val", "runs")
+    chart.line([x[0], x[-1]], shown(curve[[best, best]]), "truth", "the curve's best")
+    chart.line(span, shown(curve[[best, best]]), "winner range", "the range")
+    chart.rule(x[best], "winner", "the best λ" if found.answer.rule == "path" else "")
+    caption = (
+        "Each dot is a run of the λ path, and the band is how far luck may have moved the curve. "
+        f"The range, {rounded(span[0])} to {rounded(span[1])}, is the stretch around the best λ in "
+        "which the band reaches the dashed line."
+    )
+    return Figure("lam", "How λ was chosen", caption, chart)
+
+
 def _validation_curve(found: Findings) -> Figure | None:
     key, path = found.penalty, penalty_path(found)
     if key is None or len(path) < 2:
@@ -75,11 +102,9 @@ def _validation_curve(found: Findings) -> Figure | None:
     chart.band(x, low, high, "E_val", "± 1 standard error")
     caption = f"The winner's other settings, trained along {name}."
     if trained := _with_curves(found):
-        for error in (error for error in errors if error in trained[0].curves):
-            stopped = [fit.curves[error][np.argmin(fit.score.curve)] for fit in trained]
-            label = "with early stopping" if error == "E_val" else ""
-            chart.line([*map(lam_of, trained)], stopped, f"{error} early", label)
-        caption += " Bold lines are of the last step, and faint ones of the best step."
+        stopped = [fit.metrics[EARLY] for fit in trained]
+        chart.line([*map(lam_of, trained)], stopped, "E_val early", "with early stopping")
+        caption += " Bold lines are of the last step, and the faint one of the best step."
     for error, values in errors.items():
         chart.line(x, values, error, error)
     chart.dots(x, errors["E_val"], "E_val small")

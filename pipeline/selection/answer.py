@@ -14,7 +14,7 @@ from pipeline.core.settings.loss import CustomLoss
 from pipeline.core.settings.space import Params, ends
 from pipeline.core.trial import Fit
 from pipeline.selection import lam_path
-from pipeline.selection.lam_path import RegularizationEffect, best_by_rule, widened
+from pipeline.selection.lam_path import FLAT, RegularizationEffect, best_by_rule, widened
 
 Span = tuple[float, float]
 
@@ -152,7 +152,8 @@ def answer(result: Result, rule: Rule | None = None) -> Answer:
         low, high = (
             None if end == bound else end for end, bound in zip(span or bounds, bounds, strict=True)
         )
-        lam, wider = Lam(value, low, high), widened(value, dimension)
+        flat = span and span[0] <= value <= span[1] and (span == bounds or span[1] > FLAT * span[0])
+        lam, wider = Lam(value, low, high), None if flat else widened(value, dimension)
     found = Answer(
         study=settings["name"],
         trials=result.count,
@@ -184,7 +185,8 @@ def _with_evidence(found: Answer, result: Result, best: Fit, evidence: Evidence)
     shift = (0.0 if evidence.metric else above_lowest) - evidence.ensemble_gain
     least = -math.inf if isinstance(goal.loss, CustomLoss) else 0.0
     mean, low, high = (max(least, value + shift) for value in vars(evidence.corrected).values())
-    exact = result.settings["data"]["kind"] not in ("table", "bundled")  # the target is known
+    data = result.settings["data"]  # a known target of several inputs is only sampled
+    exact = data["kind"] not in ("table", "bundled") and data.get("inputs", 1) == 1
     shares, metrics, target = ensemble or {number: 1.0}, tested.metrics, result.target
     interval, labels = (tested.E_out_low, tested.E_out_high), target.classes if target else []
     final = Final(

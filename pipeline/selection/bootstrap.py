@@ -24,7 +24,7 @@ class Bootstrap:
 
     def __init__(self, block_rows: Array, seed: int) -> None:
         present = block_rows > 0
-        self._can_tell = bool(present.sum() >= FEWEST_BLOCKS)
+        self.can_tell = bool(present.sum() >= FEWEST_BLOCKS)
         rng = np.random.default_rng([seed, RESAMPLES])
         drawn = rng.multinomial(present.sum(), present / present.sum(), RESAMPLES)
         left = (drawn == 0) & present
@@ -33,6 +33,7 @@ class Bootstrap:
             left, usable = drawn > 0, ~usable
         drawn, left = drawn[usable], left[usable]
         self.drawn, self.left = drawn.astype(float), left  # [resamples, blocks]
+        self._rows = block_rows
         self._left = left / (left @ block_rows)[:, None]
 
     def winners_errors(self, block_losses: Iterable[Array | None]) -> Array:
@@ -54,7 +55,7 @@ class Bootstrap:
         """
         gain, median = Estimate.of(theirs - ours), float(np.median(theirs - ours))
         reach = min(median - gain.low, gain.high - median)
-        inside = [median - reach, median + reach, gain.mean, *([] if self._can_tell else [0.0])]
+        inside = [median - reach, median + reach, gain.mean, *([] if self.can_tell else [0.0])]
         return replace(gain, low=min(inside), high=max(inside))
 
     def compare(self, ours: Array, baselines: Mapping[str, Sequence[Fit]]) -> dict[str, Comparison]:
@@ -68,6 +69,11 @@ class Bootstrap:
                 found[name] = Comparison(best.score.E_val, best.final.E_out, gain.low, gain.high)
         return found
 
+    def deviations(self, block_losses: Array) -> Array:
+        """[resamples, models]: how far each model's mean loss lies from that on all rows."""
+        means = weighted_sums(self.drawn, block_losses) / (self.drawn @ self._rows)[:, None]
+        return means - block_losses.sum(axis=1) / self._rows.sum()
+
     def shares(self, block_losses: Array) -> tuple[Array, Array]:
         """For each of [models, blocks], the share of resamples in which its loss is the lowest,
         and the share in which it does as well as the model that is best on all rows.
@@ -77,4 +83,4 @@ class Bootstrap:
         best = block_losses[block_losses.sum(axis=1).argmin()]
         gaps = weighted_sums(self.drawn, block_losses - best)
         lowest = np.bincount(gaps.argmin(axis=1), minlength=len(block_losses)) / len(gaps)
-        return lowest, np.maximum((gaps <= 0).mean(axis=0), not self._can_tell)
+        return lowest, np.maximum((gaps <= 0).mean(axis=0), not self.can_tell)

@@ -6,18 +6,23 @@ answer says of λ follows from the metrics of the path's runs.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
 from pipeline.core.result import Rule
 from pipeline.core.settings.space import DOMAINS, Choice, Dimension, Interval, ends
 from pipeline.core.trial import Fit
-from pipeline.model import portable
+from pipeline.model import Array, portable
 from pipeline.selection.bootstrap import Bootstrap
+from pipeline.selection.curve import curve_with_band, smoother, stretch
 from pipeline.selection.rules import winner
 
 EDGE = 0.05  # the share of an interval, at each end, that counts as its edge
-PATH_METRICS = LOWEST, AS_GOOD, EARLY = "share_lowest", "share_as_good", "E_val_early"
+FLAT = 100  # a range this wide shows that little is to be gained past an edge
+LOWEST, AS_GOOD, EARLY = "share_lowest", "share_as_good", "E_val_early"
+CURVE = SMOOTH, SMOOTH_LOW, SMOOTH_HIGH = "smooth", "smooth_low", "smooth_high"
+PATH_METRICS = LOWEST, AS_GOOD, EARLY, *CURVE
 
 
 def lam_of(fit: Fit) -> float:
@@ -41,17 +46,30 @@ def points(dimension: Dimension, most: int) -> list[float]:
     return sorted({low, high} | {min(max(float(f"{lam:.{digits}g}"), low), high) for lam in inner})
 
 
-def with_shares(path: Sequence[Fit], dimension: Dimension, bootstrap: Bootstrap) -> list[Fit]:
+def with_metrics(
+    path: Sequence[Fit], dimension: Dimension, bootstrap: Bootstrap, smooth: bool
+) -> list[Fit]:
     """Adds the path's metrics. A run at λ = 0 outside the dimension cannot be chosen."""
     runs = [fit for fit in path if fit.metrics and lam_of(fit) >= ends(dimension)[0]]
     extra: dict[int, dict[str, float]] = {id(fit): {} for fit in path}
     if runs:
         losses = np.array([fit.block_losses[-1] for fit in runs if fit.block_losses is not None])
-        for fit, lowest, as_good in zip(runs, *bootstrap.shares(losses), strict=True):
-            extra[id(fit)] |= {LOWEST: float(lowest), AS_GOOD: float(as_good)}
+        columns = [*bootstrap.shares(losses), *(_curve(runs, losses, bootstrap) if smooth else ())]
+        for fit, values in zip(runs, np.transpose(columns).tolist(), strict=True):
+            extra[id(fit)] |= zip((LOWEST, AS_GOOD, *CURVE), values, strict=False)
     for fit in (fit for fit in path if len(fit.score.curve) > 1):
         extra[id(fit)][EARLY] = fit.curves["E_val"][int(np.argmin(fit.score.curve))]
     return [replace(fit, metrics=fit.metrics | extra[id(fit)]) for fit in path]
+
+
+def _curve(runs: Sequence[Fit], losses: Array, bootstrap: Bootstrap) -> Array:
+    """A closed form takes no steps, and so has no noise of training to smooth away."""
+    lams, errors = np.array([(lam_of(fit), fit.score.error) for fit in runs]).T
+    weights = smoother(lams) if runs[0].score.step else np.eye(len(runs))
+    curve = curve_with_band(errors, bootstrap.deviations(losses), weights)
+    if not bootstrap.can_tell:
+        curve[1], curve[2] = curve.min(), curve.max()
+    return curve
 
 
 def path_runs(path: Sequence[Fit]) -> list[Fit]:
@@ -59,23 +77,35 @@ def path_runs(path: Sequence[Fit]) -> list[Fit]:
     return sorted((fit for fit in path if LOWEST in fit.metrics), key=lam_of)
 
 
+def has_curve(path: Sequence[Fit]) -> bool:
+    """A path of format 2 has none, and keeps the λ and the range that its resamples gave."""
+    return any(SMOOTH in fit.metrics for fit in path)
+
+
 def best_by_rule(fits: Sequence[Fit], path: Sequence[Fit], rule: Rule) -> Fit:
     """The run that a rule makes `best`. Without a path, every rule goes by the search's trials."""
     runs = path_runs(path)
     if rule == "min" or not runs:
         return winner(fits, rule)
-    if rule == "one_se" or not runs[0].score.step:  # a closed form's curve has no noise of its own
+    if rule == "one_se" or not runs[0].score.step:
         return winner(runs, rule)
-    # The upper quartile of the resamples' minima. Too small a λ costs little, so the minimum
-    # itself wanders along the flat side with the noise of training.
+    if has_curve(runs):
+        return min(runs, key=lambda fit: fit.metrics[SMOOTH])
     return runs[int(np.searchsorted(np.cumsum([fit.metrics[LOWEST] for fit in runs]), 0.75))]
 
 
 def lam_range(path: Sequence[Fit]) -> tuple[float, float] | None:
-    """The least and greatest λ that do as well as the best in at least 2.5% of the resamples."""
-    lams = [lam_of(fit) for fit in path_runs(path) if fit.metrics[AS_GOOD] >= 0.025]
-    lams += [lam_of(best_by_rule(path, path, "path"))] if lams else []
-    return (min(lams), max(lams)) if lams else None
+    """The stretch around the best λ in which the band reaches down to the curve's minimum."""
+    if not (runs := path_runs(path)):
+        return None
+    best = best_by_rule(path, path, "path")
+    if has_curve(runs):
+        lams = [*map(lam_of, runs)]
+        near = np.array([fit.metrics[SMOOTH_LOW] for fit in runs]) <= best.metrics[SMOOTH]
+        lams = [*compress(lams, stretch(near, lams.index(lam_of(best))))]
+    else:
+        lams = [lam_of(fit) for fit in runs if fit is best or fit.metrics[AS_GOOD] >= 0.025]
+    return lams[0], lams[-1]
 
 
 @dataclass(frozen=True)

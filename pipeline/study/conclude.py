@@ -24,7 +24,7 @@ from pipeline.selection.answer import result_of
 from pipeline.selection.bootstrap import Bootstrap
 from pipeline.selection.by_metric import MetricEstimate, OutOfFold
 from pipeline.selection.ensemble import Selected, contenders, ensemble_gain, ever_contenders, select
-from pipeline.selection.lam_path import lam_of, path_runs, points, with_shares
+from pipeline.selection.lam_path import lam_of, path_runs, points, with_metrics
 from pipeline.selection.rules import finished, winner
 from pipeline.study.deliver import deliver, refit, untrained
 from pipeline.study.plan import Plan
@@ -147,7 +147,7 @@ def _train_path(
             if fit.score.status == "timed_out":
                 return []
             path.append(fit)
-    return with_shares(sorted(path, key=lam_of), dimension, bootstrap)
+    return with_metrics(sorted(path, key=lam_of), dimension, bootstrap, plan.smooth)
 
 
 def _pool(result: Result, runs: Sequence[Fit], recorded: Recorded) -> list[Fit]:

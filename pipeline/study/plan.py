@@ -55,6 +55,7 @@ class Plan:
     split: Split
     encoders: list[Encoder]  # of the delivered model's members
     typed: tuple[str, ...] | None = None  # the words after `occam sweep`, unless given objects
+    smooth: bool = True  # False to reproduce a study whose λ path had no curve
 
     @property
     def name(self) -> str:

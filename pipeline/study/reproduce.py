@@ -23,7 +23,7 @@ from pipeline.model.model import Model
 from pipeline.search.conditions import applies
 from pipeline.selection.answer import Answer, Reproduction, Summary, answer, result_of
 from pipeline.selection.ensemble import ever_contenders
-from pipeline.selection.lam_path import PATH_METRICS
+from pipeline.selection.lam_path import PATH_METRICS, has_curve
 from pipeline.selection.rules import winner
 from pipeline.store.folder import Header
 from pipeline.store.record import Record
@@ -70,7 +70,7 @@ def reproduce(
     now = provenance(plan.settings.device)
     changed = differences(result.provenance | {"commit": ""}, now | {"commit": ""})
     as_run = replace(plan.settings, lam_path=bool(result.path), trials=result.count)
-    plan = replace(plan, settings=as_run)
+    plan = replace(plan, settings=as_run, smooth=has_curve(result.path))
     fits, again = _retrained(plan, wanted, number is None, listen)
 
     mismatches = _trial_mismatches(wanted, fits)

@@ -9,6 +9,7 @@ from typing import Any
 from pipeline.core.metrics import FOR_NUMBERS
 from pipeline.core.provenance import card
 from pipeline.core.settings.check import SYNONYMS
+from pipeline.core.settings.search import Pruner
 from pipeline.core.settings.space import DOMAINS, Choice, Conditions, Interval, Space, is_swept
 from pipeline.core.split import Split
 from pipeline.data.dataset import Dataset
@@ -27,6 +28,7 @@ READ_BY = {
     "pruner": {"keep": "quantile", "warmup": "quantile"},
     "stopping": {"patience": "early"},
 }
+UNASKED = Pruner(kind="auto", keep=0.75, warmup=0.2)  # conf/pruner/auto.yaml
 WORKER_BYTES = 2**28  # an interpreter, and a full stack of small trials
 # On an H100: the seconds to start, its speed in cores, and the seconds for a step of any size.
 GPU_START, GPU_CORES, GPU_STEP = 6.0, 25, 4e-4
@@ -64,6 +66,10 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
         trials = 1
         if settings.trials not in ("auto", 1):
             log.warning("trials has no effect: every key of the space is fixed, so there is one.")
+    if settings.pruner.kind == "auto":
+        whole = settings.sampler.kind == "grid" and settings.pruner == UNASKED
+        pruner = Pruner() if whole else replace(settings.pruner, kind="quantile")
+        settings = replace(settings, pruner=pruner)
     kind: Any = dataset.validation
     settings = replace(
         settings,

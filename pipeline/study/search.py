@@ -13,7 +13,7 @@ from pipeline.core.split import Split
 from pipeline.core.trial import Fit, Score, Trial
 from pipeline.executors import Executor
 from pipeline.learners.learner import Learner, Limits, Stack, group
-from pipeline.learners.training.stopping import as_ranked, pruning_thresholds
+from pipeline.learners.training.stopping import as_ranked, own_thresholds, pruning_thresholds
 from pipeline.model import Weights
 from pipeline.selection.ensemble import CONTENDERS, contenders
 from pipeline.selection.rules import candidates, choose
@@ -102,7 +102,11 @@ def waves(
             for part in [numbers] if deadline else _parts(numbers, learner, clock):
                 with clock.on("sampling"):
                     proposed = zip(part, search.ask(part), strict=True)
-                    trials = [Trial(n, own, thresholds) for n, own in proposed if n not in scores]
+                    trials = [
+                        Trial(n, own, own_thresholds(thresholds, own, learner.stopping))
+                        for n, own in proposed
+                        if n not in scores
+                    ]
                 started.append(train(executor, learner, trials, plan.split, worst, deadline, alone))
             fits: list[Fit] = []
             with clock.on("training"), closing(started[0]):

@@ -179,3 +179,11 @@ def test_small_weights_help_and_large_ones_hurt(rows):
 def test_h10_overfits_up_to_order_2_and_wins_from_3(rows):
     found = rows("overfit_map", "runs=1000 n=120 order=2,3 noise_variance=0")
     assert found[120, 2, 0.1]["overfit"] > 0 > found[120, 3, 0.1]["overfit"]
+
+
+def test_E_out_peaks_where_the_data_is_just_fitted_unless_lam_is_chosen(rows):
+    found = rows("double_descent", "runs=6 width=2,8,32 lam=3")
+    narrow, peak, wide = (found[width,] for width in (2, 8, 32))
+    assert peak["E_in"] < 0.05 and 80 < peak["parameters"] == 97
+    assert peak["E_out"] > 1.5 * max(narrow["E_out"], wide["E_out"])
+    assert all(0.25 < row["E_out_best_lam"] < 0.4 for row in found.values())

@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 SMALL = {
     "xor": ("runs=3 iterations=20 depth=1 width=2,4", "depth width solved_share"),
     "early_stopping": ("runs=2 iterations=20", "step E_in E_val E_out"),
+    "double_descent": ("runs=2 iterations=20 width=1,4", "width E_out E_out_se E_out_best_lam"),
     "noise": ("runs=3", "E_in E_out deterministic_noise"),
     "overfit_map": ("runs=3", "n order noise_variance overfit overfit_se"),
     "bias_variance": ("runs=3", "model lam bias variance"),

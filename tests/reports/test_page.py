@@ -28,8 +28,8 @@ def mean(fold, shift):
 def test_a_network_gets_every_figure_and_the_answer_first(network):
     page, answer = network, network.answer
     assert page.figures == [
-        *("baselines", "validation", "fit", "residuals", "columns", "learning", "lam-steps"),
-        *("map", "front", "agreement", "progress", "importance"),
+        *("baselines", "lam", "validation", "fit", "residuals", "columns", "learning"),
+        *("lam-steps", "map", "front", "agreement", "progress", "importance"),
     ]
     best = answer.best
     predicted = page.conclusion.model.predict(page.test).prediction
@@ -66,12 +66,12 @@ def test_the_validation_curve_draws_the_path_and_the_page_has_one_lam(report):
 @pytest.mark.parametrize(
     ("words", "heading", "figures"),
     [
-        ("space.order=3,10 space.lam=0.01,1", "The best λ", "validation along-order front"),
+        ("space.order=3,10 space.lam=0.01,1", "The best λ", "lam validation along-order front"),
         ("space.order=10 space.C=0.1,1,10", "The best C is 10", "validation"),
         ("space.order=3,10 space.lam=0", "with λ fixed at 0", "along-order front"),
         ("space.order=10 sampler=qmc trials=3 lam_path=false", "best λ", "validation"),
         ("sampler=qmc trials=3 lam_path=false", "best λ", "along-lam along-order front"),
-        ("space.order=10 space.lam=0,1 data.noise_variance=0", "λ is 0", "validation"),
+        ("space.order=10 space.lam=0,1 data.noise_variance=0", "λ is 0", "lam validation"),
     ],
 )
 def test_closed_forms(report, words, heading, figures):
@@ -130,7 +130,7 @@ def test_the_classes_are_scikit_learns_and_words_stay_text(of_classes):
     cells = re.findall(r'<td class="cell[^>]*>(\d*)</td>', page.source)
     expected = metrics.confusion_matrix(*pair, labels=labels).ravel().tolist()
     assert [int(cell or 0) for cell in cells[:9]] == expected
-    scores = metrics.precision_recall_fscore_support(*pair, labels=labels)
+    scores = metrics.precision_recall_fscore_support(*pair, labels=labels, average=None)
     for said in page.text, " ".join(page.terminal.split()):
         for label, precision, recall in zip(labels, *scores[:2], strict=True):
             assert f"{label} 33.3% {precision:.1%} {recall:.1%}" in said

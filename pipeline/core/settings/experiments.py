@@ -125,6 +125,24 @@ class EarlyStopping(Experiment, SineNetwork):
 
 
 @dataclass(frozen=True, kw_only=True)
+class DoubleDescent(Experiment):
+    """E_out against width, without a penalty and with the best λ"""
+
+    runs: NetworkRuns
+    n: Points
+    k: Points
+    noise_variance: Variance
+    width: Several[Width]
+    lam: Several[Lam]
+    iterations: Iterations
+    lr: Scale
+
+    def __post_init__(self) -> None:
+        _leaves_rows(self.k, self.n)
+        _limit(self.runs * len(self.width) * len(self.lam) * (self.k + 200), "runs, width and lam")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Noise(TwoModels):
     """stochastic noise beside deterministic noise"""
 
@@ -264,6 +282,7 @@ class Validation(TwoModels):
 EXPERIMENTS: dict[str, type[Experiment]] = {
     "xor": Xor,
     "early_stopping": EarlyStopping,
+    "double_descent": DoubleDescent,
     "noise": Noise,
     "overfit_map": OverfitMap,
     "bias_variance": BiasVariance,

@@ -18,7 +18,7 @@ class Sampler(Checked):
 
 @dataclass(frozen=True, kw_only=True)
 class Pruner(Checked):
-    kind: Literal["quantile", "none"] = "none"
+    kind: Literal["quantile", "none", "auto"] = "none"
     keep: Share = 0.5
     warmup: Share = 0.25
 

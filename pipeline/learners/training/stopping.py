@@ -6,18 +6,24 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.core.settings.search import Pruner, Stopping
+from pipeline.core.settings.space import Params
 from pipeline.core.trial import Score, Status, Trial
 
 
 def checkpoints(budget: int, count: int) -> list[int]:
     """Steps at which errors are measured: closer together early on, where they change fastest."""
-    return sorted({-(-budget * k * k // (count * count)) for k in range(1, count + 1)})
+    return sorted(set(_planned(budget, count)))
+
+
+def _planned(budget: int, count: int) -> list[int]:
+    """The same shares of any budget. In a small one, several of them round to one step."""
+    return [-(-budget * k * k // (count * count)) for k in range(1, count + 1)]
 
 
 def pruning_thresholds(
     earlier: Sequence[Score], pruner: Pruner, stopping: Stopping | None
 ) -> tuple[float, ...]:
-    """For each checkpoint, the best error so far that only `keep` of finished trials got under.
+    """For each planned checkpoint, the best error so far that `keep` of finished trials beat.
 
     Trials are compared at equal shares of their budgets, which is where their schedules agree.
     Without `stopping` they set their own checkpoints, and the longest stands for the budget.
@@ -29,13 +35,30 @@ def pruning_thresholds(
     steps = np.arange(1, stopping.checkpoints + 1) if stopping else np.array(longest)
     if (count := len(steps)) == 1:
         return ()
-    curves, shares = [s.curve for s in finished], (steps / steps[-1]) ** (2 if stopping else 1)
+    curves = [_as_planned(s, count) if stopping else s.curve for s in finished]
+    shares = (steps / steps[-1]) ** (2 if stopping else 1)
     padded = np.array([(*curve, *[np.inf] * count)[:count] for curve in curves])
     thresholds = np.quantile(np.minimum.accumulate(padded, axis=1), pruner.keep, axis=0)
     thresholds[shares < pruner.warmup] = np.inf
     if not stopping:
         thresholds[-1] = np.inf  # nothing is left to save
     return tuple(thresholds.tolist())
+
+
+def _as_planned(score: Score, count: int) -> list[float]:
+    errors = dict(zip(score.steps, score.curve, strict=True))
+    planned = _planned(int(score.trial.params["iterations"]), count)
+    return [errors.get(step, np.inf) for step in planned]
+
+
+def own_thresholds(
+    thresholds: tuple[float, ...], params: Params, stopping: Stopping | None
+) -> tuple[float, ...]:
+    """One for each checkpoint that a trial with these params has."""
+    if not (stopping and thresholds):
+        return thresholds
+    planned = _planned(int(params["iterations"]), stopping.checkpoints)
+    return tuple(dict(zip(planned, thresholds, strict=True)).values())
 
 
 def as_ranked(score: Score, stopping: Stopping | None) -> Score:
