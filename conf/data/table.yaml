@@ -6,6 +6,7 @@ val_path: null  # your own validation rows, in place of folds
 test_share: 0.2  # of the rows, held out for E_out when there is no test_path
 seed: null  # picks those rows; by default the study's seed
 weight: null  # a column of row weights, or balanced to make every class count alike
+positive: null  # the one of two classes that F1 and precision are of; by default 1, true or yes, or else the rarer
 task: auto  # or regression, binary, multiclass
 
 # Columns, by name or position, to read otherwise than inferred.

@@ -1,2 +1,2 @@
 kind: custom
-function: null # FILE.py:NAME or MODULE:NAME of metric(y, predicted); see also direction
+function: null # FILE.py:NAME or MODULE:NAME of metric(y, predicted), or of a scikit-learn scorer

@@ -1,1 +1,1 @@
-kind: f1 # of the rarer of two classes; for more classes, the mean of each against the rest
+kind: f1 # of data.positive; for more than two classes, the mean of each against the rest

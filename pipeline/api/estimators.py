@@ -1,6 +1,7 @@
 """A sweep as a scikit-learn estimator."""
 
 import time
+import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
@@ -25,10 +26,21 @@ from pipeline.model.model import Model
 from pipeline.model.schema import column_names
 from pipeline.selection.answer import answer, to_json
 from pipeline.store import legacy
-from pipeline.study.plan import make_plan
+from pipeline.study.plan import Plan, make_plan
 from pipeline.study.sweep import untracked
 
 TARGET, WEIGHT = "occam target", "occam weight"  # columns that are added to X
+
+
+class _Warner(api.Observer):
+    """Passes on those of a sweep's notes that its user may want to act on."""
+
+    def planned(self, plan: Plan) -> None:
+        for note in plan.dataset.notes:
+            if note.startswith(
+                ("Warning: ", "Left out: ", "Dropped ", "The rows are in the order")
+            ):
+                warnings.warn(note.removeprefix("Warning: "), stacklevel=2)
 
 
 class _Occam(BaseEstimator):
@@ -90,12 +102,12 @@ class _Occam(BaseEstimator):
         given["workers"] = "auto" if self.n_jobs and self.n_jobs < 0 else self.n_jobs
         return {key: value for key, value in given.items() if value is not None}
 
-    def _fit(self, x: Any, y: Array, weight: Any, task: str) -> Self:
+    def _fit(self, x: Any, y: Any, weight: Any, task: str) -> Self:
         started, rows = time.time(), self._rows(x, fitting=True)
         weight = None if weight is None else column_or_1d(weight, dtype=float)
         check_consistent_length(rows, y, weight)
         counted = y if weight is None else y[weight != 0]
-        if task != "regression" and len(np.unique(counted)) == 1:
+        if task != "regression" and len(pd.unique(counted)) == 1:
             raise InputError("All the rows that count have one class. There is nothing to learn.")
         if len(counted) < MIN_ROWS:
             needs = f"A sweep needs {MIN_ROWS} rows whose weight is not zero"
@@ -112,13 +124,14 @@ class _Occam(BaseEstimator):
             given["data.weight"], rows[WEIGHT] = WEIGHT, weight
         values = dict([*flatten(values), *given.items(), *flatten(self._keywords())])
         if self.store is not None:
-            study = api.sweep(rows, settings=overrides, **values)
+            study = api.sweep(rows, settings=overrides, observer=_Warner(), **values)
             said, model = study.result, study._model
         else:
             with isolated():
                 plan = make_plan(
                     compose(["data=table", *overrides], values), {"data": rows}, resume=False
                 )
+                _Warner().planned(plan)
                 timeout = plan.settings.timeout
                 conclusion = untracked(plan, timeout and started + timeout)
             assert conclusion.model is not None
@@ -155,14 +168,23 @@ class OccamClassifier(ClassifierMixin, _Occam):
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        return self._fit(X, codes, sample_weight, "multiclass")
+        # As categories, which a sweep takes just as they are spelt.
+        names = map(str, self.classes_)
+        self._labels = [name if name and name == name.strip() else repr(name) for name in names]
+        return self._fit(
+            X, pd.Categorical.from_codes(codes, pd.Index(self._labels)), sample_weight, "multiclass"
+        )
+
+    def _spelt(self) -> list[Any]:
+        """The classes as the model has them. One that release 0.2 pickled has their places."""
+        return getattr(self, "_labels", [*range(len(self.classes_))])
 
     def predict(self, X: Any) -> Array:
-        codes = self._predict(X)["prediction"].to_numpy(int)
-        return self.classes_[codes]
+        predicted = self._predict(X)["prediction"]
+        return self.classes_[pd.Index(self._spelt()).get_indexer(pd.Index(predicted))]
 
     def predict_proba(self, X: Any) -> Array:
         """0 for a class that no training row had, as one of weight 0."""
         table = self._predict(X)
-        names = [f"probability_{code}" for code in range(len(self.classes_))]
+        names = [f"probability_{label}" for label in self._spelt()]
         return table.reindex(columns=names, fill_value=0.0).to_numpy(copy=True)

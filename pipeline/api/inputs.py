@@ -6,12 +6,13 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pipeline.errors import InputError
-from pipeline.model.schema import UNNAMED
+from pipeline.model.schema import UNNAMED, Schema, select
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,6 +61,18 @@ def read(
     return values, frames
 
 
+def labelled(rows: Any, y: Any, schema: Schema) -> Path | pd.DataFrame:
+    """A file, or a frame that holds the target."""
+    if isinstance(rows, str | PathLike):
+        return Path(rows)
+    if y is None:
+        return frame(rows)
+    x = frame(rows)
+    if x.columns.name == UNNAMED:
+        x = select(x, schema.inputs, schema.names, schema.target)
+    return _joined(x, y, "evaluate", schema.target, None)[0]
+
+
 def frame(rows: Any) -> pd.DataFrame:
     """A DataFrame of [rows, columns], or of [rows] as one column."""
     import pandas as pd
@@ -96,7 +109,11 @@ def _joined(
     if like is not None and numbered and (rows.columns.name == UNNAMED or 0 not in like.columns):
         rows = rows.set_axis(like.columns[:-1], axis=1)
     given = labels.columns[0]
-    if isinstance(given, str) and given in rows.columns:
+    if (
+        isinstance(given, str)
+        and given in rows.columns
+        and np.array_equal(rows[given], labels[given])
+    ):
         raise InputError(
             f"{role}: X holds the target {given!r}. Drop it, or pass the name as target."
         )

@@ -125,6 +125,32 @@ class Study:
         table = predict.on_every_core(self._model, frame, interval)
         return predict.with_kept(table, frame, [] if names is None else [*names])
 
+    @isolated()
+    def evaluate(
+        self,
+        rows: Any,
+        y: Any = None,
+        *,
+        against: Study | None = None,
+        interval: float | None = None,
+    ) -> dict[str, Any]:
+        """The delivered model's E_out and `metrics` on labelled rows, as `final` has them.
+
+        `rows` is a frame or a file that holds the target, or else X with its `y`. `against` another
+        study, it gives both under `studies`, and their `difference`.
+        """
+        from pipeline.executors.resources import available_cores
+        from pipeline.learners.training import threads
+        from pipeline.study.evaluate import difference, figures, tested
+
+        given = inputs.labelled(rows, y, self._model.schema)
+        with threads.using(available_cores()):
+            sides = [
+                tested(s.record.result, s._model, s._codes, given) for s in (self, against) if s
+            ]
+        found = [figures(side, interval) for side in sides]
+        return {"studies": found, "difference": difference(*sides)} if against else found[0]
+
     @property
     def importance(self) -> dict[str, float]:
         """How much shuffling each column raises the validation loss, as a share of that loss."""

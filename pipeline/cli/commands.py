@@ -114,6 +114,14 @@ COMMANDS = {
         names=2,
         keys=[*CODE_ARGUMENTS],
     ),
+    "evaluate": Command(
+        "reading",
+        "score the delivered model on labelled rows, or say which of two is better",
+        "[STUDY [OTHER]] FILE [--interval LEVEL] [metric=CODE] [store=DIR]",
+        flags={"--interval": {"type": float, "help": "the level to check; default: 0.9"}},
+        names=3,
+        keys=[*CODE_ARGUMENTS],
+    ),
     "studies": Command("reading", "list the studies, the latest first", "[store=DIR]", names=0),
     "report": Command(
         "reading",

@@ -29,7 +29,7 @@ class Printer(Observer):
         print(f"Study {plan.name}: {counted(plan.trials, 'trial')}{rows}", file=sys.stderr)
         for note in data.notes:
             print(f"  {note}", file=sys.stderr)
-        self._by, self._swept = criterion(settings.metric.kind), plan.goal.swept
+        self._by, self._swept = criterion(settings.metric.label), plan.goal.swept
         self._shown = plan.goal.shown
         self._deadline = self._began + (plan.settings.timeout or math.inf)
         self._began, self._resumed = time.monotonic(), None

@@ -16,6 +16,7 @@ from pipeline.config.code import load_all
 from pipeline.core.settings.code import CODE_ARGUMENTS
 from pipeline.errors import InputError, suggestion
 from pipeline.reports import tables
+from pipeline.reports.evaluation import evaluation_text
 from pipeline.reports.listing import comparison_text, studies_text
 from pipeline.reports.text import counted, reproduction_text
 from pipeline.selection.answer import to_json
@@ -101,6 +102,24 @@ def predict(args: Namespace) -> Reply | None:
     summary = predict_file(study, *files, code, protected, args.keep or [], args.interval)
     result = {"study": study.name, **summary, "output": str(args.output)}
     return args.output and Reply(result, f"Wrote {summary['rows']:,} predictions to {args.output}")
+
+
+def evaluate(args: Namespace) -> Reply:
+    store, names, values = split_words(args)
+    if not names:
+        raise InputError("Name a file whose rows have the target: occam evaluate STUDY FILE")
+    codes = load_all({key: values[key] for key in CODE_ARGUMENTS if key in values})
+    records = [find_record(store, name) for name in names[:-1]] or [find_record(store)]
+    first, *other = (
+        api.Study(
+            r,
+            store,
+            {k: code for k, code in codes.items() if r.result.settings.get(k, {}).get("source")},
+        )
+        for r in records
+    )
+    result = first.evaluate(names[-1], against=next(iter(other), None), interval=args.interval)
+    return Reply(result, evaluation_text(result))
 
 
 def reproduce(args: Namespace) -> Reply:

@@ -29,6 +29,7 @@ TEXT_KEYS = {
     *("name", "note", "objective", "store", "validation.group", "validation.time"),
     *("tracking.uri", "tracking.optuna", "executor.address"),
     *(f"data.{key}" for key in ("path", "val_path", "test_path", "target", "weight", "sheet")),
+    "data.positive",
     *(f"data.{key}" for key in ("separator", "decimal", "encoding")),
     *(f"{group}.{key}" for group, key in CODE_KEYS.items()),
 }
@@ -76,6 +77,8 @@ def compose_values(
             assigned[f"objective.{TARGET}"] = value
         elif key in CODE_KEYS and names_code(value):
             choices[key], assigned[f"{key}.{CODE_KEYS[key]}"] = "custom", value
+        elif key == "metric" and options and value not in options:
+            choices[key], assigned["metric.name"] = "scorer", value
         elif options and (key == group or value in options):
             choices[group] = value
         else:

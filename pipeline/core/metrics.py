@@ -9,14 +9,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from pipeline.core import custom
 from pipeline.core.losses import SquaredLogError
-from pipeline.core.settings.loss import CustomMetric, Metrics
 from pipeline.model import Array
-from pipeline.model.links import decide
+from pipeline.model.links import Factors, decide
 
 
 @dataclass(frozen=True)
@@ -27,9 +26,10 @@ class Predicted:
     y: Array
     weight: Array | None = None  # with a mean of 1
     block: Array | None = None
-    threshold: float | None = None  # above which the second of two classes is given
+    factors: Factors = None
     positive: int = 1  # the one of two classes that F1 is of
     variance: float | None = None  # that R² is a share of, if not that of these rows
+    labels: tuple[Any, ...] = ()
 
     @cached_property
     def true(self) -> Array:
@@ -40,7 +40,7 @@ class Predicted:
     def given(self) -> Array:
         if len(self.values) == 1:
             return (self.values[0] > 0).astype(np.intp)
-        return decide(self.values, self.threshold)
+        return decide(self.values, self.factors)
 
     def mean(self, values: Array) -> float:
         return float((values if self.weight is None else values * self.weight).mean())
@@ -149,39 +149,6 @@ FOR_CLASSES = {
     "f1": Measure(_missed_f1, _complement, True, (0, 1)),
 }
 MEASURES = FOR_NUMBERS | FOR_CLASSES
-
-
-class CustomMeasure(Measure):
-    """The user's metric(y, predicted). A block's influence is found by leaving it out."""
-
-    def __init__(self, metric: CustomMetric, maximize: bool) -> None:
-        sign = -1.0 if maximize else 1.0
-        super().__init__(self.losses, sign.__mul__, maximize, (-math.inf, math.inf))
-        self._metric = metric
-
-    def error(self, p: Predicted) -> float:
-        classes, metric = len(p.values) > 1, self._metric
-        values = np.exp(p.values) if classes else p.values.copy()
-        given = (p.true if classes else p.y).copy(), values.T if len(values) > 2 else values[-1]
-        weights = {} if p.weight is None else {"sample_weight": p.weight.copy()}
-        with custom.blamed(f"metric={metric.named} failed"):
-            return self.shown(float(custom.function(metric)(*given, **weights)))
-
-    def losses(self, p: Predicted) -> Array:
-        assert p.block is not None
-        error, sizes = self.error(p), np.bincount(p.block)
-        influence = np.zeros(len(sizes))
-        for block in np.flatnonzero((sizes > 0) & (sizes < len(p.y))):
-            without = self.error(p.take(p.block != block))
-            influence[block] = np.nan_to_num(error - without) * (len(p.y) / sizes[block] - 1)
-        return error + influence[p.block] - influence[p.block].mean()
-
-
-def measure_for(metric: Metrics, maximize: bool) -> Measure | None:
-    """None where choices go by the loss."""
-    if isinstance(metric, CustomMetric):
-        return CustomMeasure(metric, maximize)
-    return MEASURES.get(metric.kind)
 
 
 def by_class(p: Predicted) -> dict[str, float]:

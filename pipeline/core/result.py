@@ -8,13 +8,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pipeline.core.metrics import measure_for
+from pipeline.core.own_metrics import measure_for
 from pipeline.core.settings.base import ByKind
 from pipeline.core.settings.check import check
 from pipeline.core.settings.loss import Loss, Losses, Metric, Metrics
 from pipeline.core.settings.space import Space, is_swept
 from pipeline.core.trial import Fit, HeldOut
 from pipeline.model import Array
+from pipeline.model.links import Factors
 
 Rule = Literal["path", "min", "one_se"]
 
@@ -51,6 +52,7 @@ class Goal:
 class Target:
     name: str
     classes: list[str]  # none for numbers
+    positive: str | None = None  # the one of two classes that F1 is of
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,18 @@ class Copies:
 
 
 @dataclass(frozen=True)
+class Delivery:
+    """How the delivered model was made, and what it was tested on."""
+
+    whole: bool  # whether the models that were tested trained on all other rows, or on the folds
+    saw_test: bool  # whether it was then trained again, on the test rows too
+    test_digest: str  # of the test rows' targets
+    factors: Factors
+    class_rows: tuple[int, ...]  # how many rows outside the test set have each class
+    recalls: tuple[float | None, ...]  # in validation; None of a class with too few rows
+
+
+@dataclass(frozen=True)
 class Evidence:
     """All that an answer needs beyond the trials and the λ path."""
 
@@ -100,6 +114,7 @@ class Evidence:
     tested: HeldOut  # the delivered model on the test rows, in full detail
     metric: Estimate | None  # as `corrected`, of `Score.error`, where a metric is set
     threshold: float | None
+    delivery: Delivery | None = None  # formats 1 and 2 have none
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,13 +9,17 @@ from statistics import NormalDist
 import numpy as np
 
 from pipeline.core import metrics
+from pipeline.core.decisions import usual_factors
 from pipeline.core.losses import loss_function
 from pipeline.core.metrics import FOR_CLASSES, FOR_NUMBERS, MEASURES, Predicted, weighted
-from pipeline.core.split import Rows, Split
+from pipeline.core.own_metrics import OwnMeasure, measure_for
+from pipeline.core.settings.loss import Loss, Metrics
+from pipeline.core.split import Rows, Split, in_fewer_blocks
 from pipeline.core.trial import Fit, HeldOut, Score, Trial
 from pipeline.core.uncertainty import interval, validation_error
 from pipeline.errors import InputError
 from pipeline.model import Array
+from pipeline.model.links import Factors
 
 MOST_PREDICTED = 2**15  # out-of-fold values in a fit
 PER_TRIAL = ("auc", "error_rate", "balanced_error")  # for classes, on D_v and on the test rows
@@ -29,7 +33,7 @@ class Scorer:
 
     def __init__(self, split: Split) -> None:
         self.split, self.loss = split, loss_function(split.classes, split.loss)
-        self.measure = metrics.measure_for(split.metric, split.maximize)
+        self.measure = measure_for(split.metric, split.maximize)
         # The folds' validation rows, end to end.
         self.blocks = np.concatenate([fold.val_block for fold in split.scored])
         parts = [fold.val for fold in split.scored]
@@ -42,7 +46,7 @@ class Scorer:
         """Refuse a metric that does not fit these rows."""
         name, classes, y = self.split.metric.kind, self.split.classes, self.val.y
         signs = name == "error_rate" and bool(np.isin(y, (-1, 1)).all())
-        if name in (FOR_NUMBERS if classes else FOR_CLASSES) and (classes or not signs):
+        if name in (FOR_NUMBERS if classes else (*FOR_CLASSES, "cost")) and (classes or not signs):
             raise InputError(
                 f"metric={name} does not fit a target of {'classes' if classes else 'numbers'}. "
                 f"Use {', '.join(FOR_CLASSES if classes else FOR_NUMBERS)}, or set data.task."
@@ -50,7 +54,7 @@ class Scorer:
         if self.measure is None:
             return
         guess = self.loss.constant(y)[:, None].repeat(len(y), axis=1)
-        if math.isnan(self.error(guess, self.val)) and name != "custom":
+        if math.isnan(self.error(guess, self.val)) and not isinstance(self.measure, OwnMeasure):
             raise InputError(f"metric={name} needs validation rows whose targets differ. Add rows.")
 
     @cached_property
@@ -66,43 +70,31 @@ class Scorer:
         y, weight = self.val.y, self.val.weight
         return float(np.average((y - np.average(y, weights=weight)) ** 2, weights=weight))
 
-    @cached_property
-    def _second_share(self) -> float:
-        train = self.split.largest.train
-        return float(np.average(train.y, weights=None if self.split.balanced else train.weight))
-
-    @cached_property
-    def threshold(self) -> float | None:
-        """Between two classes, until the delivered model's own is chosen. It needs no D_v."""
-        if self.split.classes != 2:
-            return None
-        train = self.split.largest.train  # whose weights set the model's probabilities
-        share = min(max(float(np.average(train.y, weights=train.weight)), 1e-6), 1 - 1e-6)
-        guesses = {"error_rate": 0.5, "balanced_error": share, "f1": (share + 0.5) / 2}
-        return guesses.get(self.split.metric.kind)
+    def floored(self, outputs: Array) -> Array:
+        """As `Model.floored`, so that what is scored is what would be delivered."""
+        return outputs.clip(0, None) if self.split.never_negative else outputs
 
     def _predicted(
-        self, outputs: Array, rows: Rows, block: Array | None = None, threshold: float | None = None
+        self, outputs: Array, rows: Rows, block: Array | None = None, factors: Factors = None
     ) -> Predicted:
-        values = outputs if self.split.classes else self.loss.link(outputs)
-        positive = int(self.split.classes != 2 or self._second_share <= 2 / 3)
-        weight = None if self.split.balanced else _weight(rows)
-        threshold = threshold or self.threshold
-        return Predicted(values, rows.y, weight, block, threshold, positive, self._variance)
+        split = self.split
+        values = outputs if split.classes else self.loss.link(self.floored(outputs))
+        weight, factors = None if split.balanced else _weight(rows), factors or split.factors
+        return Predicted(
+            values, rows.y, weight, block, factors, split.positive, self._variance, split.labels
+        )
 
     def losses(self, outputs: Array, rows: Rows) -> Array:
-        return weighted(self.loss.losses(outputs, rows.y), _weight(rows))
+        return weighted(self.loss.losses(self.floored(outputs), rows.y), _weight(rows))
 
     def mean_loss(self, outputs: Array, rows: Rows) -> float:
         return float(self.losses(outputs, rows).sum() / len(rows))
 
-    def errors(
-        self, outputs: Array, rows: Rows, block: Array, threshold: float | None = None
-    ) -> Array:
+    def errors(self, outputs: Array, rows: Rows, block: Array, factors: Factors = None) -> Array:
         """Each row's part in what choices go by: the metric, or else the loss."""
         if self.measure is None:
             return self.losses(outputs, rows)
-        return self.measure.losses(self._predicted(outputs, rows, block, threshold))
+        return self.measure.losses(self._predicted(outputs, rows, block, factors))
 
     def error(self, outputs: Array, rows: Rows) -> float:
         """Their mean."""
@@ -140,10 +132,10 @@ class Scorer:
         losses = self.losses(outputs.repeat(len(rows) // len(test), axis=-1), rows)
         return float(losses.mean(axis=-1).mean())
 
-    def _tested(self, outputs: Array, threshold: float | None = None) -> Predicted:
+    def _tested(self, outputs: Array, factors: Factors = None) -> Predicted:
         rows = self._noisy(self.split.scored[0].test)
         outputs = outputs.repeat(len(rows) // outputs.shape[1], axis=1)
-        if self.split.test_weight is not None and self.split.metric.kind == "custom":
+        if self.split.test_weight is not None and isinstance(self.measure, OwnMeasure):
             # It may take no weights, so it gets rows as often as their weights say.
             even = np.searchsorted(
                 np.cumsum(self.split.test_weight.repeat(len(NOISE))),
@@ -151,14 +143,14 @@ class Scorer:
             )
             outputs, rows = outputs[:, even], Rows(rows.x[even], rows.y[even])
         return replace(
-            self._predicted(outputs, rows, self.split.test_block, threshold), variance=None
+            self._predicted(outputs, rows, self.split.test_block, factors), variance=None
         )
 
     def _metrics(self, p: Predicted, names: Sequence[str], suffix: str) -> dict[str, float]:
         """The named metrics and the study's own, where these rows give them a value."""
         chosen = {name: MEASURES[name] for name in names}
         if self.measure:
-            chosen[self.split.metric.kind] = self.measure
+            chosen[self.split.metric.label] = self.measure
         found = {name + suffix: m.show(m.error(p)) for name, m in sorted(chosen.items())}
         return {key: value for key, value in found.items() if math.isfinite(value)}
 
@@ -181,18 +173,16 @@ class Scorer:
         score = replace(score, steps=(0,), curve=(score.error,))
         return replace(self.fit(score, val, test, delivered), block_losses=blocks[None])
 
-    def held_out(
-        self, outputs: Array, threshold: float | None = None, by_class: bool = False
-    ) -> HeldOut:
+    def held_out(self, outputs: Array, factors: Factors = None, by_class: bool = False) -> HeldOut:
         split, test = self.split, self.split.scored[0].test
         E_out, exact = self.out_of_sample(outputs, test), split.test_weight is not None
         ends = (E_out, E_out) if exact else interval(self.losses(outputs, test), split.test_block)
         usual = FOR_CLASSES if split.classes else list(FOR_NUMBERS)[: 3 + self._never_negative]
-        p = self._tested(outputs, threshold)
+        p = self._tested(outputs, factors)
         found = self._metrics(p, list(usual), "_out")
         if by_class and split.classes:
             found |= metrics.by_class(p)
-        if self.measure and not exact and f"{split.metric.kind}_out" in found:
+        if self.measure and not exact and f"{split.metric.label}_out" in found:
             span = interval(self.measure.losses(p), split.test_block, self.measure.bounds[0] == 0)
             found |= zip(
                 ("metric/low", "metric/high"), sorted(map(self.measure.show, span)), strict=True
@@ -208,3 +198,14 @@ def predicted_rows(split: Split) -> slice:
     """Which of the folds' validation rows, end to end, a fit keeps predictions for."""
     values = split.sizes.outputs * sum(len(fold.val) for fold in split.scored)
     return slice(None, None, -(-values // MOST_PREDICTED))
+
+
+def judged_by(split: Split, loss: Loss, metric: Metrics, maximize: bool) -> Split:
+    """The split with its loss, its metric, and the factors that the metric calls for."""
+    split, measure = (
+        replace(split, loss=loss, metric=metric, maximize=maximize),
+        measure_for(metric, maximize),
+    )
+    if not isinstance(measure, OwnMeasure):
+        return replace(split, factors=usual_factors(split, decides=False))
+    return replace(in_fewer_blocks(split), factors=usual_factors(split, measure.takes_decisions))

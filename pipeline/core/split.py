@@ -8,10 +8,13 @@ import numpy as np
 
 from pipeline.core.settings.loss import Loss, Metric, Metrics
 from pipeline.model import Array
+from pipeline.model.links import Factors
+from pipeline.model.schema import Label
 
 Task = Literal["regression", "binary", "multiclass"]
 
 MAX_BLOCKS = 256
+METRIC_BLOCKS = 20
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,11 @@ class Split:
     loss: Loss = Loss()  # noqa: RUF009 (frozen)
     metric: Metrics = Metric()  # noqa: RUF009
     maximize: bool = False  # whether more is better, of what the user's function returns
+    never_negative: bool = False  # no target is negative, so predictions stop at 0
+    labels: tuple[Label, ...] = ()  # of the classes
+    positive: int = 1  # the one of two classes that F1 is of
+    factors: Factors = None  # that decisions are made by, until the delivered model has its own
+    of_format_2: bool = False  # whether trials must be scored as that format's were
 
     @property
     def every_row(self) -> Fold:
@@ -109,3 +117,21 @@ class Split:
         """How many validation rows each block has, over all folds."""
         blocks = [fold.val_block for fold in self.scored]
         return np.bincount(np.concatenate(blocks), minlength=self.blocks)
+
+
+def in_fewer_blocks(split: Split) -> Split:
+    """For a metric that is called once for each block, at every checkpoint."""
+
+    def merged(block: Array, count: int) -> Array:
+        return block * min(count, METRIC_BLOCKS) // count
+
+    def of(fold: Fold) -> Fold:
+        return replace(fold, val_block=merged(fold.val_block, split.blocks))
+
+    return replace(
+        split,
+        folds=tuple(map(of, split.folds)),
+        whole=split.whole and of(split.whole),
+        blocks=min(split.blocks, METRIC_BLOCKS),
+        test_block=merged(split.test_block, split.test_block.max() + 1),
+    )

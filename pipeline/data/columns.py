@@ -94,10 +94,15 @@ def infer(
 
 
 def is_code(series: pd.Series) -> bool:
-    """Whether whole numbers are padded with zeros, or have more digits than a float holds."""
+    """Whether whole numbers are padded with zeros to one width, or too long for a float."""
     if series.dtype.kind in "iu":
         return bool(series.abs().max() > 2**53)
-    return series.dtype.kind in "OU" and bool(series.astype("str").str.match(r"0\d+$|\d{17}").any())
+    if series.dtype.kind not in "OU":
+        return False
+    texts = series.dropna().astype("str").str.strip()
+    widths = texts[texts.str.isdecimal()].str.len()
+    padded = texts.str.fullmatch(r"0\d+").any() and widths.min() == widths.max()
+    return bool(padded or widths.max() > 16)
 
 
 def _useless(values: Array) -> str | None:

@@ -62,14 +62,16 @@ class Dataset(Sample):
         new = self.test_is_new
         return new if new is not None and new.any() else slice(None)
 
-    def with_test_rows(self) -> Dataset:
-        """To train on every row. A synthetic target's test rows are no data, and stay out."""
-        rows = slice(0) if self.synthetic else self.scored_test
-        x, y = np.vstack([self.x, self.test_x[rows]]), np.concatenate([self.y, self.test_y[rows]])
-        weight = self.weight
-        if weight is not None and self.test_row_weight is not None:
-            weight = _mean_of_one(np.append(weight, self.test_row_weight[rows]))
-        return replace(self, x=x, y=y, weight=weight, units=splits.Units(np.arange(len(y))))
+    @property
+    def never_negative(self) -> bool:
+        return not (self.synthetic or self.schema.classes) and bool(self.y.min() >= 0)
+
+    def undivided(self, scaling: Scaling, dtype: str, count: int = 1) -> tuple[Split, Encoder]:
+        """`count` folds that each train on every row. Their E_val means nothing."""
+        split, (encoder,) = self.split(scaling, dtype, folds=False, whole=True)
+        whole = split.every_row
+        fold = replace(whole, val=whole.val.take(slice(2)), val_block=whole.val_block[:2])
+        return replace(split, folds=(fold,) * count, whole=None), encoder
 
     def split(
         self, scaling: Scaling, dtype: str, folds: bool = True, whole: bool = False, free: int = 0
@@ -122,6 +124,8 @@ class Dataset(Sample):
             test_weight=self.test_weight,
             noise_variance=self.noise_variance,
             balanced=self.balanced,
+            never_negative=self.never_negative,
+            labels=self.schema.classes,
         )
         return split, [encoder for _, encoder in encoded]
 
@@ -136,8 +140,17 @@ def _mean_of_one(weight: Array) -> Array:
     return weight / weight.mean()
 
 
-def load(data: DataSettings, validation: Validation, seed: int, frames: Frames = None) -> Dataset:
-    """Reads or draws the data. `frames` ("data", "val", "test") stand in for a table's files."""
+def load(
+    data: DataSettings,
+    validation: Validation,
+    seed: int,
+    frames: Frames = None,
+    whole: bool = False,
+) -> Dataset:
+    """Reads or draws the data. `frames` ("data", "val", "test") stand in for a table's files.
+
+    `whole` is for a refit: a table's test rows then count like the others.
+    """
     if isinstance(data, NoData):
         return Dataset(**vars(NO_ROWS), validation="holdout", settings=validation, seed=seed)
     data_seed = seed if data.seed is None else data.seed
@@ -145,7 +158,7 @@ def load(data: DataSettings, validation: Validation, seed: int, frames: Frames =
         from pipeline.data import table  # pandas takes half a second to import
 
         data, frames = table.bundled(data) if isinstance(data, BundledData) else (data, frames)
-        sample = table.sample(data, validation, data_seed, frames or {})
+        sample = table.sample(data, validation, data_seed, frames or {}, whole)
     elif validation.group is not None or validation.time not in (None, "auto"):
         raise InputError("validation.group and validation.time name columns, so need data=table.")
     else:

@@ -26,7 +26,8 @@ from pipeline.model.schema import UNNAMED, Schema, name_key, position_of
 
 MAX_COLUMNS = 10_000
 MAX_CELLS = 200_000_000
-HEAD_BYTES = 2**22  # also the longest line that is sure to be read
+HEAD_BYTES = 2**22
+LONGEST_LINE = 4_000_000
 HEAD_LINES = 300
 PIECE_CELLS = 2**21  # of rows to predict for, at once
 
@@ -209,9 +210,13 @@ def _text_layout(
     text: IO[str], options: TableData, hints: Hints
 ) -> tuple[str, layout.Layout, str | None, list[layout.Record]]:
     """The separator, the layout, the decimal mark and the first records below the header."""
-    while block := text.read(HEAD_BYTES):
-        if len(block) == HEAD_BYTES and "\n" not in block:
-            raise InputError(f"it has a line of over {HEAD_BYTES:,} characters, so it is no table.")
+    unfinished = 0  # the length of the line in which the last block ended
+    while block := text.read(LONGEST_LINE):
+        if unfinished + len(block.partition("\n")[0]) > LONGEST_LINE:
+            raise InputError(
+                f"it has a line of over {LONGEST_LINE:,} characters, so it is no table."
+            )
+        unfinished = len(block.rpartition("\n")[2])
     text.seek(0)
     lines = text.readlines(HEAD_BYTES // 8)[:HEAD_LINES]
     lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]

@@ -26,6 +26,9 @@ class Sample:
     test_x: Array
     test_y: Array
     test_units: Units
+    own_test: bool = (
+        False  # whether the user named the test rows, so that they are never trained on
+    )
     test_is_new: Array | None = None  # False for copies of training rows; None if all are new
     weight: Array | None = None  # of each row of x, with mean 1; None where all count alike
     test_row_weight: Array | None = None  # on the same scale

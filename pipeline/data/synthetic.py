@@ -42,6 +42,7 @@ def draw(data: SyntheticData, seed: int) -> Sample:
         test_x=nodes,
         test_y=truth(nodes),
         test_units=Units(np.arange(len(nodes))),
+        own_test=True,
         truth=truth,
         test_weight=weights,
         noise_variance=data.noise_variance,

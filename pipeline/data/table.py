@@ -60,8 +60,13 @@ def bundled(data: BundledData) -> tuple[TableData, dict[str, pd.DataFrame]]:
 
 
 def sample(
-    data: TableData, validation: Validation, seed: int, frames: Mapping[str, pd.DataFrame]
+    data: TableData,
+    validation: Validation,
+    seed: int,
+    frames: Mapping[str, pd.DataFrame],
+    whole: bool = False,
 ) -> Sample:
+    """`whole` puts the test rows after the others, and learns from them too."""
     notes: list[str] = []
     tables = read_frames(data, validation, frames, notes)
     reader = Reader(data, validation, tables["data"], notes)
@@ -83,6 +88,10 @@ def sample(
         strata = labels.target_values(target, labels.find_classes(target))
         units = replace(units, strata=strata.astype(np.intp))
     tested = np.zeros(len(frame), bool) if "test" in tables else _test_rows(units, data, seed)
+    if whole:
+        order, tested = np.argsort(tested, kind="stable"), np.zeros(len(frame), bool)
+        frame, target, units = frame.iloc[order], target.iloc[order], units.take(order)
+        weight, copied = weight[order], copied[order]
 
     rows = np.flatnonzero(~tested)
     used, left_out = reader.inputs(frame, rows[np.unique(copied[rows], return_index=True)[1]])
@@ -100,10 +109,11 @@ def sample(
     new = {}
     for role, frame in tables.items():
         try:
-            held[role], digest = _given(reader, schema, frame, role)
+            frame, part = labelled(reader, schema, frame, role)
+            held[role] = _of_known_classes(part, role, reader)
         except InputError as error:
             raise InputError(f"data.{role}_path: {error}") from error
-        digests += [role, digest]
+        digests += [role, reader.digest(frame, schema, part.y, part.units)]
         if old := (copy := _copies(train, held[role])).sum():
             notes.append(f"Warning: {old:,} of your {len(copy):,} {role} rows are copies.")
             new[role] = ~copy
@@ -119,7 +129,8 @@ def sample(
         if again.any():
             notes.append(f"Leave-one-out keeps one of each copied row: {again.sum():,} dropped.")
         train = train.take(~again)
-    test, count = held["test"], len(train.y)
+    count = len(train.y)
+    test = train.take(np.arange(count) < 2) if whole else held["test"]  # training wants some
     scaled = _row_weights(reader, train, test, task)
     return Sample(
         label=_label(data.path or ""),
@@ -135,6 +146,7 @@ def sample(
         test_y=test.y,
         test_units=test.units,
         test_row_weight=None if scaled is None else scaled[count:],
+        own_test="test" in tables,
         test_is_new=new.get("test"),
         time=reader.time if validation.time == "auto" else validation.time,
         own_val=own_val,
@@ -181,16 +193,17 @@ def _test_rows(units: Units, data: TableData, seed: int) -> Array:
     return tested
 
 
-def _given(reader: Reader, schema: Schema, frame: pd.DataFrame, role: str) -> tuple[Part, str]:
-    """The user's validation or test rows, and their hash."""
+def labelled(
+    reader: Reader, schema: Schema, frame: pd.DataFrame, role: str
+) -> tuple[pd.DataFrame, Part]:
+    """The usable rows of another table than the training one. An unknown class is NaN."""
     frame, weight = reader.usable_rows(frame, f"{role} rows")
     if frame.empty:
         raise InputError(f"No row has a value for the target {schema.target!r}.")
     x = raw_matrix(schema, frame)
     y = labels.target_values(reader.column(frame, schema.target), schema.classes)
     units = reader.units(frame, copies.copy_units(reader.contents(frame, schema.columns)))
-    part = _of_known_classes(Part(x, y, units, weight), role, reader)
-    return part, reader.digest(frame, schema, y, units)
+    return frame, Part(x, y, units, weight)
 
 
 def _copies(train: Part, other: Part) -> Array:
@@ -207,8 +220,6 @@ def _of_known_classes(part: Part, role: str, reader: Reader) -> Part:
         fix = "Add validation.time=null." if reader.time else "Check how the classes are spelt."
         raise InputError(f"Most {role} rows have a class that no training row has. {fix}")
     if count:
-        reader.notes.append(
-            f"Warning: {count:,} {role} rows of unseen classes are not scored or trained on, so "
-            "the model will never predict those classes."
-        )
+        said = f"{count:,} {role} rows are not scored, as no training row has their class."
+        reader.notes.append(f"Warning: {said}")
     return part.take(~unknown)

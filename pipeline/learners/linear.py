@@ -7,7 +7,6 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from pipeline.core.losses import LossFunction
 from pipeline.core.scoring import Scorer
 from pipeline.core.settings.search import Stopping
 from pipeline.core.settings.space import Params, Space
@@ -116,7 +115,7 @@ class ClosedForm(Learner):
 
     def fit(self, trials: Sequence[Trial], split: Split, limits: Limits) -> list[Fit]:
         scorer, fits = Scorer(split), []
-        solve = partial(self._solve, [trial.params for trial in trials], scorer.loss)
+        solve = partial(self._solve, [trial.params for trial in trials], scorer)
         paths = [solve(fold, loo=not split.folds) for fold in split.scored]
         refit = [solve(split.whole)] if split.folds and split.whole else paths
         for i, trial in enumerate(trials):
@@ -133,12 +132,12 @@ class ClosedForm(Learner):
         return fits
 
     def _solve(
-        self, params: Sequence[Params], loss: LossFunction, fold: Fold, loo: bool = False
+        self, params: Sequence[Params], scorer: Scorer, fold: Fold, loo: bool = False
     ) -> _Path:
         design = predictors.Linear(self.model.order(params[0])).design
         z, z_val, z_test = (design(r.x) for r in (fold.train, fold.val, fold.test))
         gamma = self.penalty.factors(np.arange(z.shape[1]))
-        y, weight = loss.targets(fold.train.y), fold.train.weight
+        y, weight = scorer.loss.targets(fold.train.y), fold.train.weight
         root = np.ones(len(y)) if weight is None else np.sqrt(weight)
         ridge = Ridge(z if weight is None else z * root[:, None], y * root, gamma)
         constrained = "C" in params[0]
@@ -146,11 +145,14 @@ class ClosedForm(Learner):
         given = np.array([[float(p["C" if constrained else "lam"])] for p in params])
         lam = ridge.lam_for(given) if constrained else given
         w = ridge.weights(lam)
-        E_in = np.average(((w @ z.T)[:, 0] - y) ** 2, -1, weight)
+        fitted = (w @ z.T)[:, 0]
+        E_in, trained = (
+            np.average((f - y) ** 2, -1, weight) for f in (scorer.floored(fitted), fitted)
+        )
         penalty = (gamma * w[:, 0] ** 2).sum(axis=-1)
         metrics = {
             "E_in": E_in,
-            "E_aug": E_in + lam[:, 0] / len(z) * penalty,
+            "E_aug": trained + lam[:, 0] / len(z) * penalty,
             "parameters": np.full(len(w), z.shape[1]),
             "effective_parameters": ridge.effective_parameters(lam)[:, 0],
             **({"equivalent_lam": lam[:, 0]} if constrained else {}),

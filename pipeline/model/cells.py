@@ -95,7 +95,7 @@ def literals(series: pd.Series) -> tuple[str, ...]:
     def differ(key: str, group: Counter[str]) -> bool:
         short = re.fullmatch(r".{1,2}|((.)\2)+", key) and key not in (*MISSING, *TRUTH)
         coded = _PLAIN.fullmatch(key) or (short and max(group.values()) <= 0.8 * group.total())
-        return bool(coded) and len({re.sub(r"\.0*$", "", text) for text in group}) > 1
+        return bool(coded) and len({re.sub(r"\.0?$", "", text) for text in group}) > 1
 
     if series.dtype == "category":
         return tuple(sorted(text for group in merged.values() for text in group if text))
@@ -165,7 +165,12 @@ def numbers(series: pd.Series, missing: Sequence[str] = (), column: Column | Non
         values = found.to_numpy(np.float64, na_value=np.nan) + 0.0  # a copy, and −0 becomes 0
         marks = [float(m) for m in map(plain, missing) if _PLAIN.fullmatch(m.replace("inf", "0"))]
         values[np.isin(values, marks)] = np.nan
-        filled, values = ~np.isnan(values), _converted(values, "", column.unit or "", column)
+        filled, values = (
+            ~np.isnan(values),
+            _converted(values, "", column.unit or "", column, series),
+        )
+        if found.dtype.kind == "b" and column.span and column.kind == "numeric":
+            values[:] = np.nan  # as the word true would be
     else:
         codes, texts = distinct(series, missing)
         values = per_row(_parse(texts, column, mark), codes) + 0.0
@@ -196,11 +201,16 @@ def _parse(texts: Sequence[str], column: Column, mark: str | None) -> Array:
     return parsed
 
 
-def _converted(values: Array, unit: str, wanted: str, column: Column) -> Array:
+def _converted(
+    values: Array, unit: str, wanted: str, column: Column, series: pd.Series | None = None
+) -> Array:
     """`values` in the `wanted` unit, or NaN. A spreadsheet stores 12% as 0.12, so those convert."""
     top = max(map(abs, column.span), default=np.nan)
     if (unit, wanted) == ("", "%"):
-        return np.where(np.abs(values) <= top / 50, 100 * values, np.nan)
+        # A bare 1 may be 1% or 100%, unless a workbook stored it.
+        stored = series is not None and series.attrs.get("text") is False
+        fraction = (values % 1 != 0) | (values == 0) | stored
+        return np.where(fraction & (np.abs(values) <= top / 50), 100 * values, np.nan)
     if (unit, wanted) == ("%", "") and top <= 2:
         return values / 100
     fits = unit in ("", wanted) or (not wanted and unit in "$€£¥₹")
@@ -213,6 +223,6 @@ def unreadable(series: pd.Series, rows: Array, expected: str) -> InputError:
     return InputError(
         f"Column {series.name!r}, data row {(row if pd.api.types.is_integer(row) else first) + 1}, "
         f"holds {str(series.iloc[first])[:60]!r}, which is not {expected}. Correct or empty the "
-        "cell. A sweep can also take the value in data.missing, or the column in "
-        "data.categorical or data.drop."
+        "cell. A sweep can also take an input in data.numeric, which reads such cells as missing, "
+        "or in data.categorical or data.drop."
     )

@@ -16,7 +16,9 @@ CLASH = "dates that disagree on day or month first, among them or with the sweep
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _YEAR_LAST = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})((?:,? .*)?)")
-_YEAR_FIRST = re.compile(r"(?:[12]\d{3}|9999|0001)(([/.-])\d\d?\2\d\d?([t ].*)?|-(0[1-9]|1[0-2]))")
+_YEAR_FIRST = re.compile(
+    r"(?:[12]\d{3}|9999|0001)(([/.-])\d\d?\2\d\d?([t ].*)?|-(0[1-9]|1[0-2])|\d{4}t\d{4,6}z?)"
+)
 _NAMED = re.compile(
     rf"([a-z]+, )?(\d{{1,2}}[ -]{_MONTH}[ ,-]+\d\d"
     rf"|{_MONTH} \d{{1,2}}\w*,? \d{{4}}|{_MONTH}[ -]\d{{4}}).*"
@@ -107,6 +109,8 @@ def _year_first(text: str, day_first: bool | None) -> str | None:
         return f"{century}{year}-{month:0>2}-{day:0>2}{time.lstrip(',')}".upper()
     if re.fullmatch(r"\d{5}(\.\d+)?", text):
         return str(np.datetime64("1899-12-30") + np.timedelta64(round(float(text) * 86400), "s"))
+    if re.fullmatch(r"-?\d{11,13}", text):  # milliseconds since 1970, as pandas writes JSON
+        return str(np.datetime64(int(text), "ms"))
     return text.upper() if looks_like_date(text) or _DIGITS.fullmatch(text) else None
 
 

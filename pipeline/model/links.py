@@ -6,6 +6,8 @@ import numpy as np
 
 from . import Array, portable
 
+Factors = tuple[float, ...] | None  # one for each class; None where all are alike
+
 
 class Link:
     """One output, in the target's unit."""
@@ -62,8 +64,18 @@ class Softmax(Link):
 LINKS = {link.link_name: link() for link in (Link, LogLink, Softmax)}
 
 
-def decide(log_probabilities: Array, threshold: float | None) -> Array:
-    """Each row's class: the likeliest or, of two, the second where it is above `threshold`."""
-    if threshold is None:
-        return log_probabilities.argmax(axis=0)
-    return (log_probabilities[1] > portable.log(threshold)).astype(np.intp)
+def above(threshold: float) -> Factors:
+    """The factors that give the second of two classes above this probability."""
+    return threshold, 1 - threshold
+
+
+def threshold_of(factors: Factors) -> float | None:
+    return factors[0] / sum(factors) if factors and len(factors) == 2 else None
+
+
+def decide(log_probabilities: Array, factors: Factors) -> Array:
+    """Each row's class: that with the greatest probability times its factor."""
+    if threshold := threshold_of(factors):  # the same, to the bit that users are told
+        return (log_probabilities[1] > portable.log(threshold)).astype(np.intp)
+    offsets = portable.log(np.array(factors))[:, None] if factors else 0
+    return (log_probabilities + offsets).argmax(axis=0)

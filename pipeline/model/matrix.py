@@ -1,12 +1,13 @@
 """From a table's cells to the raw matrix, as a schema says. Nothing is inferred here."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from . import Array, cells, dates
-from .schema import UNSEEN, Column, Schema, select
+from .schema import UNNAMED, UNSEEN, Column, Schema, select
 
 
 def column_values(series: pd.Series, column: Column, missing: Sequence[str]) -> Array:
@@ -26,10 +27,17 @@ def column_values(series: pd.Series, column: Column, missing: Sequence[str]) -> 
     return cells.per_row([known.get(text, other) for text in texts], codes)[:, None]
 
 
+def as_frame(rows: Any) -> pd.DataFrame:
+    """The columns of an array go by position."""
+    return (
+        rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(rows).rename_axis(columns=UNNAMED)
+    )
+
+
 def raw_matrix(schema: Schema, frame: pd.DataFrame) -> Array:
     """[rows, slots] from a frame that holds the inputs by name, or unnamed and in order."""
     frame = select(frame, schema.inputs, schema.names, schema.target)
-    frame.attrs = {"decimal": frame.attrs.get("decimal") or schema.decimal}
+    frame.attrs = frame.attrs | {"decimal": frame.attrs.get("decimal") or schema.decimal}
     matrix = np.empty((len(frame), sum(len(c.slots) for c in schema.columns)), order="F")
     for column, start in schema.first_slots():
         values = column_values(frame[column.name], column, schema.missing)

@@ -15,9 +15,9 @@ from . import Array, Weights
 from .encoder import Encoder
 from .errors import InputError
 from .intervals import Intervals
-from .links import LINKS, Link, decide
+from .links import LINKS, Factors, Link, decide
 from .predictors import Predictor
-from .schema import UNNAMED, Schema
+from .schema import Schema, with_tuples
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from .review import Review
 
 FORMAT = 3  # of model.json
-PLAIN = ("link_name", "family", "threshold", "importance", "never_negative")  # stored as they are
+PLAIN = ("link_name", "family", "factors", "importance", "never_negative")  # stored as they are
 ROWS_AT_ONCE, CELLS_AT_ONCE = 8192, 2**24
 
 
@@ -46,7 +46,7 @@ class Model:
     members: list[Member]
     link_name: str
     family: dict[str, Any] = field(default_factory=dict)  # the settings under `model`
-    threshold: float | None = None  # the probability above which the second of two classes is given
+    factors: Factors = None  # a row gets the class with the greatest probability times its factor
     # For each column, how much the validation loss rises when it is shuffled, as a share of it.
     importance: dict[str, float] = field(default_factory=dict)
     never_negative: bool = False  # no training target was negative, so predictions stop at 0
@@ -92,7 +92,7 @@ class Model:
 
     def decisions(self, outputs: Array) -> Array:
         """Each row's prediction: a number, or the index of a class."""
-        return decide(outputs, self.threshold) if self.schema.classes else self.values(outputs)[0]
+        return decide(outputs, self.factors) if self.schema.classes else self.values(outputs)[0]
 
     def ends(self, matrix: Array, predicted: Array, level: float) -> Array:
         """[low, high] for the rows of `raw_matrix`."""
@@ -120,12 +120,10 @@ class Model:
         """
         import pandas as pd  # slow to import, and a sweep of synthetic data never needs it
 
-        from .matrix import raw_matrix
+        from .matrix import as_frame, raw_matrix
         from .review import Review
 
-        frame = data
-        if not isinstance(data, pd.DataFrame):
-            frame = pd.DataFrame(data).rename_axis(columns=UNNAMED)
+        frame = as_frame(data)
         matrix, classes = raw_matrix(self.schema, frame), self.schema.classes
         seen = review or Review(self.schema)
         seen.add(frame, matrix)
@@ -181,7 +179,7 @@ class Model:
             [Encoder.from_json(encoder) for encoder in described["encoders"]],
             members,
             intervals=intervals and Intervals.from_json(intervals),
-            **{key: described[key] for key in PLAIN if key in described},
+            **with_tuples({key: described[key] for key in PLAIN if key in described}),
         )
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from . import Array, dates
 from .cells import distinct
 from .errors import InputError
-from .schema import UNSEEN, Schema, select
+from .schema import UNSEEN, Column, Schema, select
 
 SHOWN = 12
 MOST_COUNTED = 10_000  # of a column's unseen values
@@ -34,14 +34,13 @@ class Review:
         given = cache(lambda: select(frame, schema.inputs, schema.names, schema.target))
         for column, slot in schema.first_slots():
             values, name = x[:, slot], column.name
-            low, high = column.span or (-np.inf, np.inf)
             if not np.isnan(values).all():
                 self._filled.add(name)
-            if column.rare is not None and (unseen := values == UNSEEN).any():
+            if (unseen := _unseen(column, values)).any():
                 self._unseen[name] += int(unseen.sum())
                 if len(self._values[name]) < MOST_COUNTED:
                     self._values[name] |= dict.fromkeys(given()[name][unseen].astype("str"))
-            elif (far := (values < 2 * low - high) | (values > 2 * high - low)).any():
+            elif (far := _far(column, values)).any():
                 self._far.setdefault(name, f"row {first + far.argmax()} holds {values[far][0]:g}")
             elif column.kind == "date" and not dates.is_iso(given()[name]):
                 texts = distinct(given()[name], schema.missing, ())[1]
@@ -54,7 +53,13 @@ class Review:
         self.rows += len(x)
 
     def warn(self) -> list[str]:
-        """Logs the warnings, and returns them. Refuses a column that is mostly unseen."""
+        """Logs the warnings, and returns them."""
+        for line in (lines := self.lines()):
+            logging.getLogger(__name__).warning("%s", line)
+        return lines
+
+    def lines(self) -> list[str]:
+        """The warnings. Refuses a column that is mostly unseen."""
         lines = []
         for column in self.schema.columns if self.rows else ():
             name, place = column.name, f"Column {column.name!r}"
@@ -76,11 +81,27 @@ class Review:
             lines.append(
                 f"{self._blank:,} row(s) have no input, such as data row {self._first_blank}."
             )
-        for line in lines:
-            logging.getLogger(__name__).warning("%s", line)
         return lines
 
 
 def listed(items: Sequence[str]) -> str:
     more = f" and {len(items) - SHOWN:,} more" if len(items) > SHOWN else ""
     return ", ".join(items[:SHOWN]) + more
+
+
+def doubts(schema: Schema, x: Array) -> list[str]:
+    """For each row of a raw matrix, why the model was not trained for it, or ""."""
+    said: list[list[str]] = [["no input"] * blank for blank in np.isnan(x).all(axis=1).tolist()]
+    for column, slot in schema.first_slots():
+        for row in np.flatnonzero(_unseen(column, x[:, slot]) | _far(column, x[:, slot])):
+            said[row].append(f"unseen {column.name}")
+    return [", ".join(reasons) for reasons in said]
+
+
+def _unseen(column: Column, values: Array) -> Array:
+    return (values == UNSEEN) & (column.rare is not None)
+
+
+def _far(column: Column, values: Array) -> Array:
+    low, high = column.span or (-np.inf, np.inf)
+    return (values < 2 * low - high) | (values > 2 * high - low)

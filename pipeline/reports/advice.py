@@ -10,7 +10,7 @@ from pipeline.core.settings.space import DOMAINS, ends, is_swept
 from pipeline.reports import commands
 from pipeline.reports.findings import SIZES, Findings
 from pipeline.reports.text import counted
-from pipeline.reports.verdict import TITLES, Kind, verdict
+from pipeline.reports.verdict import TITLES, Kind, missed_classes, verdict
 from pipeline.selection.rules import finished
 from pipeline.store.store import Store
 
@@ -108,10 +108,9 @@ def _remedies(found: Findings, kind: Kind) -> Iterator[Idea]:
     if kind == "overfits" and found.penalty == "lam" and "lam" not in found.swept:
         lams = "1e-4,1e-3,0.01,0.1,1,10,100" if _is_grid(found) else "tag(log,interval(1e-4,100))"
         yield "λ was fixed. Sweep it.", f"space.lam={lams}"
-    if kind == "rare class" and answer.target and len(answer.target.classes) == 2:
-        yield "Let each class count the same, which moves the threshold.", "metric=balanced_error"
-    elif kind == "rare class" and found.config["data"].get("weight", "") is None:
-        yield "Let each class count the same in training.", "data.weight=balanced"
+    neglects = kind == "rare class" or (kind in ("underfits", "overfits") and missed_classes(found))
+    if neglects and not (answer.metric and answer.metric.name == "balanced_error"):
+        yield "Let each class count the same in the decisions.", "metric=balanced_error"
     if answer.widen:
         yield "The best λ is at the edge of its range. Widen it.", answer.widen
     if kind in ("underfits", "noise", "good") and found.penalty:

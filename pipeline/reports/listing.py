@@ -40,8 +40,9 @@ def _listed(study: Mapping[str, Any]) -> dict[str, Any]:
     return {
         **{key: study.get(key) for key in ("study", "status", "trials", "model")},
         "λ": study.get("lam"),
-        **{key: study.get(key) for key in ERRORS},
-        "test metric": metric and f"{metric['name']} {number(metric['out'])}",
+        "delivered_metric": metric and f"{metric['name']} {number(metric['out'])}",
+        "delivered_E_out": study.get("delivered_E_out"),
+        "winner's E_val": study.get("E_val"),
         "swept": study["swept"][:16].replace("T", " "),
         "tags": _one_line(" ".join(f"{key}={value}" for key, value in tags.items())),
         "note": _one_line(study.get("note")),
@@ -49,12 +50,12 @@ def _listed(study: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def results(answer: Mapping[str, Any]) -> dict[str, float | None]:
-    """The best trial's errors, and the delivered model's on the test rows."""
+    """The delivered model on the test rows, and the winner's errors."""
     metric = answer["metric"]
     return {
-        **{key: answer["best"].get(key) for key in ERRORS},
-        "delivered_E_out": answer["final"] and answer["final"]["E_out"],
         **({f"delivered_{metric['name']}": metric["out"]} if metric else {}),
+        "delivered_E_out": answer["final"] and answer["final"]["E_out"],
+        **{key: answer["best"].get(key) for key in ERRORS},
     }
 
 

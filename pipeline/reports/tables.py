@@ -27,6 +27,7 @@ def summary(result: Result) -> dict[str, Any]:
         "metric": to_json(answer(result))["metric"] if by_metric else None,
         "lam": None if isinstance(lam, str) else lam,
         **{key: best.metrics.get(key) for key in ERRORS},
+        "delivered_E_out": result.evidence and result.evidence.tested.E_out,
     }
 
 
@@ -34,7 +35,11 @@ def compare(results: Sequence[Result]) -> dict[str, Any]:
     """Each study's answer, with `settings`: those in which the studies differ."""
     pairs = zip(results, differing([result.settings for result in results]), strict=True)
     answers = [to_json(answer(result)) | {"settings": settings} for result, settings in pairs]
-    return {"studies": answers, "same_data": len({r.fingerprint for r in results}) == 1}
+    tests = {
+        r.evidence and r.evidence.delivery and r.evidence.delivery.test_digest for r in results
+    }
+    same = len({r.fingerprint for r in results}) == 1 or (len(tests) == 1 and all(tests))
+    return {"studies": answers, "same_data": same}
 
 
 def differing(configs: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:

@@ -16,6 +16,7 @@ SYMBOLS = {"lam": "λ", "beta": "β"}
 VERDICTS = {"better": "ours is better", "worse": "ours is worse", "unclear": "no clear difference"}
 METRICS = {"rmse": "RMSE", "mae": "MAE", "rmsle": "RMSLE", "r2": "R²", "auc": "AUC", "f1": "F1"}
 METRICS |= {"error_rate": "error rate", "balanced_error": "balanced error"}
+OF_ONE_CLASS = ("f1", "precision", "recall", "average_precision", "jaccard")
 MISMATCHES_SHOWN = 5
 
 
@@ -83,7 +84,12 @@ def rounded(lam: Any) -> str:
 
 def criterion(kind: str) -> str:
     """The name of what choices go by, under this kind of metric."""
-    return {"loss": "E_val", "custom": "metric"}.get(kind) or METRICS[kind]
+    return (METRICS | {"loss": "E_val", "custom": "metric"}).get(kind, kind)
+
+
+def of_class(kind: str, positive: str | None) -> str:
+    """A metric's name, with the class that it is of, if it is of one."""
+    return criterion(kind) + (f" of {positive}" if positive and kind in OF_ONE_CLASS else "")
 
 
 def chosen_by(answer: Answer) -> str:
@@ -204,13 +210,15 @@ def quality(answer: Answer) -> list[str]:
     got, classes, said = answer.final.metrics, answer.final.classes, []
     if {"rmse", "mae", "r2"} <= got.keys():
         target = answer.target.name if answer.target else "the target"
+        mean = "weighted average" if answer.weighted else "average"
         said.append(
-            f"On new data it misses {target} by {number(got['mae'])} on average (MAE), "
+            f"On new data it misses {target} by {number(got['mae'])} on {mean} (MAE), "
             f"with RMSE {number(got['rmse'])} and R² {number(round(got['r2'], 3))}."
         )
     if "error_rate" in got:
+        rows = "weighted test rows" if answer.weighted else "test rows"
         auc = f", with AUC {got['auc']:.3f}" if "auc" in got else ""
-        said.append(f"It gets {percent(1 - got['error_rate'])} of the test rows right{auc}.")
+        said.append(f"It gets {percent(1 - got['error_rate'])} of the {rows} right{auc}.")
     if classes:
         common = max(classes, key=lambda each: each.share)
         said[-1] += f" Always guessing {common.label} gets {percent(common.share)}."
@@ -219,13 +227,16 @@ def quality(answer: Answer) -> list[str]:
             number(value) + (f" ({spread(ends)})" if ends else "")
             for value, ends in ((by.corrected, by.corrected_interval), (by.out, by.out_interval))
         )
-        name = chosen_by(answer)
+        positive = answer.target.positive if answer.target else None
+        name = "weighted " * answer.weighted + of_class(by.name, positive)
         tested = "" if by.out is None else f", and {out} on new data"
         said.append(f"Its {name} is {corrected} by corrected validation{tested}.")
         if by.threshold is not None and classes:
             sides = zip(classes, (1 - by.threshold, by.threshold), strict=True)
             rarer, least = min(sides, key=lambda side: side[0].share)
             said[-1] += f" It says {rarer.label} above a probability of {least:.3g}."
+        elif by.factors and len({*by.factors.values()}) > 1:
+            said[-1] += " It names the class with the greatest probability × factor (see --json)."
     if model_name(answer) == "Delivered model":
         return [" ".join([_made_from(answer.final), *said[:1]]), *said[1:]]
     return [" ".join([f"{model_name(answer)} has errors of its own.", *said[:1]]), *said[1:]]
@@ -266,6 +277,11 @@ def what_E_out_is_of(answer: Answer) -> list[str]:
         )
     elif copies:
         said.append("Every test row copies a training row, so E_out is too low. Go by E_val.")
+    if answer.tested_whole:
+        said.append(
+            "Each E_out is of a model trained on all rows outside the test set. E_val is of the "
+            "folds, which saw fewer."
+        )
     if answer.refit:
         said.append(
             "The delivered model was then trained again on all rows. The errors are of the model "

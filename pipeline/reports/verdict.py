@@ -26,6 +26,7 @@ CLEARLY = 1.25  # the ratio at which one error is clearly above another
 NEGLIGIBLE = 0.01  # of a constant's E_val
 CLEAR_PATTERN = 2.5  # standard errors, which chance exceeds less than once in a hundred times
 MOST_COMPARED = 1000  # rows, each with every other
+MISSED = 0.1  # the recall under which a class is named
 NEGLECT = 0.15  # how far the mean recall lies below the share of rows that are right
 
 
@@ -45,6 +46,23 @@ def pattern(x: Array, residuals: Array) -> float:
 
 
 def verdict(found: Findings) -> tuple[Kind, str]:
+    """With its reason. Classes that the model misses are named under any verdict."""
+    kind, reason = _verdict(found)
+    if kind in ("noise", "none") or not (labels := missed_classes(found)):
+        return kind, reason
+    named = ", ".join(labels[:5]) + " and more" * (len(labels) > 5)
+    said = f"In validation it finds under a tenth of the rows of {named}."
+    return "rare class" if kind == "good" else kind, f"{reason} {said}"
+
+
+def missed_classes(found: Findings) -> list[str]:
+    evidence, target = found.result.evidence, found.result.target
+    recalls = evidence.delivery.recalls if evidence and evidence.delivery else ()
+    pairs = zip(target.classes if target else (), recalls, strict=False)
+    return [label for label, recall in pairs if recall is not None and recall < MISSED]
+
+
+def _verdict(found: Findings) -> tuple[Kind, str]:
     """The first that applies, and the reason for it. Ratios need a loss that is not negative."""
     answer, got = found.answer, found.winner.metrics
     if "constant" not in answer.baselines or got.get("E_in", -1) < 0:
@@ -97,7 +115,9 @@ def _missed_pattern(found: Findings) -> float:
 def _neglect(found: Findings) -> str:
     """Unless the study already aims at the rare class."""
     got, metric = found.winner.metrics, found.answer.metric
-    if "balanced_error_val" not in got or (metric and metric.name in ("balanced_error", "f1")):
+    if "balanced_error_val" not in got or (
+        metric and metric.name in ("balanced_error", "f1", "cost")
+    ):
         return ""
     right, recall = 1 - got["error_rate_val"], 1 - got["balanced_error_val"]
     said = f"In validation it gets {percent(right)} of the rows right"

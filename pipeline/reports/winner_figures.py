@@ -174,7 +174,7 @@ def _of_model(found: Findings) -> list[Figure]:
     if data.schema.classes:
         figures = [_confusion(data, tested)]
     elif [column.kind for column in data.schema.columns] == ["numeric"]:
-        figures = [_curve(data, model)]
+        figures = [_curve(data, model if model.schema.inputs == tested.schema.inputs else tested)]
     else:
         figures = _residuals(data, tested)
     figures += [_columns(model.importance)] if len(model.importance) > 1 else []
@@ -244,7 +244,7 @@ def _confusion(data: Dataset, model: Model) -> Figure:
     names, title = [*map(str, data.schema.classes)], "What it mistakes for what"
     counts = Counter(zip(actual.astype(int).tolist(), predicted.tolist(), strict=True))
     right = int((actual == predicted).sum())
-    caption = f"The delivered model gets {right:,} right, on {tested}."
+    caption = f"The model that was tested gets {right:,} right, on {tested}."
     if len(names) > MOST_CLASSES:
         wrong = [(i, j, n) for (i, j), n in counts.most_common() if i != j][:MOST_BARS]
         bars = [(f"{names[i]} → {names[j]}", n, f"{n:,}") for i, j, n in wrong]

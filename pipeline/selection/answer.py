@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from pipeline.core.losses import loss_function
-from pipeline.core.metrics import measure_for
+from pipeline.core.own_metrics import measure_for
 from pipeline.core.result import Comparison, Copies, Evidence, Goal, Result, Rule, Target
 from pipeline.core.settings.code import named_code
 from pipeline.core.settings.loss import CustomLoss
 from pipeline.core.settings.space import Params, ends
-from pipeline.core.trial import Fit
+from pipeline.core.trial import Fit, HeldOut
 from pipeline.selection import lam_path
 from pipeline.selection.lam_path import FLAT, RegularizationEffect, best_by_rule, widened
 
@@ -63,6 +63,7 @@ class ByMetric:
     out: float | None  # on the test rows, if they give it a value
     out_interval: Span | None
     threshold: float | None  # the probability above which the second of two classes is given
+    factors: dict[str, float] | None  # a row gets the class with the greatest probability × factor
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,9 @@ class Answer:
     maximize: bool  # whether more is better, of what the user's objective or metric returns
     target: Target | None  # None without data, and for a study of format 1
     delivered_trial: int  # `best` by the sweep's own rule
-    refit: bool  # whether that model was then trained again on all rows
+    refit: bool  # whether that model was then trained again on all rows, the test rows too
+    tested_whole: bool = False  # whether each E_out is of a model trained on all other rows
+    weighted: bool = False  # whether rows count by a column of weights
     test_copies: Copies | None = None
     rules: dict[str, Summary]
     baselines: dict[str, Baseline] = field(default_factory=dict)
@@ -187,7 +190,7 @@ def _with_evidence(found: Answer, result: Result, best: Fit, evidence: Evidence)
     mean, low, high = (max(least, value + shift) for value in vars(evidence.corrected).values())
     data = result.settings["data"]  # a known target of several inputs is only sampled
     exact = data["kind"] not in ("table", "bundled") and data.get("inputs", 1) == 1
-    shares, metrics, target = ensemble or {number: 1.0}, tested.metrics, result.target
+    shares, target = ensemble or {number: 1.0}, result.target
     interval, labels = (tested.E_out_low, tested.E_out_high), target.classes if target else []
     final = Final(
         tested.E_out,
@@ -195,40 +198,54 @@ def _with_evidence(found: Answer, result: Result, best: Fit, evidence: Evidence)
         mean,
         (low, high) if low < high else None,
         [Member(n, shares[n]) for n in sorted(shares, key=lambda n: (-shares[n], n))],
-        {key.removesuffix("_out"): value for key, value in metrics.items() if "/" not in key},
-        [
-            OfClass(label, share, metrics.get(f"precision/{c}"), metrics.get(f"recall/{c}"))
-            for c, label in enumerate(labels)
-            if (share := metrics.get(f"share/{c}")) is not None
-        ],
+        plain_metrics(tested),
+        by_class(tested, labels),
     )
     classes = len(labels) if target else 2 * ("error_rate_out" in best.metrics)
     return replace(
         found,
-        loss=loss_function(classes, goal.loss).name,
+        loss="weighted " * bool(data.get("weight")) + loss_function(classes, goal.loss).name,
         deliver="ensemble" if ensemble else "winner",
         final=final,
-        metric=_by_metric(goal, evidence, above_lowest) if delivered else None,
+        metric=_by_metric(goal, evidence, above_lowest, labels) if delivered else None,
         delivered_trial=evidence.best_trial,
+        refit=evidence.delivery.saw_test if evidence.delivery else found.refit,
+        tested_whole=bool(delivered and evidence.delivery and evidence.delivery.whole),
+        weighted=data.get("weight") not in (None, "balanced"),
         test_copies=evidence.test_copies if delivered else None,
         baselines={name: _baseline(c, above_lowest) for name, c in evidence.baselines.items()},
     )
 
 
-def _by_metric(goal: Goal, evidence: Evidence, shift: float) -> ByMetric | None:
+def plain_metrics(tested: HeldOut) -> dict[str, float]:
+    return {k.removesuffix("_out"): value for k, value in tested.metrics.items() if "/" not in k}
+
+
+def by_class(tested: HeldOut, labels: Sequence[str]) -> list[OfClass]:
+    metrics = tested.metrics
+    return [
+        OfClass(label, share, metrics.get(f"precision/{c}"), metrics.get(f"recall/{c}"))
+        for c, label in enumerate(labels)
+        if (share := metrics.get(f"share/{c}")) is not None
+    ]
+
+
+def _by_metric(goal: Goal, evidence: Evidence, shift: float, labels: list[str]) -> ByMetric | None:
     measure, tested = measure_for(goal.metric, goal.maximize), evidence.tested.metrics
     if not (measure and evidence.metric):
         return None
     mean, *others = (measure.show(value + shift) for value in vars(evidence.metric).values())
     low, high = (tested.get(f"metric/{end}", 0.0) for end in ("low", "high"))
+    factors = evidence.delivery and evidence.delivery.factors
     return ByMetric(
-        goal.metric.kind,
+        goal.metric.label,
         measure.maximize,
         mean,
         (min(others), max(others)) if others[0] != others[1] else None,
-        tested.get(f"{goal.metric.kind}_out"),
+        tested.get(f"{goal.metric.label}_out"),
         (low, high) if low < high else None,
         evidence.threshold,
+        dict(zip(labels, factors, strict=True)) if factors else None,
     )
 
 

@@ -12,6 +12,7 @@ from pipeline.core.scoring import Scorer, predicted_rows
 from pipeline.core.trial import Fit
 from pipeline.errors import InputError
 from pipeline.model import Array, portable
+from pipeline.model.links import Factors, above, threshold_of
 from pipeline.selection.bootstrap import Bootstrap
 
 SIZES = (1, 3, 8, 20)  # of the plain means of the best trials, which rival the greedy ensemble
@@ -26,7 +27,7 @@ class MetricEstimate:
     errors: Array  # by what choices go by
     losses: Array
     E_val: float
-    threshold: float | None = None
+    factors: Factors = None
     excess: float = 0.0  # by which `errors` overstate a metric
     slope: float = 0.0  # how much the metric moves with the loss
 
@@ -52,8 +53,8 @@ class OutOfFold:
     def _by_block(self, losses: Array) -> Array:
         return np.bincount(self._block, losses, len(self._sizes))
 
-    def _errors(self, outputs: Array, threshold: float | None = None) -> Array:
-        return self._by_block(self._scorer.errors(outputs, self._rows, self._block, threshold))
+    def _errors(self, outputs: Array, factors: Factors = None) -> Array:
+        return self._by_block(self._scorer.errors(outputs, self._rows, self._block, factors))
 
     def left_out(self, totals: Array) -> Array:
         """[resamples, models] of means over the rows that each resample leaves out."""
@@ -93,20 +94,20 @@ class OutOfFold:
         """Of an ensemble whose metric is `raw` on all rows. `tune` also chooses its threshold."""
         luck = self._luck(shares, raw, float(errors.mean()))
         losses, slope = self._loss(shares, luck)
-        excess, threshold = float(errors.mean()) - raw - luck, self._scorer.threshold
-        if threshold and tune:
-            threshold, gain = self._threshold(shares)
-            errors = errors - gain
-        return MetricEstimate(errors, losses, float(losses.mean()), threshold, excess, slope)
+        excess, factors = float(errors.mean()) - raw - luck, self._scorer.split.factors
+        if tune and (usual := threshold_of(factors)):
+            threshold, gain = self._threshold(shares, usual)
+            errors, factors = errors - gain, above(threshold)
+        return MetricEstimate(errors, losses, float(losses.mean()), factors, excess, slope)
 
-    def _threshold(self, shares: Array) -> tuple[float, Array]:
+    def _threshold(self, shares: Array, usual: float) -> tuple[float, Array]:
         """The median of the resamples' best thresholds if they beat the usual one on the rows left
         out, and what that gains in each resample."""
-        outputs, usual = self.together(shares), self._scorer.threshold
+        outputs = self.together(shares)
         chances = np.sort(portable.exp(outputs[1]))
         middles = ((chances[1:] + chances[:-1]) / 2)[:: -(-len(chances) // THRESHOLDS)]
         options = np.array([usual, *np.unique(middles)])
-        totals = np.array([self._errors(outputs, option) for option in options])
+        totals = np.array([self._errors(outputs, above(option)) for option in options])
         best = portable.weighted_sums(self._bootstrap.drawn, totals).argmin(axis=1)
         left = self.left_out(totals)
         gain = left[:, 0] - left[np.arange(len(best)), best]

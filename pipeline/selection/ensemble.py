@@ -64,8 +64,8 @@ def select(pool: Sequence[Fit], scorer: Scorer, bootstrap: Bootstrap) -> Selecte
     rows = predicted_rows(split)
     y, blocks, weight = scorer.val.y[rows], scorer.blocks[rows], scorer.val.weight
     order, sizes = np.argsort(blocks, kind="stable"), np.bincount(blocks, minlength=split.blocks)
-    parts = [loss.additive(fit.predictions, y) for fit in pool if fit.predictions is not None]
-    values = np.array(parts)[:, order]
+    outputs = [fit.predictions for fit in pool if fit.predictions is not None]
+    values = np.array([loss.additive(own, y) for own in outputs])[:, order]
 
     residuals = loss.residuals(values) * (1 if weight is None else np.sqrt(weight[rows][order]))
     # A model that is far worse than the best on some row must not set the scale for the rest.
@@ -78,7 +78,8 @@ def select(pool: Sequence[Fit], scorer: Scorer, bootstrap: Bootstrap) -> Selecte
     # An ensemble's error is its members' mean error, less what averaging them gains. Each resample
     # chooses the members' stopping steps anew, as those were chosen on the same rows.
     apart = np.array([bootstrap.winners_errors([fit.block_losses]) for fit in pool]).T
-    if scorer.measure or weight is not None or loss is not scorer.loss:
+    floored = split.never_negative and any(own.min() < 0 for own in outputs)
+    if scorer.measure or weight is not None or loss is not scorer.loss or floored:
         shares, error, gain = OutOfFold(pool, scorer, bootstrap).choose(picks / ROUNDS)
         return Selected(shares, error, (apart * shares).sum(axis=1) - gain)
     losses, gains = loss.additive_losses(values), []

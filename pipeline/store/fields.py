@@ -24,6 +24,7 @@ STATUS = "occam.status"
 CAUSE = "occam.cause"  # of a trial's failure
 REMARK = "result."  # before the name of what an objective returned that is no number
 TARGET = "occam.target"
+DELIVERY = "mlflow.occam.delivery"
 THRESHOLDS = "mlflow.occam.thresholds"  # the UI hides tags that begin so
 ENVIRONMENT = "occam.environment"
 LIKE = "occam.like"  # the trial whose random numbers a run of the λ path has

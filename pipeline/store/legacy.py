@@ -16,14 +16,24 @@ from types import ModuleType
 from typing import Any
 
 from pipeline.core.losses import loss_function
-from pipeline.core.result import Comparison, Copies, Estimate, Evidence, Goal, Result, Target
+from pipeline.core.result import (
+    Comparison,
+    Copies,
+    Delivery,
+    Estimate,
+    Evidence,
+    Goal,
+    Result,
+    Target,
+)
 from pipeline.core.settings.check import nest, plain
 from pipeline.core.trial import ERRORS, Fit, HeldOut, Score, Trial
 from pipeline.errors import OccamError
 from pipeline.model import Array
+from pipeline.model.links import above
 from pipeline.model.model import PLAIN, Member, Model
 from pipeline.model.predictors import Predictor
-from pipeline.model.schema import Schema
+from pipeline.model.schema import Schema, with_tuples
 from pipeline.selection.answer import result_of
 from pipeline.store import fields
 from pipeline.store.fields import Run
@@ -64,7 +74,7 @@ def result(name: str, selection: Run, runs: Sequence[Run]) -> Result:
         settings=nest(fields.decode(selection.params)) | {"name": name},
         fingerprint=tags[fields.FINGERPRINT],
         target=target and Target(**target),
-        evidence=_evidence(_numbers(selection)),
+        evidence=_evidence(_numbers(selection), fields.tagged(tags, fields.DELIVERY)),
         provenance=fields.under(fields.PROVENANCE, tags),
     )
 
@@ -75,6 +85,7 @@ def summary(selection: Run) -> dict[str, Any] | None:
         return None
     trials, best = int(selection.tags[fields.TRIALS]), _numbers(selection)
     about = {"trials": trials, "model": selection.params["model.kind"], "metric": None}
+    about["delivered_E_out"] = best.get("final/E_out")
     return about | {key: best.get(f"best/{key}") for key in ("lam", *ERRORS)}
 
 
@@ -108,7 +119,7 @@ def _fit(run: Run) -> Fit:
     return Fit.from_flat(score, metrics, environment=made_in, seconds=seconds, remarks=remarks)
 
 
-def _evidence(metrics: Mapping[str, float]) -> Evidence | None:
+def _evidence(metrics: Mapping[str, float], delivery: Any) -> Evidence | None:
     groups: dict[str, Any] = defaultdict(dict)
     for key, value in metrics.items():
         name, _, inner = key.partition("/")
@@ -130,6 +141,7 @@ def _evidence(metrics: Mapping[str, float]) -> Evidence | None:
         HeldOut.from_flat(final),
         Estimate(**groups["corrected_score"]) if "corrected_score" in groups else None,
         groups["decision"].get("threshold"),
+        delivery and Delivery(**with_tuples(delivery)),
     )
 
 
@@ -152,6 +164,7 @@ def model(
         "members": [part | {"predictor": {"order": None}} for part in stored["parts"]],
         "link_name": loss_function(len(stored["schema"]["classes"]), loss).link_name,
         "family": stored["recipe"]["model"],
+        "factors": stored.get("threshold") and above(stored["threshold"]),
     }, arrays
 
 
@@ -206,5 +219,6 @@ def unpickled_model(old: Any) -> Model:
     members = [Member(part.params, Predictor(None), part.weights, part.share) for part in old.parts]
     link, family = loss_function(len(old.schema.classes), old.loss).link_name, old.recipe.model
     rest = {key: value for key, value in vars(old).items() if key in (*PLAIN, "intervals")}
+    rest["factors"] = vars(old).get("threshold") and above(old.threshold)
     made = Model(old.schema, old.encoders, members, link, plain(family), **rest)
     return as_trained(made, getattr(family, "source", None))

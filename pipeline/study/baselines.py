@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -17,10 +17,12 @@ from pipeline.executors import Executor
 from pipeline.executors.resources import free_memory
 from pipeline.learners.boosting import Boosting
 from pipeline.learners.constant import constant
+from pipeline.learners.learner import Learner
 from pipeline.learners.linear import Linear
 from pipeline.learners.training.penalties import L2
 from pipeline.search.space import at_share
 from pipeline.selection.lam_path import lam_of
+from pipeline.selection.rules import finished, winner
 from pipeline.study.plan import Plan
 from pipeline.study.search import train
 
@@ -41,11 +43,32 @@ def start(plan: Plan, executor: Executor, deadline: float | None = None) -> Call
     boosting, linear = _boosting(plan, executor, deadline), _linear(plan, executor, deadline)
     return cache(
         lambda: {
-            "constant": [constant(plan.split)],
+            "constant": [_constant(plan)],
             "linear": sorted(linear, key=lam_of),
             "boosting": list(boosting),
         }
     )
+
+
+def _constant(plan: Plan) -> Fit:
+    fit = constant(plan.split)
+    return replace(fit, final=constant(_undivided(plan)).final) if plan.tests_whole else fit
+
+
+def _undivided(plan: Plan) -> Split:
+    return replace(plan.dataset.undivided("standard", "float32")[0], loss=plan.split.loss)
+
+
+def _tested(plan: Plan, executor: Executor, learner: Learner, fits: Iterable[Fit]) -> Iterator[Fit]:
+    """The best is tested as our own model is."""
+    fits = list(fits)
+    if plan.tests_whole and finished(fits):
+        best = winner(fits, "min")
+        (again,) = train(executor, learner, [best.score.trial], _undivided(plan))
+        fits = [
+            replace(fit, final=again.final or fit.final) if fit is best else fit for fit in fits
+        ]
+    yield from fits
 
 
 def _boosting(plan: Plan, executor: Executor, deadline: float | None) -> Iterable[Fit]:
@@ -61,7 +84,7 @@ def _boosting(plan: Plan, executor: Executor, deadline: float | None) -> Iterabl
     learner = Boosting(seed=plan.settings.seed)
     iterations = min(100, int(seconds / learner.cost({"iterations": 1}, plan.split).seconds))
     trials = [Trial(0, {"iterations": iterations})] if iterations >= 10 else []
-    return train(executor, learner, trials, plan.split)
+    return _tested(plan, executor, learner, train(executor, learner, trials, plan.split))
 
 
 def _linear(plan: Plan, executor: Executor, deadline: float | None) -> Iterable[Fit]:
@@ -86,7 +109,8 @@ def _linear(plan: Plan, executor: Executor, deadline: float | None) -> Iterable[
     descent = {"iterations": 300 if dataset.rows < 5000 else 1500, "lr": min(0.1, 10 / features)}
     lams = RIDGE_LAMS if exact else [lam * max(1, features / 100) for lam in DESCENT_LAMS]
     trials = [Trial(0, {"lam": lam, **descent}) for lam in lams]
-    return train(executor, learner, trials, _scored_like(plan.split, split), deadline=deadline)
+    fits = train(executor, learner, trials, _scored_like(plan.split, split), deadline=deadline)
+    return _tested(plan, executor, learner, fits)
 
 
 def _scored_like(study: Split, encoded: Split) -> Split:

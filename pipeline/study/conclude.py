@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.core.result import Copies, Estimate, Evidence, Result, Target
-from pipeline.core.scoring import Scorer
+from pipeline.core.result import Copies, Delivery, Estimate, Evidence, Result, Target
+from pipeline.core.scoring import Scorer, predicted_rows
 from pipeline.core.settings.space import is_swept
 from pipeline.core.trial import Fit, HeldOut, Trial
 from pipeline.data.dataset import Dataset
+from pipeline.data.sample import fingerprint
 from pipeline.executors import Executor
 from pipeline.learners.constant import constant
+from pipeline.model.links import threshold_of
 from pipeline.model.model import Model
 from pipeline.reports.advice import advise
 from pipeline.reports.findings import Findings
@@ -32,6 +34,7 @@ from pipeline.study.search import Kept, train
 from pipeline.study.settings import Settings
 
 GAIN_ROWS = 2000
+RECALL_ROWS = 5
 PATH_SECONDS = 2.0  # of one core, that more than the fewest points may take
 FEWEST_POINTS, MOST_POINTS = 7, 25
 log = logging.getLogger(__name__)
@@ -61,7 +64,9 @@ def conclude(
 
     scorer, bootstrap = Scorer(plan.split), Bootstrap(plan.split.block_rows(), settings.seed)
     path = _train_path(plan, executor, fits, recorded(), bootstrap, deadline)
-    target = Target(data.schema.target, [*map(str, data.schema.classes)])
+    labels = [*map(str, data.schema.classes)]
+    positive = labels[plan.split.positive] if len(labels) == 2 else None
+    target = Target(data.schema.target, labels, positive)
     result = result_of(fits, [*map(Fit.without_arrays, path)], target=target, **known)
     best, runs = result.best, path_runs(path)
     pool = _pool(result, runs, recorded)
@@ -85,11 +90,13 @@ def conclude(
             selected.shares, selected.error, selected.held_out, tune=model is not None
         )
     if model:
-        model = replace(model, threshold=estimate.threshold)
+        model = replace(model, factors=estimate.factors)
         model = deliver(plan, executor, model, chosen, kept or {})
 
     averaging = _averaging(data, scorer, model, estimate.E_val)
-    numbers = [fit.number for fit in chosen]
+    numbers, own = [fit.number for fit in chosen], None if together else best.final
+    if model and plan.tests_whole and not settings.model.delivers_whole:
+        model, own = refit(plan, executor, model, chosen, data), None
     simpler = baselines() if baselines else {"constant": [constant(plan.split)]}
     evidence = Evidence(
         best_trial=best.number,
@@ -100,12 +107,32 @@ def conclude(
         baselines=bootstrap.compare(estimate.errors, simpler),
         lam_range=None,
         test_copies=_copies(data, scorer, model),
-        tested=_tested(data, scorer, model, None if together else best.final),
+        tested=_tested(data, scorer, model, own),
         metric=estimate.metric(averaging) if scorer.measure else None,
-        threshold=estimate.threshold,
+        threshold=threshold_of(estimate.factors),
+        delivery=None if plan.earlier else _delivery(plan, scorer, model, chosen),
     )
-    delivered = refit(plan, executor, model, chosen) if model and settings.refit else model
+    delivered = model
+    if model and plan.everything:
+        delivered = refit(plan, executor, model, chosen, plan.everything)
     return Conclusion(replace(result, evidence=evidence), delivered, model)
+
+
+def _delivery(plan: Plan, scorer: Scorer, model: Model | None, chosen: Sequence[Fit]) -> Delivery:
+    data, classes, recalls = plan.dataset, plan.split.classes, []
+    if classes and model and all(fit.predictions is not None for fit in chosen):
+        given = model.decisions(model.combined(np.array([fit.predictions for fit in chosen])))
+        y = scorer.val.y[predicted_rows(plan.split)]
+        right = (given[y == c] == c for c in range(classes))
+        recalls = [float(own.mean()) if len(own) >= RECALL_ROWS else None for own in right]
+    return Delivery(
+        whole=plan.tests_whole,
+        saw_test=plan.everything is not None,
+        test_digest="" if data.synthetic else fingerprint([data.test_y[data.scored_test]]),
+        factors=model.factors if model else None,
+        class_rows=tuple(np.bincount(data.y.astype(int)).tolist()) if classes else (),
+        recalls=tuple(recalls),
+    )
 
 
 def wants_path(settings: Settings) -> bool:
@@ -147,7 +174,7 @@ def _train_path(
             if fit.score.status == "timed_out":
                 return []
             path.append(fit)
-    return with_metrics(sorted(path, key=lam_of), dimension, bootstrap, plan.smooth)
+    return with_metrics(sorted(path, key=lam_of), dimension, bootstrap, not plan.earlier)
 
 
 def _pool(result: Result, runs: Sequence[Fit], recorded: Recorded) -> list[Fit]:
@@ -191,8 +218,8 @@ def _tested(data: Dataset, scorer: Scorer, model: Model | None, own: HeldOut | N
         return own
     with np.errstate(all="ignore"):  # test rows may overflow
         outputs = model.outputs(data.test_x[data.scored_test])
-        found = scorer.held_out(outputs, model.threshold, by_class=True)
-    if own and model.threshold is None and math.isclose(own.E_out, found.E_out, rel_tol=1e-6):
+        found = scorer.held_out(outputs, model.factors, by_class=True)
+    if own and model.factors is None and math.isclose(own.E_out, found.E_out, rel_tol=1e-6):
         return replace(own, metrics=dict(sorted((found.metrics | own.metrics).items())))
     return found
 

@@ -3,19 +3,20 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from pipeline.core.losses import LossFunction, loss_function
-from pipeline.core.scoring import predicted_rows
+from pipeline.core.scoring import judged_by, predicted_rows
 from pipeline.core.split import Fold, Rows, Split
 from pipeline.core.trial import Fit, Trial
+from pipeline.data.dataset import Dataset
 from pipeline.data.splits import stream
 from pipeline.errors import OccamError
 from pipeline.executors import Executor
 from pipeline.model import Array, Weights
-from pipeline.model.encoder import Scaling
+from pipeline.model.encoder import Encoder, Scaling
 from pipeline.model.intervals import Intervals
 from pipeline.model.model import Member, Model
 from pipeline.study.plan import Plan
@@ -29,6 +30,7 @@ LEAST_SECONDS, SHARE = 0.1, 0.01  # of what the search would take if no trial st
 LEAST_ROWS, MOST_ROWS, MOST_SHUFFLES = 32, 20_000, 5
 LEAST_DONORS = 10  # a smaller fold takes the shuffled cells from its training rows
 CELLS_AT_ONCE = 2**22
+COPIES = 4  # of a network on each fold, as most have
 FOLDS = 5  # in place of leave-one-out
 
 
@@ -45,8 +47,8 @@ def deliver(
         weights[fit.number] = fit.weights
     model, data = _with_weights(model, weights.values()), plan.dataset
     if not data.schema.classes:
-        model = replace(model, never_negative=not data.synthetic and bool(data.y.min() >= 0))
-        model = replace(model, intervals=_intervals(plan, model, chosen))
+        model = replace(model, never_negative=data.never_negative)
+        model = replace(model, intervals=_intervals(plan, model, chosen, data.x, model.encoders[0]))
     return replace(model, importance=_importance(plan, executor, model))
 
 
@@ -78,7 +80,10 @@ def _retrained(
     return _with_weights(model, (weights[trial.number] for trial in trials))
 
 
-def _intervals(plan: Plan, model: Model, fits: Sequence[Fit]) -> Intervals | None:
+def _intervals(
+    plan: Plan, model: Model, fits: Sequence[Fit], x: Array, encoder: Encoder
+) -> Intervals | None:
+    """`x` has the rows outside the test set, in the columns that `encoder` reads."""
     if any(fit.predictions is None for fit in fits):  # format 1 kept none
         return None
     data, folds = plan.dataset, plan.split.scored
@@ -94,28 +99,35 @@ def _intervals(plan: Plan, model: Model, fits: Sequence[Fit]) -> Intervals | Non
         )
     )
     predicted = model.decisions(model.floored(outputs))
-    x, y, repeats = data.x[rows], data.y[rows], len(rows) / len(np.unique(rows))
-    return Intervals.fitted(model.encoders[0], x, predicted, y, blocks, weight, repeats)
+    y, repeats = data.y[rows], len(rows) / len(np.unique(rows))
+    return Intervals.fitted(encoder, x[rows], predicted, y, blocks, weight, repeats)
 
 
-def refit(plan: Plan, executor: Executor, tested: Model, chosen: Sequence[Fit]) -> Model:
-    """Trains the members again on every row, after all choices and estimates are made.
+def refit(
+    plan: Plan, executor: Executor, model: Model, chosen: Sequence[Fit], data: Dataset
+) -> Model:
+    """Trains the members again on all of `data`, with its columns and classes.
 
     Each takes the steps that it took before, as no row is left to stop by.
     """
-    model, dataset = plan.settings.model, plan.dataset.with_test_rows()
-    split, (encoder,) = dataset.split(cast(Scaling, model.scaling), model.dtype, False, True)
-    rows = split.every_row.train
-    few = rows.take(slice(2))  # its errors mean nothing, so they need cost nothing
+    family, ours = plan.settings.model, plan.split
     count = max(1, min(len(plan.encoders), MOST_REFITS // len(chosen)))
-    folds = (Fold(rows, few, split.every_row.test, split.every_row.val_block[:2]),) * count
+    split, encoder = data.undivided(cast(Scaling, family.scaling), family.dtype, count)
+    split = replace(split, loss=ours.loss)
+    there = replace(plan, dataset=data, split=split, encoders=[encoder] * count)
+    fresh = untrained(there, chosen, [member.share for member in model.members])
     trials = [replace(f.score.trial, thresholds=(), cut=f.score.step, early=False) for f in chosen]
-    split = replace(split, folds=folds, whole=None, loss=plan.split.loss)
-    refitted = _retrained(plan, executor, tested, trials, split)
-    if refitted is None:
-        raise OccamError("Training on all rows diverged. Lower space.lr, or add refit=false.")
-    never_negative = tested.never_negative and bool(dataset.y.min() >= 0)
-    return replace(refitted, encoders=[encoder] * count, never_negative=never_negative)
+    if not (fresh := fresh and _retrained(plan, executor, fresh, trials, split)):
+        raise OccamError("Training on all rows diverged. Lower space.lr.")
+
+    factors, intervals, had = model.factors, model.intervals, plan.dataset
+    if split.classes != ours.classes:
+        factors = judged_by(split, ours.loss, ours.metric, ours.maximize).factors
+    if intervals and data is not had:  # the test rows lie before any that the user gave as D_v
+        later = 0 if had.own_val is None else had.own_val * (data.rows - had.rows)
+        intervals = _intervals(plan, model, chosen, data.x[np.arange(had.rows) + later], encoder)
+    kept: Any = {"importance": model.importance, "never_negative": data.never_negative}
+    return replace(fresh, factors=factors, intervals=intervals, **kept)
 
 
 def _importance(plan: Plan, executor: Executor, model: Model) -> dict[str, float]:
@@ -140,7 +152,9 @@ def _importance(plan: Plan, executor: Executor, model: Model) -> dict[str, float
     owners = np.array([i for i, c in enumerate(model.schema.columns) for _ in c.slots])
     owners = owners[[feature.slot for feature in model.encoders[0].layout]]
     shuffled = owners == np.arange(-1, len(names))[:, None]  # first no column, then each in turn
-    pieces = math.ceil(len(shuffled) * sum(val.x.size for val, _ in drawn) / CELLS_AT_ONCE)
+    outputs = plan.split.sizes.outputs * (len(model.members) + COPIES)
+    cells = sum(val.x.size + len(val) * outputs for val, _ in drawn)
+    pieces = math.ceil(len(shuffled) * cells / CELLS_AT_ONCE)
     batches = np.array_split(shuffled, min(pieces, len(shuffled)))
     loss = loss_function(plan.split.classes, plan.split.loss)
     plain, *others = np.concatenate([_losses(model, loss, drawn, masks) for masks in batches])
@@ -190,6 +204,6 @@ def _losses(
         inputs.append(np.vstack([np.where(mask, donors[rows], val.x[rows]) for mask in masks]))
     for (val, _), outputs in zip(drawn, model.fold_outputs(inputs), strict=True):
         each = outputs.reshape(len(outputs), len(masks), longest)[..., : len(val)].swapaxes(0, 1)
-        losses = loss.losses(each, val.y)
+        losses = loss.losses(model.floored(each), val.y)
         totals += (losses if val.weight is None else losses * val.weight).sum(axis=1)
     return totals

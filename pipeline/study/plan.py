@@ -11,22 +11,21 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from pipeline.core.decisions import positive_class
 from pipeline.core.result import Goal
-from pipeline.core.scoring import Scorer
+from pipeline.core.scoring import Scorer, judged_by
 from pipeline.core.settings.check import check, plain
 from pipeline.core.settings.code import Custom
 from pipeline.core.settings.data import TableData
 from pipeline.core.settings.identity import PATHS, UNRECORDED, identity
-from pipeline.core.settings.loss import CustomMetric
 from pipeline.core.settings.space import Choice, Params, Space
-from pipeline.core.split import Fold, Split
+from pipeline.core.split import Split
 from pipeline.data.dataset import Dataset, load
 from pipeline.errors import InputError
 from pipeline.executors import Executor
 from pipeline.executors.local import CardExecutor, LocalExecutor
 from pipeline.executors.resources import free_memory
 from pipeline.learners.learner import Learner
-from pipeline.model import Array
 from pipeline.model.encoder import Encoder, Scaling
 from pipeline.search.space import at_share, largest
 from pipeline.store import legacy
@@ -43,7 +42,6 @@ if TYPE_CHECKING:
 
 LONGEST_NAME = 200
 REHEARSALS = 8
-METRIC_BLOCKS = 20
 log = logging.getLogger(__name__)
 
 
@@ -55,7 +53,8 @@ class Plan:
     split: Split
     encoders: list[Encoder]  # of the delivered model's members
     typed: tuple[str, ...] | None = None  # the words after `occam sweep`, unless given objects
-    smooth: bool = True  # False to reproduce a study whose λ path had no curve
+    everything: Dataset | None = None  # with the test rows, if the delivered model trains on them
+    earlier: bool = False  # to reproduce a result of format 2 or 1, concluded as those were
 
     @property
     def name(self) -> str:
@@ -68,6 +67,17 @@ class Plan:
     @property
     def learner(self) -> Learner:
         return self.settings.learner
+
+    @property
+    def tests_whole(self) -> bool:
+        """Whether the models that are tested train on all other rows, and not on the folds.
+
+        Folds in time order have seen only early rows.
+        """
+        model, data = self.settings.model, self.dataset
+        by_time = data.units.ordered and (model.delivers_whole or not model.closed_form)
+        wanted = by_time or (self.settings.refit is True and data.own_test)
+        return wanted and model.kind != "function" and not self.earlier
 
     @property
     def goal(self) -> Goal:
@@ -120,12 +130,13 @@ def make_plan(given: Settings, frames: Frames | None = None, resume: bool = True
         whole=model.delivers_whole,
         free=free_memory(),
     )
-    maximize = settings.direction == "maximize"
-    split = replace(split, loss=settings.loss, metric=settings.metric, maximize=maximize)
-    if isinstance(settings.metric, CustomMetric):
-        split = _in_fewer_blocks(split)
+    if resume and _started_in_format_2(settings):
+        settings = replace(settings, scoring=2)
     if dataset.rows:
+        split = _scored(settings, dataset, split)
         Scorer(split).check()
+    else:
+        split = replace(split, maximize=settings.direction == "maximize")
     settings = replace(settings, device="cuda" if uses_gpu(settings, split) else "cpu")
     learner = settings.learner
     for params in _rehearsals(settings.space):
@@ -133,15 +144,36 @@ def make_plan(given: Settings, frames: Frames | None = None, resume: bool = True
         if settings.when:
             learner.check({k: v for k, v in params.items() if k not in settings.when}, split)
     settings = replace(settings, workers=worker_count(settings, split, free_memory()))
-    return Plan(
-        settings, digest, dataset, split, encoders[-1:] if model.delivers_whole else encoders
-    )
+    refits = settings.refit and not dataset.own_test
+    everything = _load(settings, frames, whole=True) if refits else None
+    encoders = encoders[-1:] if model.delivers_whole else encoders
+    return Plan(settings, digest, dataset, split, encoders, everything=everything)
 
 
-def _load(settings: Settings, frames: Frames | None) -> Dataset:
-    dataset = load(settings.data, settings.validation, settings.seed, frames)
+def _load(settings: Settings, frames: Frames | None, whole: bool = False) -> Dataset:
+    dataset = load(settings.data, settings.validation, settings.seed, frames, whole)
     ordered = settings.model.reads_in_order(settings.regularizer)
     return dataset.in_table_order() if ordered else dataset
+
+
+def _scored(settings: Settings, dataset: Dataset, split: Split) -> Split:
+    """The split with all that its scores depend on."""
+    named = getattr(settings.data, "positive", None)
+    split = replace(split, positive=positive_class(named, dataset.schema.classes, dataset.y))
+    if settings.scoring == 2:
+        train = split.largest.train
+        second = np.average(train.y, weights=None if split.balanced else train.weight)
+        positive = int(split.classes != 2 or second <= 2 / 3)
+        split = replace(split, never_negative=False, positive=positive, of_format_2=True)
+    return judged_by(split, settings.loss, settings.metric, settings.direction == "maximize")
+
+
+def _started_in_format_2(settings: Settings) -> bool:
+    """The folder is asked first, as MLflow, which knows if it was deleted, may be far away."""
+    store, name = Store.at(settings.store, settings.tracking.uri), str(settings.name)
+    if store.study(name).read("study").get("format", 3) > 2:
+        return False
+    return bool((header := look_up(store, name).header) and header.format <= 2)
 
 
 def _stored(given: Settings, prefix: str) -> list[tuple[str, Header]]:
@@ -202,21 +234,3 @@ def _rehearsals(space: Space) -> list[Params]:
         *({key: at_share(d, share) for key, d in space.items()} for share in shares),
         largest(space),
     ]
-
-
-def _in_fewer_blocks(split: Split) -> Split:
-    """A custom metric is called once for each block, at every checkpoint."""
-
-    def merged(block: Array, count: int) -> Array:
-        return block * min(count, METRIC_BLOCKS) // count
-
-    def of(fold: Fold) -> Fold:
-        return replace(fold, val_block=merged(fold.val_block, split.blocks))
-
-    return replace(
-        split,
-        folds=tuple(map(of, split.folds)),
-        whole=split.whole and of(split.whole),
-        blocks=min(split.blocks, METRIC_BLOCKS),
-        test_block=merged(split.test_block, split.test_block.max() + 1),
-    )

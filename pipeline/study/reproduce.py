@@ -23,7 +23,7 @@ from pipeline.model.model import Model
 from pipeline.search.conditions import applies
 from pipeline.selection.answer import Answer, Reproduction, Summary, answer, result_of
 from pipeline.selection.ensemble import ever_contenders
-from pipeline.selection.lam_path import PATH_METRICS, has_curve
+from pipeline.selection.lam_path import PATH_METRICS
 from pipeline.selection.rules import winner
 from pipeline.store.folder import Header
 from pipeline.store.record import Record
@@ -42,7 +42,8 @@ def rebuild(
 ) -> Plan:
     """The study's plan. `overrides` may say where its data is now, and set `workers`."""
     moved = {key: overrides[f"data.{key}"] for key in PATHS if f"data.{key}" in overrides}
-    config, name = result.settings | {"workers": overrides["workers"]}, result.settings["name"]
+    config: dict[str, Any] = {"scoring": 2} | result.settings | {"workers": overrides["workers"]}
+    name = config["name"]
     config["data"] = data = config["data"] | moved
     try:
         settings = check(Settings, config)
@@ -70,7 +71,7 @@ def reproduce(
     now = provenance(plan.settings.device)
     changed = differences(result.provenance | {"commit": ""}, now | {"commit": ""})
     as_run = replace(plan.settings, lam_path=bool(result.path), trials=result.count)
-    plan = replace(plan, settings=as_run, smooth=has_curve(result.path))
+    plan = replace(plan, settings=as_run, earlier="scoring" not in result.settings)
     fits, again = _retrained(plan, wanted, number is None, listen)
 
     mismatches = _trial_mismatches(wanted, fits)
@@ -90,7 +91,8 @@ def reproduce(
     if again:
         found, was = answer(again.result), stated.best
         mismatches = _lam_mismatch(stated, found, tolerance == Learner.tolerance) + mismatches
-    mismatches += _damage(record, again.model if again and identical else None)
+    same_rows = not (plan.earlier and plan.settings.refit)  # format 2 refitted on other rows
+    mismatches += _damage(record, again.model if again and identical and same_rows else None)
     mismatches += _contradictions(result, header)
     agrees = not mismatches
     return Reproduction(found, was, agrees, identical and agrees, tolerance, changed, mismatches)

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from pipeline.core.metrics import FOR_NUMBERS
+from pipeline.core.own_metrics import OwnMeasure, measure_for
 from pipeline.core.provenance import card
 from pipeline.core.settings.check import SYNONYMS
 from pipeline.core.settings.search import Pruner
@@ -29,6 +30,7 @@ READ_BY = {
     "stopping": {"patience": "early"},
 }
 UNASKED = Pruner(kind="auto", keep=0.75, warmup=0.2)  # conf/pruner/auto.yaml
+TRIED_ROWS = 50_000
 WORKER_BYTES = 2**28  # an interpreter, and a full stack of small trials
 # On an H100: the seconds to start, its speed in cores, and the seconds for a step of any size.
 GPU_START, GPU_CORES, GPU_STEP = 6.0, 25, 4e-4
@@ -78,11 +80,28 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
         trials=trials,
         validation=replace(dataset.settings, kind=kind),
     )
-    refit = dataset.units.ordered if settings.refit == "auto" else settings.refit
+    by_time = dataset.units.ordered and not dataset.own_test
+    refit = by_time if settings.refit == "auto" else settings.refit
     if settings.deliver == "auto":  # one λ's model, where that is what was asked for
         single = settings.rule == "one_se" or settings.model.closed_form
         settings = replace(settings, deliver="winner" if single else "ensemble")
-    return replace(settings, refit=refit)
+    return replace(settings, refit=refit, direction=_direction(settings, dataset))
+
+
+def _direction(settings: Settings, dataset: Dataset) -> Any:
+    """The user's metric shows its own, on a sample of the rows."""
+    measure, given = measure_for(settings.metric, False), settings.direction
+    if not isinstance(measure, OwnMeasure) or settings.scoring == 2:
+        return "minimize" if given == "auto" else given
+    rows = slice(None, None, -(-dataset.rows // TRIED_ROWS))
+    weight = None if dataset.weight is None or dataset.balanced else dataset.weight[rows]
+    found = measure.direction(dataset.y[rows], weight, dataset.schema.classes)
+    if given not in ("auto", found):
+        raise InputError(
+            f"direction={given} would favour bad predictions over perfect ones by this metric. "
+            "Leave direction out."
+        )
+    return found
 
 
 def _check_pairings(settings: Settings, dataset: Dataset, objective: bool) -> None:
@@ -98,7 +117,11 @@ def _check_pairings(settings: Settings, dataset: Dataset, objective: bool) -> No
         )
     if objective and (settings.deliver == "ensemble" or settings.refit is True):
         raise InputError("An objective leaves no model to deliver or refit. Drop that setting.")
-    if settings.direction == "maximize" and dataset.rows and settings.metric.kind != "custom":
+    if (
+        settings.direction == "maximize"
+        and dataset.rows
+        and settings.metric.kind not in ("custom", "scorer")
+    ):
         raise InputError(
             "direction is for what your own metric returns, or your own objective without data. "
             "Occam knows the direction of its losses and metrics, so leave it out."

@@ -30,13 +30,14 @@ class Settings(Checked):
     seed: Annotated[int, Ge(0)] = 0
     trials: Annotated[int, Ge(1), Le(MAX_TRIALS)] | Auto = "auto"
     timeout: Positive | None = None
-    direction: Literal["minimize", "maximize"] = "minimize"
+    direction: Literal["minimize", "maximize"] | Auto = "minimize"
     rule: Rule = "min"
     lam_path: bool = True
     deliver: Literal["ensemble", "winner", "auto"] = "winner"
     refit: bool | Auto = False
     workers: Annotated[int, Ge(1), Le(1024)] | Auto = "auto"
     device: Literal["cpu", "cuda"] | Auto = "cpu"
+    scoring: Literal[2, 3] = 3  # set by Occam: a study started in format 2 keeps its way of scoring
     store: str = "mlruns"
     data: ByKind[DataSettings]
     validation: Validation

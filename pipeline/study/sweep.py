@@ -77,7 +77,8 @@ def _earlier(plan: Plan, entry: Entry) -> Record | None:
         if record and record.folder and record.result.advice:  # which comes with a report
             record.read(REPORT, Path.stat)
         if record and record.result.trials and record.result.has_model:
-            same = legacy.same_schema(plan.dataset.schema, record.model().schema)
+            stored, read = record.model().schema, filter(None, (plan.dataset, plan.everything))
+            same = any(legacy.same_schema(data.schema, stored) for data in read)
             return record if same else None
     except StoreError:
         raise
@@ -178,11 +179,11 @@ def untracked(plan: Plan, deadline: float | None = None) -> Conclusion:
 
 
 def _search_deadline(plan: Plan, deadline: float | None) -> float | None:
-    """A refit takes no longer than the winner did, so half of the time is always enough for it."""
-    if deadline is None or not plan.settings.refit:
+    """A refit takes no longer than the winner did, so half of the time is kept for them at most."""
+    if deadline is None or not (refits := plan.tests_whole + bool(plan.everything)):
         return deadline
     longest = plan.learner.cost(largest(plan.settings.space), plan.split).seconds
-    return deadline - min(2 * longest, max(0, deadline - time.time()) / 2)
+    return deadline - min(2 * refits * longest, max(0, deadline - time.time()) / 2)
 
 
 def _deadline(timeout: float | None, started: float) -> float | None:

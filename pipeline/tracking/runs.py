@@ -91,6 +91,7 @@ def _escaped(metrics: Mapping[str, float]) -> dict[str, float]:
 def selection_run(result: Result, tracking_seconds: float) -> Run:
     numbers = {fit.number for fit in result.trials}
     skipped = sorted(set(range(max(numbers))) - numbers)  # by a timeout
+    delivery = result.evidence and result.evidence.delivery
     tags = {
         fields.KIND: "selection",
         fields.RESULT: result.id,
@@ -100,6 +101,7 @@ def selection_run(result: Result, tracking_seconds: float) -> Run:
         fields.FINGERPRINT: result.fingerprint,
         **fields.encode({fields.SKIPPED: skipped} if skipped else {}),
         **fields.encode({fields.TARGET: vars(result.target)} if result.target else {}),
+        **fields.encode({fields.DELIVERY: vars(delivery)} if delivery else {}),
         **{fields.PROVENANCE + key: value for key, value in result.provenance.items()},
     }
     groups = _groups(result) | {"seconds": result.seconds | {"tracking": tracking_seconds}}

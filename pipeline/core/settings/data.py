@@ -72,6 +72,7 @@ class BundledData(Seeded):
     kind: Literal["bundled"] = "bundled"
     name: Literal["diabetes", "breast_cancer", "wine", "iris", "digits"] = "diabetes"
     weight: Literal["balanced"] | None = None
+    positive: str | None = None
     test_share: Share = 0.2
 
 
@@ -83,6 +84,7 @@ class TableData(Seeded):
     path: str | None = None  # None when the Python API hands in frames
     target: str | None = None
     weight: str | None = None  # a column, or "balanced"
+    positive: str | None = None  # one of two classes
     test_path: str | None = None
     val_path: str | None = None
     test_share: Share = 0.2

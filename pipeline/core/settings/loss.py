@@ -4,12 +4,12 @@ The loss is what training minimises, and what E_in, E_val and E_out measure. The
 early stopping, the search and the selection go by.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from pipeline.core.settings.base import Checked, Positive, Share
+from pipeline.core.settings.base import Checked, NonNegative, Positive, Share
 from pipeline.core.settings.code import Custom
 from pipeline.errors import InputError
 
@@ -81,13 +81,40 @@ class Metric(Checked):
         "loss", "rmse", "mae", "rmsle", "r2", "auc", "error_rate", "balanced_error", "f1"
     ] = "loss"
 
+    @property
+    def label(self) -> str:
+        """What its figures are called."""
+        return self.kind
+
 
 @dataclass(frozen=True, kw_only=True)
-class CustomMetric(Custom):
-    kind: Literal["custom"] = "custom"
+class CostMetric(Metric):
+    kind: Literal["cost"] = "cost"  # type: ignore[assignment]
+    costs: dict[str, NonNegative] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        if not self.costs:
+            raise InputError("metric=cost needs costs, as in 'metric.costs={Yes:5,No:1}'.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScorerMetric(Metric):
+    kind: Literal["scorer"] = "scorer"  # type: ignore[assignment]
+    name: str | None = None
+
+    @property
+    def label(self) -> str:
+        return str(self.name)
+
+    named = label
+
+
+@dataclass(frozen=True, kw_only=True)
+class CustomMetric(Metric, Custom):
+    kind: Literal["custom"] = "custom"  # type: ignore[assignment]
     function: str | None = None
 
     group: ClassVar[str] = "metric"
 
 
-Metrics = Metric | CustomMetric
+Metrics = Metric | CostMetric | ScorerMetric | CustomMetric
