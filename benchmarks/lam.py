@@ -6,36 +6,37 @@ Twelve fixed tables are swept with several seeds each. The truth is the error on
 """
 
 import sys
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from numpy.polynomial.legendre import legval
-from sklearn.datasets import make_friedman1, make_friedman3
+from sklearn.datasets import make_friedman1, make_friedman2
 
 from benchmarks.harness import each_core, header, row
 from benchmarks.untracked import study
 from pipeline.selection.answer import answer
-from pipeline.selection.lam_path import lam_of, path_runs
+from pipeline.selection.lam_path import CURVE, best_by_rule, lam_of, path_runs
 
 # Rows, the target's order and σ². The curve's constants were chosen on other tables and seeds.
-LEGENDRE = [(40, 4, 0.2), (60, 8, 0.1), (60, 12, 0.5), (80, 6, 0.3), (80, 15, 0.1)]
-LEGENDRE += [(100, 5, 1.0), (120, 8, 0.25), (120, 18, 0.4), (160, 12, 0.2), (250, 7, 0.8)]
-TABLES, TEST_ROWS, FIRST_SEED = len(LEGENDRE) + 2, 2000, 100
-RULES = ("min", "path", "one_se")
+LEGENDRE = [(50, 6, 0.2), (70, 9, 0.3), (70, 14, 0.1), (90, 4, 0.6), (90, 12, 0.2)]
+LEGENDRE += [(110, 7, 0.15), (130, 16, 0.5), (140, 10, 0.8), (180, 14, 0.3), (260, 8, 0.4)]
+TABLES, TEST_ROWS, FIRST_SEED = len(LEGENDRE) + 2, 2000, 200
+RULES = ("min", "path", "one_se", "path in 0.2")
 
 
 def table(number):
     """Rows to learn from, and test rows."""
     if number < len(LEGENDRE):
-        (rows, order, noise), rng = LEGENDRE[number], np.random.default_rng([number, 3])
+        (rows, order, noise), rng = LEGENDRE[number], np.random.default_rng([number, 4])
         a = rng.normal(size=order + 1) / np.sqrt(np.sum(1 / (2 * np.arange(order + 1) + 1)))
         x = rng.uniform(-1, 1, (rows + TEST_ROWS, 1))
         y = legval(x[:, 0], a) + np.sqrt(noise) * rng.normal(size=len(x))
     elif number == len(LEGENDRE):
-        rows, (x, y) = 100, make_friedman1(100 + TEST_ROWS, 6, noise=2.0, random_state=1)
+        rows, (x, y) = 120, make_friedman1(120 + TEST_ROWS, 7, noise=1.5, random_state=2)
     else:
-        rows, (x, y) = 200, make_friedman3(200 + TEST_ROWS, noise=0.1, random_state=1)
+        rows, (x, y) = 250, make_friedman2(250 + TEST_ROWS, noise=125, random_state=2)
     frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
     return {"data": frame[:rows], "test": frame[rows:]}
 
@@ -43,6 +44,17 @@ def table(number):
 def swept(job, overrides):
     number, seed = job
     return study(["data=table", "data.target=y", f"seed={seed}", *overrides], table(number)).result
+
+
+def winner(result, rule):
+    """Without its curve, a path chooses as release 0.2 did."""
+    if rule in result.winners:
+        return result.winners[rule]
+    path = [
+        replace(f, metrics={k: v for k, v in f.metrics.items() if k not in CURVE})
+        for f in result.path
+    ]
+    return best_by_rule(result.trials, path, "path")
 
 
 def true_curve(result):
@@ -61,11 +73,11 @@ def truly_best(results):
 def report(tables):
     header("`rule`", "Median s.d. of log₁₀ λ", "Greatest", "Median offset", "Mean regret", "Median")
     for rule in RULES:
-        lams = np.log10([[lam_of(result.winners[rule]) for result in own] for own in tables])
+        lams = np.log10([[lam_of(winner(result, rule)) for result in own] for own in tables])
         spread = lams.std(axis=1, ddof=1)
         offset = np.median(lams.mean(axis=1) - [*map(truly_best, tables)])
         regret = [
-            result.winners[rule].metrics["E_out"] / true_curve(result)[1].min() - 1
+            winner(result, rule).metrics["E_out"] / true_curve(result)[1].min() - 1
             for own in tables
             for result in own
         ]

@@ -244,6 +244,8 @@ NEEDS = {
     "regularizer=custom": "regularizer.penalty=mine.py:p",
     "loss=custom": "loss.function=mine.py:squared",
     "metric=custom": "metric.function=mine.py:worst",
+    "metric=cost": "data=iris metric.costs={1:5}",
+    "metric=scorer": "metric.name=explained_variance",
     "model=function": "model.build=mine.py:g",
     "data=none": "objective=mine.py:g",
     **dict.fromkeys(("loss=squared_log", "metric=rmsle"), "data=diabetes"),
@@ -530,7 +532,9 @@ def test_listings_take_objectives_metrics_tags_and_notes():
     ]
     row = {"study": "s", "swept": "2027-01-02T03:04", "metric": {"name": "auc", "out": 0.9}}
     row |= {"tags": {"team": "x"}, "note": "two\nlines\x1b"}
-    assert studies_text([row], Path()).endswith("auc 0.9      2027-01-02 03:04  team=x  two lines")
+    assert studies_text([row], Path()).endswith(
+        "auc 0.9           2027-01-02 03:04  team=x  two lines"
+    )
 
 
 def test_the_id_of_a_trials_run_reproduces_that_trial(occam, mine):

@@ -7,7 +7,7 @@ from benchmarks.untracked import study
 from pipeline.reports import text
 from pipeline.reports.terminal import answer_text
 from pipeline.selection.answer import answer
-from pipeline.selection.curve import curve_with_band, smoother
+from pipeline.selection.curve import best_place, curve_with_band, smoother
 from pipeline.selection.lam_path import CURVE, lam_of, path_runs
 from pipeline.store.store import Store
 
@@ -49,6 +49,12 @@ def test_the_band_holds_the_truly_best_lam_and_the_curve_beats_the_lowest_run():
     assert np.less(*np.mean(regrets, axis=0))
 
 
+@pytest.mark.parametrize(("band", "best"), [(0.001, 1e-4), (0.05, 0.1)])
+def test_the_choice_leans_to_a_larger_lam_only_as_far_as_the_band_is_wide(band, best):
+    curve = 1 + np.log10(LAMS) / 500 + np.maximum(np.log10(LAMS) + 1, 0)
+    assert LAMS[best_place(LAMS, curve, curve - band, curve + band)] == pytest.approx(best)
+
+
 KINDS = [
     ["data.n=30"],
     ["data=sine", "data.n=40", "data.noise_variance=1"],
@@ -69,7 +75,7 @@ def test_nothing_in_the_answer_contradicts_its_lam(seed, tmp_path):
     curve, low, _ = np.array([[fit.metrics[key] for key in CURVE] for fit in runs]).T
     least, most = said.lam_range
     inside = np.flatnonzero((least <= lams) & (lams <= most))
-    assert said.rules["path"].params["lam"] == lams[curve.argmin()]
+    assert lams[curve.argmin()] <= said.rules["path"].params["lam"] <= most
     assert curve.argmin() in inside and (low[inside] <= curve.min()).all()
     assert all(low[i] > curve.min() for i in (inside[0] - 1, inside[-1] + 1) if 0 <= i < len(lams))
 

@@ -37,7 +37,7 @@ def delivered(data, target, *words):
 
 def model_of(plan, fit):
     """The model that has this fit as its one member."""
-    model = untrained(plan, [fit], [1.0])
+    model = replace(untrained(plan, [fit], [1.0]), never_negative=plan.split.never_negative)
     return replace(model, members=[replace(model.members[0], weights=fit.weights)])
 
 
@@ -118,8 +118,8 @@ def test_a_target_that_is_never_negative_gets_no_negative_value(metric):
 def test_the_threshold_is_stored_and_used(tmp_path):
     frame = table(200).assign(y=lambda frame: frame.y > 3)
     model = delivered(frame, "y", "metric=balanced_error", "refit=true")
-    assert model.threshold is not None
-    replace(model, threshold=0.2).save(tmp_path / "model")
+    assert len(model.factors) == 2
+    replace(model, factors=(1, 4)).save(tmp_path / "model")
     found = load_model(tmp_path / "model").predict(frame)
     assert found.probability_True.between(0.2, 0.5).any()
     assert_array_equal(found.prediction, found.probability_True > 0.2)

@@ -9,9 +9,11 @@ import sys
 import sysconfig
 import time
 import venv
+import warnings
 import zipfile
 from contextlib import contextmanager, suppress
 from importlib.metadata import distribution
+from itertools import product
 from pathlib import Path
 from urllib.error import HTTPError, URLError
 from urllib.request import ProxyHandler, Request, build_opener
@@ -36,7 +38,8 @@ ROWS = [
     {"size": None, "count": 8, "grade": None, "zip": "02134", "flag": None, "day": None},
     {"size": "0.25", "count": 9, "grade": "1st", "zip": 10001, "flag": "no", "day": "4 May 2022"},
 ]
-ROWS = [row | {"gene": "Aa", "load": "12 kg"} for row in ROWS]
+CARDS = [1234567890123456789, 1234567890123456790]  # which are one float
+ROWS = [row | {"gene": "Aa", "load": "12 kg", "card": CARDS[0]} for row in ROWS]
 
 
 @pytest.mark.parametrize(
@@ -146,8 +149,48 @@ def served(model, home):
         server.wait()
 
 
+def assert_reads_as_predict_does(post, model, table):
+    rows = table.drop(columns="y")[:12]
+    rows.loc[3, "card"] = None
+    expected, csv = model.predict(rows).prediction, rows.to_csv(index=False)
+    bodies = [(text, "text/csv") for text in (csv, rows.to_csv(), csv.replace("\n", "\r\n"))]
+    with warnings.catch_warnings(action="ignore"):  # pandas means to stop writing `epoch`
+        for orient, dates in product(("records", "split"), ("iso", "epoch")):
+            bodies.append(
+                (f'{{"dataframe_{orient}": {rows.to_json(orient=orient, date_format=dates)}}}',)
+            )
+    for body in bodies:
+        assert_allclose(post(*body).prediction, expected, rtol=1e-5)
+    header, first = csv.splitlines()[:2]
+    assert_allclose(post(f"{header}\n{first},\n", "text/csv").prediction, expected[0], rtol=1e-5)
+
+    for body, kind, cause in [
+        (f"{header}\n{first},7\n", "text/csv", b"has 10 fields"),
+        (f"{header}\n{first.rpartition(',')[0]}\n", "text/csv", b"has 8 fields"),
+        (f"{header}\n{first}\n{header}\n", "text/csv", b"repeats the header"),
+        (f"{header},size\n{first},1\n", "text/csv", b"two columns named"),
+        (rows.assign(size="TRUE").to_csv(), "text/csv", b"holds 'TRUE'"),
+        (
+            json.dumps({"dataframe_records": [ROWS[0] | {"size": True}]}),
+            "application/json",
+            b"holds 'True'",
+        ),
+    ]:
+        with pytest.raises(HTTPError, match="400") as refused:
+            post(body, kind)
+        assert cause in refused.value.read()
+    doubtful = [ROWS[0], dict.fromkeys(ROWS[0]), ROWS[0] | {"gene": "new"}]
+    assert post(json.dumps({"dataframe_records": doubtful})).warning.tolist() == [
+        "",
+        "no input",
+        "unseen gene",
+    ]
+
+
 def test_it_serves_from_its_own_requirements_and_reads_json_and_csv_alike(tmp_path):
-    model, rows = delivered(random_table(0), "y"), pd.DataFrame(ROWS)
+    table = random_table(0).assign(card=pd.array(np.resize(CARDS, 90), "Int64"))
+    table["y"] += 50 * (table.card == CARDS[1]).astype(int)
+    model, rows = delivered(table, "y"), pd.DataFrame(ROWS)
     write_model(model, folder := tmp_path / "model")
     environment_of((folder / "requirements.txt").read_text().split(), tmp_path / "venv")
     expected = model.predict(rows, 0.8)
@@ -164,3 +207,4 @@ def test_it_serves_from_its_own_requirements_and_reads_json_and_csv_alike(tmp_pa
             with pytest.raises(HTTPError, match="400") as refused:
                 post(body, "text/csv")
             assert cause in refused.value.read()
+        assert_reads_as_predict_does(post, model, table)

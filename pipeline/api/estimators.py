@@ -1,5 +1,6 @@
 """A sweep as a scikit-learn estimator."""
 
+import re
 import time
 import warnings
 from collections.abc import Mapping, Sequence
@@ -36,11 +37,13 @@ class _Warner(api.Observer):
     """Passes on those of a sweep's notes that its user may want to act on."""
 
     def planned(self, plan: Plan) -> None:
-        for note in plan.dataset.notes:
-            if note.startswith(
-                ("Warning: ", "Left out: ", "Dropped ", "The rows are in the order")
-            ):
-                warnings.warn(note.removeprefix("Warning: "), stacklevel=2)
+        own_weight = re.compile(rf"{WEIGHT} \(the weight\)(, )?")
+        for note in (own_weight.sub("", note) for note in plan.dataset.notes):
+            if re.match(r"Warning: |Left out: [^.]|The rows are in the order", note):
+                warnings.warn(
+                    note.removeprefix("Warning: ").replace(repr(TARGET), "y").replace(", .", "."),
+                    stacklevel=2,
+                )
 
 
 class _Occam(BaseEstimator):

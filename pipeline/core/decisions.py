@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from pipeline.core.metrics import TWINS
 from pipeline.core.settings.loss import CostMetric
 from pipeline.core.split import Split
 from pipeline.errors import InputError, suggestion
@@ -58,7 +59,8 @@ def usual_factors(split: Split, decides: bool) -> Factors:
     """
     if not split.classes:
         return None
-    kind, train = "error_rate" if decides else str(split.metric.kind), split.largest.train
+    kind = "error_rate" if decides else TWINS.get(split.metric.label, split.metric.label)
+    train = split.largest.train
     y = train.y.astype(np.intp)
     if split.classes == 2 and kind != "cost":
         share = min(max(float(np.average(train.y, weights=train.weight)), 1e-6), 1 - 1e-6)

@@ -149,6 +149,9 @@ FOR_CLASSES = {
     "f1": Measure(_missed_f1, _complement, True, (0, 1)),
 }
 MEASURES = FOR_NUMBERS | FOR_CLASSES
+# scikit-learn's scorers that are these measures but for their sign, and so need not be called.
+TWINS = {"accuracy": "error_rate", "balanced_accuracy": "balanced_error", "roc_auc": "auc"}
+TWINS |= {"neg_mean_absolute_error": "mae", "neg_root_mean_squared_error": "rmse"}
 
 
 def by_class(p: Predicted) -> dict[str, float]:

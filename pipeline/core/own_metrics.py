@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from pipeline.core import custom
 from pipeline.core.decisions import class_costs
-from pipeline.core.metrics import MEASURES, Measure, Predicted
+from pipeline.core.metrics import MEASURES, TWINS, Measure, Predicted
 from pipeline.core.settings.loss import CostMetric, CustomMetric, Metrics, ScorerMetric
 from pipeline.errors import InputError
 from pipeline.model import Array
@@ -92,6 +93,10 @@ def _tried(y: Array, labels: tuple[Any, ...]) -> Iterator[Array]:
 
 def measure_for(metric: Metrics, maximize: bool) -> Measure | None:
     """None where choices go by the loss."""
+    if metric.label in TWINS:
+        ours = MEASURES[TWINS[metric.label]]
+        shown = ours.shown if ours.maximize else lambda e: (ours.bounds[1] == 1) - ours.shown(e)
+        return replace(ours, shown=shown, maximize=True)
     if isinstance(metric, CustomMetric | ScorerMetric):
         return OwnMeasure(metric, maximize)
     if isinstance(metric, CostMetric):

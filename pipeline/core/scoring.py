@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.core import metrics
 from pipeline.core.decisions import usual_factors
 from pipeline.core.losses import loss_function
-from pipeline.core.metrics import FOR_CLASSES, FOR_NUMBERS, MEASURES, Predicted, weighted
+from pipeline.core.metrics import FOR_CLASSES, FOR_NUMBERS, MEASURES, TWINS, Predicted, weighted
 from pipeline.core.own_metrics import OwnMeasure, measure_for
 from pipeline.core.settings.loss import Loss, Metrics
 from pipeline.core.split import Rows, Split, in_fewer_blocks
@@ -44,9 +44,10 @@ class Scorer:
 
     def check(self) -> None:
         """Refuse a metric that does not fit these rows."""
-        name, classes, y = self.split.metric.kind, self.split.classes, self.val.y
-        signs = name == "error_rate" and bool(np.isin(y, (-1, 1)).all())
-        if name in (FOR_NUMBERS if classes else (*FOR_CLASSES, "cost")) and (classes or not signs):
+        name, classes, y = self.split.metric.label, self.split.classes, self.val.y
+        kind = TWINS.get(name, name)
+        signs = kind == "error_rate" and bool(np.isin(y, (-1, 1)).all())
+        if kind in (FOR_NUMBERS if classes else (*FOR_CLASSES, "cost")) and (classes or not signs):
             raise InputError(
                 f"metric={name} does not fit a target of {'classes' if classes else 'numbers'}. "
                 f"Use {', '.join(FOR_CLASSES if classes else FOR_NUMBERS)}, or set data.task."

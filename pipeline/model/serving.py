@@ -34,7 +34,9 @@ class Served:
 
     def read_csv(self, text: Any) -> pd.DataFrame:
         """Every cell as it is written. One row too short or too long refuses them all."""
-        header, *rows = [*csv.reader(text, skipinitialspace=True)] or [[]]
+        if not (lines := [*csv.reader(text, skipinitialspace=True)]):
+            raise _refusal("No columns were sent. Send a header, and then the rows.")
+        header, *rows = lines
         rows = [row or [""] for row in rows if row or len(header) == 1]
         for number, row in enumerate(rows, 1):
             if len(row) < len(header) or any(cell.strip() for cell in row[len(header) :]):

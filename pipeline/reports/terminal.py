@@ -37,7 +37,7 @@ def _winner(answer: Answer) -> Iterator[str]:
         stop = f"; {budget} steps" if best.step == budget else early
     yield f"  {text.settings_line(params)}{stop}"
     errors = "   ".join(f"{key} {number(best.metrics[key])}" for key in text.errors_of(answer))
-    yield f"  {errors}" + (f"   ({answer.loss})" if answer.final else "")
+    yield f"  {errors}" + (f"   ({text.loss_name(answer)})" if answer.final else "")
     yield from text.the_other_runs(answer)
 
 

@@ -103,6 +103,10 @@ def model_name(answer: Answer) -> str:
     return "Delivered model" if kept else "This trial's model"
 
 
+def loss_name(answer: Answer) -> str:
+    return "weighted " * bool(answer.weight) + answer.loss
+
+
 def errors_of(answer: Answer) -> list[str]:
     """A user's objective may give E_val alone."""
     return [key for key in ERRORS if key in answer.best.metrics]
@@ -208,15 +212,16 @@ def quality(answer: Answer) -> list[str]:
     if answer.final is None:
         return []
     got, classes, said = answer.final.metrics, answer.final.classes, []
+    weighted = answer.weight not in (None, "balanced")
     if {"rmse", "mae", "r2"} <= got.keys():
         target = answer.target.name if answer.target else "the target"
-        mean = "weighted average" if answer.weighted else "average"
+        mean = "weighted average" if weighted else "average"
         said.append(
             f"On new data it misses {target} by {number(got['mae'])} on {mean} (MAE), "
             f"with RMSE {number(got['rmse'])} and R² {number(round(got['r2'], 3))}."
         )
     if "error_rate" in got:
-        rows = "weighted test rows" if answer.weighted else "test rows"
+        rows = "weighted test rows" if weighted else "test rows"
         auc = f", with AUC {got['auc']:.3f}" if "auc" in got else ""
         said.append(f"It gets {percent(1 - got['error_rate'])} of the {rows} right{auc}.")
     if classes:
@@ -228,7 +233,7 @@ def quality(answer: Answer) -> list[str]:
             for value, ends in ((by.corrected, by.corrected_interval), (by.out, by.out_interval))
         )
         positive = answer.target.positive if answer.target else None
-        name = "weighted " * answer.weighted + of_class(by.name, positive)
+        name = "weighted " * weighted + of_class(by.name, positive)
         tested = "" if by.out is None else f", and {out} on new data"
         said.append(f"Its {name} is {corrected} by corrected validation{tested}.")
         if by.threshold is not None and classes:

@@ -15,7 +15,7 @@ from pipeline.model.model import Model
 from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid
 from pipeline.reports.findings import Findings, sampled
 from pipeline.reports.text import counted, errors_of, number, rounded, short, symbol
-from pipeline.selection.lam_path import CURVE, EARLY, lam_of, path_runs
+from pipeline.selection.lam_path import EARLY, curve_of, lam_of, path_runs
 
 MOST_CLASSES = 10  # in a confusion matrix
 MOST_BARS = 12
@@ -64,7 +64,7 @@ def _lam_curve(found: Findings) -> Figure | None:
         return None
     x, shown = [*map(lam_of, runs)], np.vectorize(found.shown, otypes=[float])
     errors = np.array([fit.score.error for fit in runs])
-    curve, low, high = np.array([[fit.metrics[key] for key in CURVE] for fit in runs]).T
+    _, curve, low, high = curve_of(runs)
     best = curve.argmin()
     top = max(np.quantile(high, 0.75), curve[best] + 3 * (high[best] - curve[best]))
     spanned = shown(np.minimum([errors, low, high], top))
@@ -74,12 +74,18 @@ def _lam_curve(found: Findings) -> Figure | None:
     chart.dots(x, shown(errors), "E_val", "runs")
     chart.line([x[0], x[-1]], shown(curve[[best, best]]), "truth", "the curve's best")
     chart.line(span, shown(curve[[best, best]]), "winner range", "the range")
-    chart.rule(x[best], "winner", "the best λ" if found.answer.rule == "path" else "")
+    chart.rule(
+        lam_of(found.result.winners["path"]),
+        "winner",
+        "the best λ" if found.answer.rule == "path" else "rule=path",
+    )
     caption = (
         "Each dot is a run of the λ path, and the band is how far luck may have moved the curve. "
         f"The range, {rounded(span[0])} to {rounded(span[1])}, is the stretch around the best λ in "
         "which the band reaches the dashed line."
     )
+    if runs[0].score.step:
+        caption += " Where the curve is flat beside its band, the larger λ is taken."
     return Figure("lam", "How λ was chosen", caption, chart)
 
 

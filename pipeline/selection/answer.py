@@ -115,7 +115,7 @@ class Answer:
     delivered_trial: int  # `best` by the sweep's own rule
     refit: bool  # whether that model was then trained again on all rows, the test rows too
     tested_whole: bool = False  # whether each E_out is of a model trained on all other rows
-    weighted: bool = False  # whether rows count by a column of weights
+    weight: str | None = None  # the column that rows count by, or `balanced` in the loss alone
     test_copies: Copies | None = None
     rules: dict[str, Summary]
     baselines: dict[str, Baseline] = field(default_factory=dict)
@@ -155,7 +155,8 @@ def answer(result: Result, rule: Rule | None = None) -> Answer:
         low, high = (
             None if end == bound else end for end, bound in zip(span or bounds, bounds, strict=True)
         )
-        flat = span and span[0] <= value <= span[1] and (span == bounds or span[1] > FLAT * span[0])
+        flat = span and span[0] <= value <= span[1] and lam_path.has_curve(result.path)
+        flat = span and flat and (span == bounds or span[1] > FLAT * span[0])
         lam, wider = Lam(value, low, high), None if flat else widened(value, dimension)
     found = Answer(
         study=settings["name"],
@@ -204,14 +205,14 @@ def _with_evidence(found: Answer, result: Result, best: Fit, evidence: Evidence)
     classes = len(labels) if target else 2 * ("error_rate_out" in best.metrics)
     return replace(
         found,
-        loss="weighted " * bool(data.get("weight")) + loss_function(classes, goal.loss).name,
+        loss=loss_function(classes, goal.loss).name,
         deliver="ensemble" if ensemble else "winner",
         final=final,
         metric=_by_metric(goal, evidence, above_lowest, labels) if delivered else None,
         delivered_trial=evidence.best_trial,
         refit=evidence.delivery.saw_test if evidence.delivery else found.refit,
         tested_whole=bool(delivered and evidence.delivery and evidence.delivery.whole),
-        weighted=data.get("weight") not in (None, "balanced"),
+        weight=data.get("weight"),
         test_copies=evidence.test_copies if delivered else None,
         baselines={name: _baseline(c, above_lowest) for name, c in evidence.baselines.items()},
     )

@@ -5,8 +5,9 @@ import numpy as np
 from pipeline.model import Array, portable
 
 WIDTH = 0.35 * 2.302585092994046  # of the Gaussian weights: 0.35 factors of ten, in log λ
-LEVEL = 0.975
-NOISE = 6  # times the median distance of a run from the curve
+LEVEL = 0.995
+NOISE = 8  # times the median distance of a run from the curve
+LEAN = 1 / 6  # of the band's half-width: what a λ ten times as large may cost, and still be taken
 ZERO = -1000.0  # in place of log 0: too far from the others to be smoothed with them
 
 
@@ -43,13 +44,28 @@ def curve_with_band(errors: Array, deviations: Array, weights: Array) -> Array:
 
 
 def narrowed(curve: Array, margin: float) -> float:
-    """Less by up to half, where it would take in a λ that is worse than one beyond a bump."""
+    """Less by up to two thirds, where it would take in a λ that is worse than one beyond a bump."""
     above = curve - curve.min()
     beyond = above[~stretch(above <= margin, int(curve.argmin()))]
-    return float(np.clip(0.999 * beyond.min(initial=np.inf), margin / 2, margin))
+    return float(np.clip(0.999 * beyond.min(initial=np.inf), margin / 3, margin))
 
 
 def stretch(near: Array, place: int) -> Array:
     """Of the places that are `near`, those that reach `place` without a gap."""
     gaps = np.cumsum(~near)
     return near & (gaps == gaps[place])
+
+
+def in_range(curve: Array, low: Array) -> Array:
+    """The stretch around the curve's minimum in which the band reaches down to that."""
+    return stretch(low <= curve.min(), int(curve.argmin()))
+
+
+def best_place(lams: Array, curve: Array, low: Array, high: Array) -> int:
+    """The minimum, but leaning to a larger λ where the curve is flat beside its band.
+
+    Validation sees little of the harm of too small a λ, so the minimum alone wanders that way.
+    """
+    logs = portable.log(np.where(lams > 0, lams, lams[lams > 0].min(initial=1e300) / 10))
+    lean = LEAN * (high - low)[curve.argmin()] / 2 / portable.log(10.0)
+    return int(np.where(in_range(curve, low), curve - lean * logs, np.inf).argmin())

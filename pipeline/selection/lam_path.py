@@ -15,7 +15,7 @@ from pipeline.core.settings.space import DOMAINS, Choice, Dimension, Interval, e
 from pipeline.core.trial import Fit
 from pipeline.model import Array, portable
 from pipeline.selection.bootstrap import Bootstrap
-from pipeline.selection.curve import curve_with_band, smoother, stretch
+from pipeline.selection.curve import best_place, curve_with_band, in_range, smoother
 from pipeline.selection.rules import winner
 
 EDGE = 0.05  # the share of an interval, at each end, that counts as its edge
@@ -82,6 +82,11 @@ def has_curve(path: Sequence[Fit]) -> bool:
     return any(SMOOTH in fit.metrics for fit in path)
 
 
+def curve_of(runs: Sequence[Fit]) -> Array:
+    """[4, runs]: λ, the curve, and its band's two edges."""
+    return np.array([[lam_of(fit), *(fit.metrics[key] for key in CURVE)] for fit in runs]).T
+
+
 def best_by_rule(fits: Sequence[Fit], path: Sequence[Fit], rule: Rule) -> Fit:
     """The run that a rule makes `best`. Without a path, every rule goes by the search's trials."""
     runs = path_runs(path)
@@ -90,21 +95,20 @@ def best_by_rule(fits: Sequence[Fit], path: Sequence[Fit], rule: Rule) -> Fit:
     if rule == "one_se" or not runs[0].score.step:
         return winner(runs, rule)
     if has_curve(runs):
-        return min(runs, key=lambda fit: fit.metrics[SMOOTH])
+        return runs[best_place(*curve_of(runs))]
     return runs[int(np.searchsorted(np.cumsum([fit.metrics[LOWEST] for fit in runs]), 0.75))]
 
 
 def lam_range(path: Sequence[Fit]) -> tuple[float, float] | None:
-    """The stretch around the best λ in which the band reaches down to the curve's minimum."""
+    """The least and the greatest λ that do about as well as the best."""
     if not (runs := path_runs(path)):
         return None
-    best = best_by_rule(path, path, "path")
     if has_curve(runs):
-        lams = [*map(lam_of, runs)]
-        near = np.array([fit.metrics[SMOOTH_LOW] for fit in runs]) <= best.metrics[SMOOTH]
-        lams = [*compress(lams, stretch(near, lams.index(lam_of(best))))]
+        near = in_range(*curve_of(runs)[1:3])
     else:
-        lams = [lam_of(fit) for fit in runs if fit is best or fit.metrics[AS_GOOD] >= 0.025]
+        best = best_by_rule(path, path, "path")
+        near = np.array([fit is best or fit.metrics[AS_GOOD] >= 0.025 for fit in runs])
+    lams = [*map(lam_of, compress(runs, near))]
     return lams[0], lams[-1]
 
 

@@ -148,7 +148,7 @@ def test_weighted_ridge_and_its_constant_are_scikit_learns(words):
         np.testing.assert_allclose(ours.predictions[0], theirs)
     delivered = [slice(None)] if plan.split.whole else [train for train, _ in folds]
     theirs = np.mean([ridge(rows).predict(data.test_x) for rows in delivered], axis=0)
-    np.testing.assert_allclose(model.outputs(data.test_x)[0], theirs)
+    np.testing.assert_allclose(model.outputs(data.test_x)[0], theirs.clip(0))
     assert fit.metrics["parameters"] == 3
 
 
@@ -158,7 +158,7 @@ def test_test_rows_have_no_say_in_the_weights_of_training():
     other = planned("data.weight=w", table=heavier).dataset
     assert np.array_equal(data.weight, other.weight)
     assert data.fingerprint != other.fingerprint
-    every = other.with_test_rows()
+    every = planned("data.weight=w", "refit=true", table=heavier).everything
     given = heavier.set_index("y").w[every.y]
     np.testing.assert_allclose(every.weight, given / given.mean())
 

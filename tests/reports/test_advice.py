@@ -31,8 +31,8 @@ KINDS = [
     ("diverged", f"{NET} model=plain_mlp model.optimizer=sgd space.lr=0.01,1e9 trials=4"),
     ("soon after its best find", "model=legendre space.order=10 trials=1"),
     ("no time for the λ path", f"{NET} lam_path=true trials=2 timeout=100"),
-    ("moves the threshold", f"{TABLE}two.csv"),
-    ("the same in training", f"{TABLE}three.csv"),
+    ("count the same", f"{TABLE}two.csv"),
+    ("in the decisions", f"{TABLE}three.csv"),
 ]
 
 
