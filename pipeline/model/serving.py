@@ -55,7 +55,7 @@ class Served:
         cells = pd.DataFrame(given["data"] if orient == "split" else given, dtype=object)
         for place, (_, column) in enumerate(usual.items()):
             if column.dtype == "float64" and column.abs().max() >= 2**53:
-                usual.isetitem(place, cells.iloc[:, place].to_numpy())
+                usual.isetitem(place, cells.iloc[:, place].map(str, na_action="ignore").to_numpy())
         return _once_each(usual, self.model)
 
 

@@ -5,9 +5,10 @@ import numpy as np
 from pipeline.model import Array, portable
 
 WIDTH = 0.35 * 2.302585092994046  # of the Gaussian weights: 0.35 factors of ten, in log λ
-LEVEL = 0.995
+LEVEL = 0.999
+WIDEST = 0.223  # log 1.25: an error that is a quarter higher is not about as good
 NOISE = 8  # times the median distance of a run from the curve
-LEAN = 1 / 6  # of the band's half-width: what a λ ten times as large may cost, and still be taken
+LEAN = 1 / 5  # of the band's half-width: what a λ ten times as large may cost, and still be taken
 ZERO = -1000.0  # in place of log 0: too far from the others to be smoothed with them
 
 
@@ -39,7 +40,7 @@ def curve_with_band(errors: Array, deviations: Array, weights: Array) -> Array:
     resampled = (weights * (logs + deviations / (errors + shift))[:, None]).sum(axis=2)
     rows = np.quantile(resampled[:, curve.argmin()] - resampled.min(axis=1), LEVEL)
     training = NOISE * np.median(np.abs(logs - curve))
-    margin = narrowed(curve, np.sqrt(rows * rows + training * training))
+    margin = narrowed(curve, min(np.sqrt(rows * rows + training * training), WIDEST))
     return portable.exp(np.array([curve, curve - margin, curve + margin])) - shift
 
 
