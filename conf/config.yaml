@@ -21,7 +21,7 @@ direction: auto # minimize or maximize what your own objective returns; a metric
 rule: path # the λ path chooses λ; one_se takes a larger λ on it; min takes the best trial as it is
 lam_path: true # train the best trial again along λ; without that, rule=path is min
 deliver: auto # ensemble, a weighted mean of the best runs; winner for closed forms and rule=one_se
-refit: auto # train the delivered model again on all rows; auto does under a time split
+refit: auto # train the delivered model again on all rows; auto does under a time split, without a test file
 workers: auto # every core
 device: cpu # or cuda, or auto
 store: mlruns

@@ -18,6 +18,7 @@ common keys (--cfg prints them all):
   name=  seed=0  trials=auto  timeout=SECONDS  rule=path|min|one_se  workers=auto  store=mlruns
   deliver=auto|ensemble|winner  device=cpu|cuda|auto  tags.team=vision  note=TEXT
   data=table data.path=FILE data.target=COLUMN [data.test_path=FILE]
+  metric=auc|f1|mae|cost|... or any scikit-learn scorer  data.positive=LABEL
   objective=FILE.py:NAME  loss=FILE.py:NAME  metric=FILE.py:NAME  direction=minimize|maximize
   space.depth='range(1,5)'  space.width=16,32,64  space.lam='tag(log,interval(1e-4,10))'
   space.iterations=2000  space.lr=0.01"""
