@@ -37,10 +37,10 @@ STUDIES = {
 # A change to the recipe, the trainer or the search changes these on every processor alike. Then
 # record what `python -m tests.test_same_bits` prints.
 RECORDED = {
-    "default": [0.2, "cd822fa79c73"],
-    "sine": [0.1, "8821934631ea"],
-    "classes": [0.2, "3553945b1495"],
-    "table": [10.0, "fecc93f532b4"],
+    "default": [0.2, "df96325ea8dd"],
+    "sine": [0.1, "b6e282dd2639"],
+    "classes": [0.1, "5d96ce88236e"],
+    "table": [10.0, "1a7ff6627d1c"],
     "proposals": "4d1222344e56",
 }
 x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it imitates another x86 processor")

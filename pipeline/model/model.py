@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from numbers import Real
 from pathlib import Path
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 FORMAT = 3  # of model.json
 PLAIN = ("link_name", "family", "factors", "importance", "never_negative")  # stored as they are
 ROWS_AT_ONCE, CELLS_AT_ONCE = 8192, 2**24
+OUTPUT_CELLS = 16  # that each class's output takes, in copies and on the way to a probability
 
 
 @dataclass(frozen=True)
@@ -75,16 +76,20 @@ class Model:
         each = [m.predictor.outputs(m.weights, inputs, self.link) for m in self.members]
         return self.combined(np.array(each))
 
-    def outputs(self, matrix: Array) -> Array:
-        """[outputs, rows] from `raw_matrix`, before the link."""
-        pieces = [np.zeros((len(self.schema.classes) or 1, 0))]
-        cells = sum(len(encoder.layout) for encoder in self.encoders)
+    def in_pieces(self, matrix: Array) -> Iterator[Array]:
+        """`fold_outputs` for the rows of `raw_matrix`, as many at a time as take little memory."""
+        outputs = OUTPUT_CELLS * len(self.schema.classes) * len(self.members)
+        cells = sum(len(encoder.layout) + outputs for encoder in self.encoders)
         step = min(ROWS_AT_ONCE, max(CELLS_AT_ONCE // cells, 64))
         for start in range(0, len(matrix), step):
-            with np.errstate(all="ignore"):  # `predict` names a row that overflows
-                folds = self.fold_outputs(self.encode(matrix[start : start + step]))
-                pieces.append(self.link.ensemble(folds))
-        return self.floored(np.concatenate(pieces, axis=1))
+            yield self.fold_outputs(self.encode(matrix[start : start + step]))
+
+    def outputs(self, matrix: Array) -> Array:
+        """[outputs, rows] from `raw_matrix`, before the link."""
+        none = np.zeros((len(self.schema.classes) or 1, 0))
+        with np.errstate(all="ignore"):  # `predict` names a row that overflows
+            pieces = [self.link.ensemble(folds) for folds in self.in_pieces(matrix)]
+        return self.floored(np.concatenate([none, *pieces], axis=1))
 
     def values(self, outputs: Array) -> Array:
         """[1, rows] in the target's unit, or [classes, rows] of probabilities."""

@@ -230,7 +230,7 @@ def _averaging(data: Dataset, scorer: Scorer, model: Model | None, E_val: float)
     if model is None or len(model.encoders) == 1 or data.units.ordered:
         return 0.0
     rows = slice(None, None, -(-data.rows // GAIN_ROWS))
-    folds = model.fold_outputs(model.encode(data.x[rows]))
+    folds = np.concatenate([*model.in_pieces(data.x[rows])], axis=2)
     return ensemble_gain(scorer.loss, folds, data.y[rows], abs(E_val))
 
 
