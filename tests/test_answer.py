@@ -156,7 +156,7 @@ def test_under_a_time_split_the_delivered_model_has_seen_the_latest_rows(occam, 
 )
 def test_a_bound_of_the_search_is_no_finding_and_a_beaten_lam_is_not_called_best(ends, said):
     lam = Lam(1.0, *(None if end in (0.01, 10.0) else end for end in ends))
-    assert lam_verdict(SimpleNamespace(lam_range=ends, lam=lam)) == said
+    assert lam_verdict(SimpleNamespace(lam_range=ends, lam=lam, metric=None)) == said
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,13 @@ def test_errors_of_any_sign_give_a_curve_with_the_same_lowest_point(offset):
     np.testing.assert_allclose(curve, errors, atol=0.02)
 
 
+def test_a_score_that_luck_explains_is_flat_whatever_its_offset():
+    rng = np.random.default_rng(0)
+    errors, deviations = rng.normal(-0.8, 0.002, 16), rng.normal(0, 0.02, (1000, 16))
+    curve, low, _ = curve_with_band(errors, deviations, smoother(LAMS))
+    assert (low <= curve.min()).all()
+
+
 def test_the_band_holds_the_truly_best_lam_and_the_curve_beats_the_lowest_run():
     rng, truth = np.random.default_rng(0), 1 + (np.log10(LAMS) + 1) ** 2 / 20
     held, regrets = [], []

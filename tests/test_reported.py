@@ -135,6 +135,15 @@ def test_predictions_follow_the_stated_costs(sweep, rng, labels):
         cost("metric=cost", "metric.costs={Ye:5}")
 
 
+def test_costs_may_name_any_label(occam, sweep, rng):
+    rows = classes(rng, [0.4, 0.3, 0.3], ["<=50K", ">50K.", "a b: c"], 200)
+    typed = sweep(rows, "metric=cost", "metric.costs={>50K.:5, 'a b: c': 2}", **LOGISTIC)
+    given = sweep(rows, metric={"kind": "cost", "costs": {">50K.": 5, "a b: c": 2}}, **LOGISTIC)
+    assert typed.name == given.name and typed.reproduce(rows)["identical"]
+    assert [*typed.answer["metric"]["factors"].values()] == pytest.approx([1 / 8, 5 / 8, 2 / 8])
+    assert len(occam.client().search_runs(["1"], "tags.`occam.kind` = 'selection'")) == 1
+
+
 @pytest.mark.parametrize(
     ("labels", "shares", "words", "positive"),
     [

@@ -34,6 +34,7 @@ TEXT_KEYS = {
     *(f"{group}.{key}" for group, key in CODE_KEYS.items()),
 }
 LIST_KEYS = {f"data.{key}" for key in ("numeric", "categorical", "date", "drop", "missing")}
+COSTS = "metric.costs"
 UNSWEPT = ("space", "when", "queue", "note", "tags")  # -m leaves their commas alone
 ITEM = re.compile(r"""\s*("[^"]*"|'[^']*'|[^,\s][^,]*?)\s*(?:,|$)""")  # quotes keep their commas
 BAD_VALUES = (ValueError, TypeError, RecursionError)  # OmegaConf raises these as well as its own
@@ -77,6 +78,8 @@ def compose_values(
             assigned[f"objective.{TARGET}"] = value
         elif key in CODE_KEYS and names_code(value):
             choices[key], assigned[f"{key}.{CODE_KEYS[key]}"] = "custom", value
+        elif key.startswith(f"{COSTS}."):  # a label may hold dots
+            assigned.setdefault(COSTS, {})[key.removeprefix(f"{COSTS}.")] = value
         elif key == "metric" and options and value not in options:
             choices[key], assigned["metric.name"] = "scorer", value
         elif options and (key == group or value in options):
@@ -167,7 +170,7 @@ def expand(overrides: Sequence[str]) -> list[list[str]]:
     for override in overrides:
         key, _, text = override.partition("=")
         key = key.lstrip("+")
-        if key.partition(".")[0] in UNSWEPT or key in LIST_KEYS or os.path.exists(text):
+        if key.partition(".")[0] in UNSWEPT or key in (*LIST_KEYS, COSTS) or os.path.exists(text):
             choices.append([override])
         elif _is_text(key) or (key in CODE_KEYS and ":" in text):
             choices.append([f"{key}={item}" for item in ITEM.findall(text) or [text]])
@@ -185,6 +188,9 @@ def _value(key: str, text: str) -> Any:
         return text
     if key in LIST_KEYS and text[:1] + text[-1:] == "[]":
         return [_unquoted(item) for item in ITEM.findall(text[1:-1])]
+    if key == COSTS and text[:1] + text[-1:] == "{}":  # Hydra's grammar refuses a label like >50K
+        pairs = (item.rpartition(":") for item in ITEM.findall(text[1:-1]))
+        return {_unquoted(label.strip()): cost.strip() for label, _, cost in pairs}
     if _is_text(key):
         return None if text == "null" else _unquoted(text)
     if key.startswith("when."):

@@ -134,7 +134,8 @@ def lam_verdict(answer: Answer) -> str:
     if not least <= answer.lam.best <= most:
         return f"{others} is best on the λ path."
     if least < most:
-        return f"{others} validates about as well."
+        by = f" by {chosen_by(answer)}" if answer.metric else ""
+        return f"{others} validates about as well{by}."
     return "Its neighbours on the λ path are clearly worse."
 
 

@@ -40,7 +40,8 @@ def curve_with_band(errors: Array, deviations: Array, weights: Array) -> Array:
     resampled = (weights * (logs + deviations / (errors + shift))[:, None]).sum(axis=2)
     rows = np.quantile(resampled[:, curve.argmin()] - resampled.min(axis=1), LEVEL)
     training = NOISE * np.median(np.abs(logs - curve))
-    margin = narrowed(curve, min(np.sqrt(rows * rows + training * training), WIDEST))
+    widest = np.inf if shift else WIDEST  # errors without a true zero have no ratios
+    margin = narrowed(curve, min(np.sqrt(rows * rows + training * training), widest))
     return portable.exp(np.array([curve, curve - margin, curve + margin])) - shift
 
 
