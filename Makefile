@@ -17,7 +17,7 @@ experiments: $(VENV)/.installed
 	done
 
 # The trainer compiles on the core that lint leaves idle.
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-dev $(VENV)/apart
 	$(BIN)/python -c 'from pipeline.learners.training.compiled.cache import kernel; kernel()' & $(MAKE) lint
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
@@ -37,7 +37,7 @@ check-gpu: $(VENV)/.installed-dev
 	$(BIN)/pytest tests/training/test_gpu.py tests/training/test_card.py
 	$(BIN)/python -m benchmarks.gpu
 
-bench: $(VENV)/.installed
+bench: $(VENV)/.installed $(VENV)/apart
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 bench-accuracy: $(VENV)/.installed-bench
@@ -65,3 +65,11 @@ $(VENV)/.installed: pyproject.toml requirements.lock | $(BIN)/pip
 $(VENV)/.installed-%: $(VENV)/.installed
 	$(BIN)/pip install -q -c requirements.lock -e '.[$*]'
 	@touch $@
+
+# Hydra's own Optuna sweeper, to compare with, and the older Hydra. PYTHONPATH brings each in.
+$(VENV)/apart: requirements.lock | $(BIN)/pip
+	rm -rf $@ $@.new
+	$(BIN)/pip install -q --no-deps --target $@.new/optuna-sweeper hydra-optuna-sweeper==1.4.0rc3
+	$(BIN)/pip install -q --no-deps --target $@.new/hydra-1.3 hydra-core==1.3.8 omegaconf==2.3.1 \
+		antlr4-python3-runtime==4.9.3
+	mv $@.new $@

@@ -29,7 +29,7 @@ class Run:
     result: dict
 
 
-def timed(command: list, folder: Path, variables: dict | None = None) -> Run:
+def timed(command: list, folder: Path, variables: dict | None = None, read=json.loads) -> Run:
     """Runs a command that prints JSON, from its start to its exit."""
     out, err = folder / "stdout", folder / "stderr"
     with out.open("w") as stdout, err.open("w") as stderr:
@@ -46,7 +46,7 @@ def timed(command: list, folder: Path, variables: dict | None = None) -> Run:
         seconds = time.perf_counter() - start
     if code:
         raise subprocess.SubprocessError(f"{words} failed:\n{err.read_text()[-2000:]}")
-    return Run(seconds, peak / 1e9, json.loads(out.read_text()))
+    return Run(seconds, peak / 1e9, read(out.read_text()))
 
 
 def _resident(process: psutil.Process) -> int:

@@ -28,6 +28,12 @@ def waiting(lr, width):
     return (math.log10(lr) + 2) ** 2 + (width - 40) ** 2 / 1000
 
 
+def asking(trial):
+    """The first, as it is written for Optuna."""
+    lr = trial.suggest_float("lr", 1e-4, 1, log=True)
+    return function(lr, trial.suggest_int("width", 8, 128))
+
+
 def optimize(name, trials, jobs, shared):
     import mlflow
     import optuna

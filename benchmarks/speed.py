@@ -1,11 +1,12 @@
 """Whole-process time beside the peers, on the same grid, folds and steps.
 
-make bench ARGS='small medium large odd objective default default-avx2 sklearn ridge'
+make bench ARGS='small medium large odd objective app default default-avx2 sklearn ridge'
 """
 
 import argparse
 import json
 import os
+import sys
 import timeit
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import previous
-from benchmarks.harness import OCCAM, each_core, header, module, row, timed
+from benchmarks.harness import OCCAM, ROOT, each_core, header, module, row, timed
 
 DEPTHS = [1, 2, 3, 4]
 
@@ -116,9 +117,11 @@ def objective(workers, trials=200):
     """The floor is the function's own time, spread over the workers."""
     header("Function", "Floor", "Peer, threads", "Peer, processes", "Occam", "Ratio to the faster")
     space = "space.lr=tag(log,interval(1e-4,1))", "space.width=range(8,129)"
-    for name, label in ("function", "computes"), ("waiting", "waits"):
-        sweep = [*OCCAM, "sweep", f"objective=benchmarks.peer_objective:{name}", *space, "--json"]
-        peer = [*module("peer_objective"), name, trials, workers]
+    labels = {"function": "computes", "waiting": "waits", "asking": "suggests, and computes"}
+    for name, label in labels.items():
+        sweep = [*OCCAM, "sweep", f"objective=benchmarks.peer_objective:{name}", "--json"]
+        sweep += space if name != "asking" else []
+        peer = [*module("peer_objective"), name.replace("asking", "function"), trials, workers]
         seconds = []
         for command in [*sweep, "trials=1"], [*peer, "threads"], [*peer, "processes"]:
             with TemporaryDirectory() as folder:
@@ -127,6 +130,21 @@ def objective(workers, trials=200):
             ours = timed([*sweep, f"trials={trials}", f"workers={workers}"], Path(folder)).seconds
         times = [f"{s:.1f} s" for s in (trials * 0.05 / workers, *seconds[1:], ours)]
         row(f"{label} for 50 ms", *times, f"**{min(seconds[1:]) / ours:.1f}×**")
+
+
+def hydra_app(trials=200):
+    """The same app and search. Hydra's own sweeper records nothing."""
+    header("Launcher", "Hydra's Optuna sweeper", "Occam", "Ratio")
+    variables = {"PYTHONPATH": f"{ROOT}{os.pathsep}{sys.prefix}/apart/optuna-sweeper"}
+    search = "+lr=tag(log,interval(1e-4,1))", "+width=range(8,129)", "hydra.sweeper.sampler.seed=0"
+    for launcher in "basic", "joblib":
+        app = [*module("hydra_app"), "-m", *search, f"hydra/launcher={launcher}"]
+        seconds = []
+        for sweeper in "optuna", "occam":
+            with TemporaryDirectory() as folder:
+                words = f"hydra/sweeper={sweeper}", f"hydra.sweeper.n_trials={trials}"
+                seconds.append(timed([*app, *words], Path(folder), variables, str).seconds)
+        row(launcher, *(f"{s:.1f} s" for s in seconds), f"**{seconds[0] / seconds[1]:.2f}×**")
 
 
 def write_table(rows, columns, folder):
@@ -157,7 +175,7 @@ def ridge(shape):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=[*WORKLOADS, "objective"])
+    parser.add_argument("names", nargs="*", default=[*WORKLOADS, "objective", "app"])
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
     peak = sum(each_core(ceiling, [0] * os.cpu_count()))
@@ -170,6 +188,8 @@ def main():
             compare(name, "peer", args.device, peak)
     if "objective" in args.names:
         objective(os.cpu_count())
+    if "app" in args.names:
+        hydra_app()
     for name, variables in {"default": {}, "default-avx2": previous.AVX2}.items():
         if name in args.names:
             print(f"\n{name}")

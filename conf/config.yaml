@@ -17,7 +17,8 @@ tags: {} # as in tags.team=vision
 seed: 0
 trials: auto # by the data's size (see model.by_size); sampler=grid runs its whole grid
 timeout: null # seconds after which the sweep ends with its best result so far
-direction: auto # minimize or maximize what your own objective returns; a metric shows its own
+trial_timeout: null # seconds after which a trial of your own objective counts as failed
+direction: auto # minimize, maximize or a list of them, for what your own objective returns
 rule: path # the λ path chooses λ; one_se takes a larger λ on it; min takes the best trial as it is
 lam_path: true # train the best trial again along λ; without that, rule=path is min
 deliver: auto # ensemble, a weighted mean of the best runs; winner for closed forms and rule=one_se

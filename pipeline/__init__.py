@@ -1,5 +1,6 @@
 """Occam: cross-validated hyperparameter sweeps on stacked networks."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -7,8 +8,23 @@ if TYPE_CHECKING:
     from pipeline.api import Observer, Study, export, load, sweep
     from pipeline.api.estimators import OccamClassifier, OccamRegressor
 
-__all__ = ["Observer", "OccamClassifier", "OccamRegressor", "Study", "export", "load", "sweep"]
+__all__ = [
+    "Observer",
+    "OccamClassifier",
+    "OccamRegressor",
+    "Study",
+    "current_trial",
+    "export",
+    "load",
+    "sweep",
+]
 __version__ = "0.3.0"
+
+
+def current_trial() -> Any:
+    """The running trial, as an objective gets it, or None outside a sweep."""
+    running = getattr(sys.modules.get("pipeline.learners.handles"), "current", None)
+    return running and running.handle
 
 
 def __getattr__(name: str) -> Any:

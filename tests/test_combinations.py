@@ -95,7 +95,8 @@ class Case:
         extra = {"site": np.arange(ROWS) // 3, "day": pd.date_range("2024-01-01", periods=ROWS)}
         if name := {"group": "site", "time": "day"}.get(self.split):
             table[name] = pd.Series(extra[name]).astype("str")
-        return table.assign(w=rng.integers(1, 4, ROWS)) if self.weight == "w" else table
+        # Whole weights could split exactly in half, where rounding picks a weighted median.
+        return table.assign(w=rng.uniform(1, 4, ROWS).round(6)) if self.weight == "w" else table
 
     def frames(self, table):
         return (

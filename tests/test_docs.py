@@ -101,6 +101,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("pipeline.study.sweep.sweep", small_sweep)
     monkeypatch.setattr("pipeline.api.experiment.run_experiment", small_experiment)
     write_houses()
+    Path("examples").symlink_to(ROOT / "examples")
     names = {"__name__": "__main__"}
     for language, block in blocks(page):
         if file := FILE.match(block):

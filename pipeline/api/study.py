@@ -13,7 +13,7 @@ from pipeline.api.isolation import isolated
 from pipeline.core.result import Rule
 from pipeline.core.settings.code import Code
 from pipeline.core.settings.identity import decisive
-from pipeline.core.settings.space import Params
+from pipeline.core.settings.space import decoded
 from pipeline.errors import InputError
 from pipeline.model.model import Model
 from pipeline.reports.commands import public
@@ -90,9 +90,9 @@ class Study:
         return self.answer["best"]
 
     @property
-    def params(self) -> Params:
+    def params(self) -> dict[str, Any]:
         """The winner's settings."""
-        return self.best["params"]
+        return decoded(self.best["params"], self.record.result.goal.space)
 
     @property
     def final(self) -> dict[str, Any] | None:

@@ -47,7 +47,11 @@ class Printer(Observer):
         wait = f"{left:.0f} s" if left < 120 else f"{left / 60:.0f} min"
         line = f"{progress.done}/{progress.total} trials, {wait} left"
         if best := progress.best:
-            swept = {k: value for k, value in best.trial.params.items() if k in self._swept}
+            swept = {
+                k: value
+                for k, value in best.trial.params.items()
+                if k in (*self._swept, *best.trial.asked)
+            }
             where = settings_line(swept, brief=True)
             line += f"; best {self._by} {number(self._shown(best.error))}" + (
                 where and f" at {where}"

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.config.digest import Digest
 from pipeline.core.custom import blamed, with_source
 from pipeline.core.settings.code import CODE_ARGUMENTS, CODE_KEYS, Code, Custom
+from pipeline.core.used import is_users
 from pipeline.errors import InputError, suggestion
 
 if TYPE_CHECKING:
@@ -75,7 +76,10 @@ def load(key: str, named: Named) -> Code:
         digest = Digest(function)
         place = named.rpartition(":")[0] if isinstance(named, str) else ""
         place = str(Path(place).expanduser().resolve()) if place.endswith(".py") else place
-        return Code(digest.text, function, _by_value(function, digest.modules), place)
+        modules = (sys.modules.get(name) for name in digest.modules - {"__main__"})
+        files = (getattr(module, "__file__", None) or "" for module in modules)
+        pickled = _by_value(function, digest.modules)
+        return Code(digest.text, function, pickled, place, files=tuple(filter(is_users, files)))
 
 
 def _find(named: str, label: str) -> Any:

@@ -109,9 +109,10 @@ def _parts(value: Any) -> tuple[Any, ...]:
     with suppress(Exception):  # some objects, such as locks, cannot be pickled
         if hasattr(value, "__array__"):
             array = (value.detach().cpu() if hasattr(value, "detach") else value).__array__()
+            names = map(str, getattr(value, "columns", ()))
             if array.dtype.hasobject:
-                return tuple(array.tolist())
-            return array.shape, hashlib.sha256(array.tobytes()).digest()
+                return *array.tolist(), *names
+            return array.shape, hashlib.sha256(array.tobytes()).digest(), *names
         recipe = value.__reduce_ex__(4)
         if isinstance(recipe, str):  # pickled by name, as numpy's and cached functions are
             return recipe, getattr(value, "__wrapped__", None)

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import chain
@@ -25,6 +26,7 @@ from pipeline.errors import InputError, suggestion
 SUFFIXES = (".yaml", ".yml")
 _DEFAULTS = OmegaConf.load(PACKAGED / "config.yaml").defaults
 GROUPS = {group: entry[group] for entry in _DEFAULTS if entry != "_self_" for group in entry}
+OPTUNA_WAVE = 4  # for an objective without a space: the widest that searches as well as Optuna
 _hydra_lock = Lock()
 
 
@@ -36,7 +38,9 @@ def compose_packaged(name: str, *overrides: str) -> Any:
         patch.object(GlobalHydra.instance(), "hydra", None),
         patch.object(VersionBase.instance(), "version_base"),
         patch.object(JobRuntime(), "conf", OmegaConf.create()),
-        patch.object(OmegaConf, "register_new_resolver"),
+        patch.object(OmegaConf, "register_new_resolver"),  # which Hydra 1.3 calls
+        patch.object(OmegaConf, "register_resolver"),
+        warnings.catch_warnings(action="ignore"),  # 1.3 wants version_base, and 1.4 deprecates it
     ):
         hydra.initialize_config_dir(str(PACKAGED), version_base="1.3")
         return OmegaConf.to_container(hydra.compose(name, list(overrides)))
@@ -78,6 +82,9 @@ class Config:
         self._bases |= {group: "custom" for group in CODE_KEYS if given.get(f"{group}.{TARGET}")}
         words = [f"{g}={self._bases[g]}" if g in self._bases else f"~{g}" for g in GROUPS]
         config = OmegaConf.merge(compose_packaged("config", *words), *options, *top)
+        if self._bases.get("model") == "function" and self._bases.get("sampler") == "tpe":
+            own = [key for key in given if key.startswith("space") or key == "sampler.wave"]
+            config.sampler.wave = config.sampler.wave if own else OPTUNA_WAVE
         for key, value in assigned.items():
             OmegaConf.update(config, key, value, merge=False)
         return config

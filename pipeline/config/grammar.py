@@ -1,5 +1,6 @@
 """Hydra's sweep grammar, read as dimensions of the space."""
 
+import json
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +9,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, QuotedString
 from hydra.errors import HydraException
 
-from pipeline.core.settings.space import Choice, Dimension, Domain, Interval, ends
+from pipeline.core.settings.space import Choice, Coded, Dimension, Domain, Interval, ends
 from pipeline.errors import InputError
 
 MAX_VALUES = 100_000
@@ -40,7 +41,7 @@ def dimension(key: str, given: Any, domain: Domain | None) -> Dimension:
     if domain is None:
         return found
     if isinstance(found, Choice):
-        return Choice(values=tuple(number(key, value, domain) for value in found.values))
+        return Choice(values=tuple(dict.fromkeys(number(key, v, domain) for v in found.values)))
     low, high = (number(key, end, domain) for end in ends(found))
     return _interval(key, low, high, found.log, domain.integer)
 
@@ -56,6 +57,8 @@ def listed(key: str, text: str) -> Any:
 
 
 def _unquoted(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_unquoted, value)]
     return value.text if isinstance(value, QuotedString) else value
 
 
@@ -90,11 +93,15 @@ def _from_text(key: str, text: str) -> Dimension:
 def _choice(key: str, given: Sequence[Any]) -> Choice:
     values = list(map(_unquoted, given))
     refuse_infinite(key, values)
-    if None in values:
-        raise InputError(f"{key} cannot hold null. Let a word such as none stand for it.")
+    coded = [
+        json.dumps(v, separators=(",", ":")) for v in values if v is None or isinstance(v, list)
+    ]
+    texts = iter(coded)
+    values = [next(texts) if v is None or isinstance(v, list) else v for v in values]
     if not values or not all(isinstance(v, bool | int | float | str) and v != "" for v in values):
         raise InputError(f"{key} has no usable values. {FORMS}")
-    return Choice(values=tuple(dict.fromkeys(values)))
+    distinct = tuple({(type(value), value): value for value in values}.values())
+    return Coded(values=distinct, coded=tuple(coded)) if coded else Choice(values=distinct)
 
 
 def refuse_infinite(key: str, value: Any) -> None:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import cache, lru_cache, partial
 from importlib.util import find_spec
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 from pipeline.core.settings.code import CODE_KEYS, ENVIRONMENT, Code, Custom
@@ -64,6 +65,9 @@ def start_afresh(custom: Custom) -> None:
 @cache
 def _set_up(place: str, uses_torch: bool) -> None:
     """A pickle lacks what its file does to libraries, such as setting torch's default type."""
+    from multiprocessing import reduction
+
+    reduction.ForkingPickler.reducer_override = _by_value  # type: ignore[method-assign]
     if uses_torch:
         importlib.import_module("torch")  # so that it is seeded in the first trial too
     if place.endswith(".py"):
@@ -71,6 +75,19 @@ def _set_up(place: str, uses_torch: bool) -> None:
             runpy.run_path(place)
     elif place and find_spec(place.partition(".")[0]):
         importlib.import_module(place)
+
+
+def _by_value(_: Any, value: Any) -> Any:
+    """For multiprocessing, whose children cannot import the user's code by its name here."""
+    if not isinstance(value, FunctionType | type):
+        return NotImplemented
+    name = value.__qualname__.partition(".")[0]
+    found = getattr(sys.modules.get(value.__module__), name, None)
+    if found is None or (name == value.__qualname__ and found is not value):
+        import cloudpickle
+
+        return pickle.loads, (cloudpickle.dumps(value),)
+    return NotImplemented
 
 
 def keywords(custom: Custom, offered: Iterable[str] = ()) -> dict[str, bool]:

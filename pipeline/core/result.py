@@ -27,7 +27,7 @@ class Goal:
     space: Space
     loss: ByKind[Losses] = Loss()  # noqa: RUF009 (frozen)
     metric: ByKind[Metrics] = Metric()  # noqa: RUF009
-    direction: str = "minimize"
+    direction: str | tuple[str, ...] = "minimize"
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Goal":
@@ -35,7 +35,11 @@ class Goal:
 
     @property
     def maximize(self) -> bool:
-        return self.direction == "maximize"
+        return self.directions[0] == "maximize"
+
+    @property
+    def directions(self) -> tuple[str, ...]:
+        return (self.direction,) if isinstance(self.direction, str) else self.direction
 
     @property
     def swept(self) -> list[str]:
@@ -131,10 +135,12 @@ class Result:
     provenance: dict[str, str] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)  # by activity
     advice: dict[str, Any] | None = None  # the verdict and next steps, which need the data
+    asked: dict[str, Any] = field(default_factory=dict)  # the dimensions that trials asked for
+    front: list[int] | None = None  # of several objectives
 
     @cached_property
     def goal(self) -> Goal:
-        return Goal.of(self.settings)
+        return Goal.of(self.settings | {"space": self.asked | self.settings["space"]})
 
     @property
     def count(self) -> int:

@@ -78,6 +78,7 @@ class Split:
     loss: Loss = Loss()  # noqa: RUF009 (frozen)
     metric: Metrics = Metric()  # noqa: RUF009
     maximize: bool = False  # whether more is better, of what the user's function returns
+    directions: tuple[str, ...] = ("minimize",)  # of each objective, without data
     never_negative: bool = False  # no target is negative, so predictions stop at 0
     labels: tuple[Label, ...] = ()  # of the classes
     positive: int = 1  # the one of two classes that F1 is of

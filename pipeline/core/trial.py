@@ -22,6 +22,8 @@ class Trial:
     cut: int | None = None  # ends it at this checkpoint's step, as a timeout once did
     early: bool = True  # whether it may stop early, or else keeps the weights that it ends with
     like: int | None = None  # another trial whose random numbers it takes
+    # The params that were suggested as it ran, each with Optuna's JSON of its distribution.
+    asked: dict[str, str] = field(default_factory=dict)
 
     @property
     def stream(self) -> int:
@@ -42,6 +44,7 @@ class Score:
     metric: float | None = None  # what choices go by in place of E_val, signed so less is better
     metric_se: float = 0.0
     cause: str = ""  # of its failure
+    values: tuple[float, ...] = ()  # of several objectives, each signed so that less is better
 
     @property
     def error(self) -> float:
@@ -87,6 +90,10 @@ class Fit:
     block_losses: Array | None = None
     predictions: Array | None = None  # [outputs, validation rows] out of fold, where it stopped
     weights: Weights | None = None  # the model that this trial would deliver
+    logged: dict[str, Any] = field(default_factory=dict)  # by the user's code, to MLflow
+    # On their way to the study's folder:
+    files: dict[str, bytes] = field(default_factory=dict, compare=False)  # of `trial.folder`
+    used: dict[str, str] = field(default_factory=dict, compare=False)  # see `used.py`
 
     @property
     def number(self) -> int:
@@ -97,7 +104,7 @@ class Fit:
         return self.score.trial.params
 
     def without_arrays(self) -> "Fit":
-        return replace(self, block_losses=None, predictions=None, weights=None)
+        return replace(self, block_losses=None, predictions=None, weights=None, files={}, used={})
 
     def flat_metrics(self) -> dict[str, float]:
         """`metrics` and `final` in one table, as the stores and exports hold them."""

@@ -1,12 +1,14 @@
 """Worker processes on this machine. If they are fewer than the cores, they share out the rest."""
 
+import math
+import time
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from threading import Lock
 
 from pipeline.core.split import Split
-from pipeline.core.trial import Fit
+from pipeline.core.trial import Fit, Score
 from pipeline.errors import OccamError
 from pipeline.executors.worker import LOST, Worker
 from pipeline.learners.learner import Stack, fit_stack
@@ -38,10 +40,14 @@ def _results(pending: Sequence[Future[list[Fit]]]) -> Generator[list[Fit], None,
 
 
 class LocalExecutor:
-    def __init__(self, workers: int, cores: int | None = None, reusable: bool = False) -> None:
+    def __init__(
+        self, workers: int, cores: int | None = None, reusable: bool = False, guarded: bool = False
+    ) -> None:
         """Workers are not `reusable` after the user's code, which may leave anything behind."""
         self._cores, self._spare = cores or workers, _spare[-1] if reusable and _spare else None
-        self._workers = [self._spare.pop() if self._spare else Worker() for _ in range(workers)]
+        self._workers = [
+            self._spare.pop() if self._spare else Worker(guarded) for _ in range(workers)
+        ]
         self._idle = list(self._workers)
         self._threads = ThreadPoolExecutor(workers)
         self._lock, self._open = Lock(), True
@@ -66,6 +72,8 @@ class LocalExecutor:
                     result = worker.result()
                 except LOST:
                     ending = worker.stop(grace=1)  # a stack is pure, so another can redo it
+                    if ending == "SIGALRM":
+                        break
                     continue
                 if isinstance(result, Exception):
                     raise result
@@ -73,6 +81,8 @@ class LocalExecutor:
         finally:
             self._share(worker, busy=False)
             self._idle.append(worker)
+        if ending == "SIGALRM" and time.time() > (stack.limits.deadline or math.inf):
+            return [Fit(Score(trial, "timed_out")) for trial in stack.trials]
         return stack.learner.lost(stack.trials, ending)
 
     def _share(self, changed: Worker, busy: bool) -> None:

@@ -12,21 +12,28 @@ import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Lock, Thread
-from typing import Any
+from typing import Any, cast
 from weakref import ReferenceType, ref
 
+from pipeline.core.settings.code import Custom
 from pipeline.core.split import Split
 from pipeline.core.trial import Fit
+from pipeline.core.used import watching
 from pipeline.errors import OccamError
 from pipeline.learners.learner import Stack, fit_stack
 from pipeline.learners.training import threads
 
 LOST = OSError, EOFError, ValueError, pickle.UnpicklingError  # how a worker's death shows
+# Ends the worker's group once the driver's end of its pipe closes, however that happens.
+GUARD = 'read line; kill -s KILL -- "-$1" 2>/dev/null; rm -rf "$2"'
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
@@ -35,8 +42,10 @@ ONE_THREAD = dict.fromkeys(
 class Worker:
     """The driver's end. Its process starts on demand, and again after it has been stopped."""
 
-    def __init__(self) -> None:
+    def __init__(self, guarded: bool = False) -> None:
+        """It is `guarded` for the user's code, which may start processes or never return."""
         self._process: Any = None
+        self._guarded, self._guard = guarded and os.name == "posix", cast(Any, None)
         self._sent_split: ReferenceType[Split] | None = None
         self._sending, self._cores = Lock(), 1
         self.busy = False
@@ -49,6 +58,8 @@ class Worker:
         later = [str(place) for place in sys.path if Path(place, "pipeline.py").exists()]
         folders = [str(place) for place in sys.path if str(place) not in later]
         self._cores = 1
+        if self._guarded:
+            variables["OCCAM_SCRATCH"] = scratch = tempfile.mkdtemp(prefix="occam-")
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, *later],
             stdin=subprocess.PIPE,
@@ -56,6 +67,9 @@ class Worker:
             env={**variables, **ONE_THREAD, "PYTHONPATH": os.pathsep.join(folders)},
             start_new_session=True,  # Ctrl-C is for the driver, which then ends its workers
         )
+        if self._guarded:
+            words = ["/bin/sh", "-c", GUARD, "guard", str(self._process.pid), scratch]
+            self._guard = subprocess.Popen(words, stdin=subprocess.PIPE, start_new_session=True)
 
     @property
     def _running(self) -> Any:
@@ -95,15 +109,36 @@ class Worker:
         with suppress(OSError, AttributeError):  # Windows has no groups
             os.killpg(process.pid, signal.SIGKILL)
         process.kill()
+        if guard := self._guard:
+            guard.communicate()  # before the worker is waited for, and its id may be reused
+            self._guard = None
         with suppress(OSError), process:  # closes the pipes, which may be broken, and waits
             pass
         code = process.returncode
         return f"exit code {code}" if code >= 0 else signal.Signals(-code).name
 
 
-def answer(stack: Stack, split: Split) -> list[Fit] | Exception:
+@contextmanager
+def _ended_after(seconds: float | None) -> Iterator[None]:
+    """The signal ends this process wherever it is, also inside C code. Windows has no timer."""
+    start = getattr(signal, "setitimer", None) if seconds else None
+    if start:
+        start(signal.ITIMER_REAL, seconds)
     try:
-        return fit_stack(stack, split)
+        yield
+    finally:
+        if start:
+            start(signal.ITIMER_REAL, 0)
+
+
+def answer(stack: Stack, split: Split) -> list[Fit] | Exception:
+    parts = *vars(stack.learner).values(), split.loss, split.metric
+    try:
+        if not any(isinstance(part, Custom) for part in parts):
+            return fit_stack(stack, split)
+        with _ended_after(stack.learner.time_limit(stack.limits)), watching() as used:
+            fits = fit_stack(stack, split)
+        return [replace(fit, used=used) for fit in fits]
     except OccamError as failure:
         return failure
     except MemoryError:

@@ -2,10 +2,10 @@
 
 import random
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -13,18 +13,19 @@ from pipeline.core import custom
 from pipeline.core.losses import loss_function
 from pipeline.core.scoring import Scorer
 from pipeline.core.settings.code import Custom
-from pipeline.core.settings.search import Stopping
+from pipeline.core.settings.search import Sampler, Stopping
 from pipeline.core.settings.space import Params, Space
 from pipeline.core.split import Fold, Split
-from pipeline.core.trial import FINAL, Fit, HeldOut, Score, Trial
-from pipeline.errors import InputError, printable, suggestion
+from pipeline.core.trial import Fit, HeldOut, Score, Trial
+from pipeline.errors import InputError, OccamError, suggestion
 from pipeline.learners.family import Family
-from pipeline.learners.handles import FoldRows, RunningTrial, Stopped, number
+from pipeline.learners.handles import FoldRows, RunningTrial, Search
 from pipeline.learners.learner import Learner, Limits
 from pipeline.learners.training.penalties import Penalty
 from pipeline.model import Array
 
 HANDLES = ("trial", "fold")  # the arguments that Occam gives, to a function that asks for them
+GRACE = 1.0  # seconds past the timeout, for a trial to reach its next report
 LEAST_PROBABILITY = 1e-7  # so that one confident mistake does not make the log loss infinite
 
 
@@ -32,6 +33,7 @@ LEAST_PROBABILITY = 1e-7  # so that one confident mistake does not make the log 
 class Function(Family, Custom):
     kind: Literal["function"] = "function"
     build: str | None = None
+    app: str | None = None  # the name of a Hydra app, whose own launcher runs the trials
 
     group: ClassVar[str] = "model"
 
@@ -55,6 +57,8 @@ class Function(Family, Custom):
 @dataclass(frozen=True, kw_only=True)
 class FunctionLearner(Learner):
     model: Function
+    search: Search = Search()  # noqa: RUF009 (frozen)
+    seconds: float | None = None  # that a trial may take
 
     def check(self, params: Params, split: Split) -> None:
         """Checks only the signature, since a call may take hours or end the process."""
@@ -70,50 +74,50 @@ class FunctionLearner(Learner):
                     "argument a default."
                 )
 
+    def within(self, space: Space, sampler: Sampler, seconds: float | None) -> Self:
+        return replace(self, search=Search(self.seed, space, sampler), seconds=seconds)
+
+    def after(self, earlier: Sequence[Score]) -> Self:
+        asked = tuple(score for score in earlier if score.trial.asked)
+        return replace(self, search=replace(self.search, earlier=asked))
+
+    def time_limit(self, limits: Limits) -> float | None:
+        left = limits.deadline and max(limits.deadline - time.time(), 0) + GRACE
+        return min(filter(None, [self.seconds, left]), default=None)
+
     def lost(self, trials: Sequence[Trial], how: str) -> list[Fit]:
         cause = f"{self.model.named} ended its process ({how})."
+        if how == "SIGALRM" and self.seconds:
+            cause = f"{self.model.named} took longer than trial_timeout={self.seconds:g}."
         return [Fit(Score(trial, "failed", cause=cause)) for trial in trials]
 
     def fit(self, trials: Sequence[Trial], split: Split, limits: Limits) -> list[Fit]:
-        (trial,), sign = trials, -1 if split.maximize and not split.folds else 1
-        running = RunningTrial(trial, self.seed, sign, limits.deadline)
+        search = replace(self.search, directions=split.directions, of_format_2=split.of_format_2)
+        running = RunningTrial(trials[0], search, limits.deadline)
         if running.late and not limits.needs_result:
-            return [Fit(Score(trial, "timed_out"))]
-        custom.start_afresh(self.model)  # code that cannot be loaded is no fault of this trial's
-        try:
-            with suppress(Stopped), custom.blamed(f"{self.model.named} failed"):
-                fit = self._folds(running, split) if split.folds else self._alone(running, sign)
-                return [running.finished(fit)]
-        except (InputError, MemoryError) as failure:
-            if type(failure.__cause__).__name__ != "TrialPruned":  # Optuna's way to stop
-                cause = printable(str(failure)) or "It ran out of memory."
-                return [Fit(Score(trial, "failed", cause=cause))]
-        return [running.stopped(scored=not split.folds)]
+            return [Fit(Score(trials[0], "timed_out"))]
+
+        def call() -> Fit:
+            try:
+                custom.start_afresh(self.model)
+            except InputError as failure:  # which is no fault of this trial's
+                raise OccamError(str(failure)) from None
+            with custom.blamed(f"{self.model.named} failed"):
+                if split.folds:
+                    return self._folds(running, split)
+                return running.returned(self._call(running), self.model.named)
+
+        return [running.run(call, scored=not split.folds)]
 
     def _call(self, running: RunningTrial, fold: FoldRows | None = None) -> Any:
-        taken, handles = custom.keywords(self.model), {"trial": running, "fold": fold}
-        function, seed = custom.function(self.model), running.seed
-        random.seed(seed)
-        np.random.seed(seed)
+        taken, function = custom.keywords(self.model), custom.function(self.model)
+        handles = {"fold": fold} if "fold" in taken else {}
+        handles |= {"trial": running.handle} if "trial" in taken else {}
+        random.seed(running.seed)
+        np.random.seed(running.seed)
         if torch := sys.modules.get("torch"):
-            torch.manual_seed(seed)
-        return function(**running.params, **{k: v for k, v in handles.items() if k in taken})
-
-    def _alone(self, running: RunningTrial, sign: int) -> Fit:
-        returned = self._call(running)
-        results = dict(_flat(returned)) if isinstance(returned, Mapping) else {"E_val": returned}
-        E_val = number(results.get("E_val"))
-        if E_val is None or not np.isfinite(E_val):
-            raise InputError(
-                f"{self.model.named} must return a finite E_val, or a mapping that has one; got "
-                f"{returned!r:.200}."
-            )
-        numbers = {key: number(value) for key, value in results.items()}
-        return Fit(
-            Score(running.trial, "complete", E_val, metric=-E_val if sign < 0 else None),
-            {key: value for key, value in numbers.items() if value is not None},
-            remarks={k: printable(str(results[k])) for k, v in numbers.items() if v is None},
-        )
+            torch.manual_seed(running.seed)
+        return function(**running.params, **handles)
 
     def _folds(self, running: RunningTrial, split: Split) -> Fit:
         scorer, E_in, val, test = Scorer(split), [], [], []
@@ -168,12 +172,3 @@ def _held_out(test: list[Array], split: Split) -> HeldOut:
         test_weight=None if weights is None else weights[rows] / len(test),
     )
     return Scorer(split).held_out(np.concatenate(test, axis=1), by_class=True)
-
-
-def _flat(results: Mapping[Any, Any], prefix: str = "") -> Any:
-    for key, value in results.items():
-        if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{key}/")
-        else:
-            name = f"{prefix}{key}".replace(FINAL, "final_")  # that prefix is Occam's own
-            yield printable(name) or "_", value

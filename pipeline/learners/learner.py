@@ -3,14 +3,14 @@
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
-from pipeline.core.settings.search import Stopping
-from pipeline.core.settings.space import Params
+from pipeline.core.settings.search import Sampler, Stopping
+from pipeline.core.settings.space import Params, Space
 from pipeline.core.split import Sizes, Split
-from pipeline.core.trial import Fit, Trial
+from pipeline.core.trial import Fit, Score, Trial
 from pipeline.errors import OccamError
 from pipeline.model.predictors import Predictor
 
@@ -61,6 +61,18 @@ class Learner:
 
     def check(self, params: Params, split: Split) -> None:
         """Raises any InputError that training this trial would, before the study starts."""
+
+    def within(self, space: Space, sampler: Sampler, seconds: float | None) -> Self:
+        """A copy that knows of the search, if it needs to. `seconds` limits each trial."""
+        return self
+
+    def after(self, earlier: Sequence[Score]) -> Self:
+        """A copy that knows the earlier waves, if its trials choose their own params."""
+        return self
+
+    def time_limit(self, limits: Limits) -> float | None:
+        """The seconds after which its worker is ended, if it cannot be trusted to stop."""
+        return None
 
     def prepare(self) -> None:
         """Sets up in the driver what each worker would otherwise repeat, such as compiling."""

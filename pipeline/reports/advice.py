@@ -150,7 +150,7 @@ def _alternatives(found: Findings) -> Iterator[Idea]:
         yield "A linear model validates clearly better.", *_model(found, "linear")
     if "boosting" in _better_baselines(found):
         yield ("Boosted trees validate clearly better, and may suit this table.",)
-    if found.swept and not _is_grid(found):
+    if found.swept and not (_is_grid(found) or found.answer.app or found.answer.front):
         best, early = found.result.winners["min"].score, finished(found.fits[: count * 3 // 4])
         if all(fit.score.error > best.error + best.error_se for fit in early):
             yield "The search ended soon after its best find.", f"trials={2 * count + 16}"

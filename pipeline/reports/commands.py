@@ -56,10 +56,9 @@ def reproduce(answer: Answer, store: Store) -> str:
 
 def uses(answer: Answer, store: Store) -> dict[str, str]:
     """The commands that put a study to use, each with what it does."""
-    found = {
-        command(store, "ui", answer.study): "browse the trials",
-        reproduce(answer, store): "retrain and compare",
-    }
+    found = {command(store, "ui", answer.study): "browse the trials"}
+    if not answer.app:
+        found[reproduce(answer, store)] = "retrain and compare"
     if answer.final and "objective" not in answer.code:
         model = [word for word in _code(answer) if word.startswith("model.")]
         predict = command(store, "predict", answer.study, "FILE", "-o", "OUT.csv", *model)

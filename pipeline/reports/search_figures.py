@@ -1,6 +1,6 @@
 """Figures of the search: every trial at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from pipeline.core.trial import Fit, Score
 from pipeline.model import Array
 from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid
 from pipeline.reports.findings import SIZES, Findings, sampled
-from pipeline.reports.text import counted, number, settings_line, short, symbol
+from pipeline.reports.text import counted, number, objectives, settings_line, short, symbol
 from pipeline.reports.winner_figures import error_axis, penalty_path
 
 FEWEST_FOR_IMPORTANCE = 12
@@ -24,7 +24,13 @@ def search_figures(found: Findings) -> list[Figure]:
     if len(found.measured) < 2:
         return []
     shares = importances([fit.score for fit in found.fits], found.swept)
-    figures = [_size(found, list(shares)), _front(found), _agreement(found), _progress(found)]
+    figures = [
+        *_pareto(found),
+        _size(found, list(shares)),
+        _front(found),
+        _agreement(found),
+        _progress(found),
+    ]
     if found.penalty in found.swept and len(penalty_path(found)) < 2:
         figures.insert(0, _along(found, str(found.penalty)))
     if len(shares) > 1 and len(found.fits) >= FEWEST_FOR_IMPORTANCE:
@@ -78,7 +84,7 @@ def _tip(fit: Fit) -> str:
 def _size(found: Findings, ranked: Sequence[str]) -> Figure | None:
     """Over the keys that set the model's size or, where it has none, those that matter most."""
     shared = [k for k in ranked if all(k in fit.params for fit in found.measured)]
-    keys = [key for key in found.swept if key in SIZES and key in shared]
+    keys = [key for key in found.swept if key in SIZES and key in shared and found.model]
     keys = (keys or [key for key in shared if key != found.penalty])[:2]
     if len(keys) == 1 and not any(
         isinstance(fit.params[keys[0]], str | bool) for fit in found.measured
@@ -149,6 +155,24 @@ def _front(found: Findings) -> Figure | None:
             f"{least.number}, with {counted(int(size(least)), 'parameter')}."
         )
     return Figure("front", f"{found.by} against size", caption, chart)
+
+
+def _pareto(found: Findings) -> Iterator[Figure]:
+    """Each of the other objectives against the first."""
+    (first, across), *others = objectives(found.result.goal.directions).items()
+    numbers = set(found.answer.front or ())
+    front = sorted((fit for fit in found.fits if fit.number in numbers), key=_metric(first))
+    for key, up in others:
+        x, y = (
+            [fit.metrics[k] for fit in found.measured if k in fit.metrics] for k in (first, key)
+        )
+        chart = _scatter(
+            found, Axis(across, x, None), _metric(first), (Axis(up, y, None), _metric(key))
+        )
+        points = ([fit.metrics[k] for fit in front] for k in (first, key))
+        chart.dots(next(points), next(points), "E_out", "the Pareto front", [*map(_tip, front)])
+        caption = "No trial beats one of the front on every objective."
+        yield Figure(f"pareto-{key}", "The Pareto front", caption, chart)
 
 
 def _agreement(found: Findings) -> Figure | None:

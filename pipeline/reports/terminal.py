@@ -12,7 +12,7 @@ from pipeline.selection.answer import Answer, answer
 from pipeline.store.record import REPORT
 from pipeline.store.store import Store
 
-MOST_CLASSES = 3
+MOST_CLASSES, MOST_OF_FRONT = 3, 10
 
 
 def answer_text(result: Result, store: Store, rule: Rule | None = None) -> str:
@@ -21,7 +21,7 @@ def answer_text(result: Result, store: Store, rule: Rule | None = None) -> str:
     report = store.study(said.study).path / REPORT
     verdict = _verdict(said, advice, store) if advice and advice.trial == said.best.trial else ()
     last = chain(verdict, _next(said, store, report if report.exists() else None))
-    parts = [_winner(said), _model(said), last]
+    parts = [_winner(said), _front(result), _model(said), last]
     return "\n\n".join(filter(None, map("\n".join, parts)))
 
 
@@ -39,6 +39,22 @@ def _winner(answer: Answer) -> Iterator[str]:
     errors = "   ".join(f"{key} {number(best.metrics[key])}" for key in text.errors_of(answer))
     yield f"  {errors}" + (f"   ({text.loss_name(answer)})" if answer.final else "")
     yield from text.the_other_runs(answer)
+
+
+def _front(result: Result) -> Iterator[str]:
+    if front := result.front:
+        fits, keys = (
+            {fit.number: fit for fit in result.trials},
+            text.objectives(result.goal.directions),
+        )
+        count = text.counted(len(front), "trial")
+        yield f"The Pareto front has {count}. The winner is the best by the first objective."
+        shown = [fits[number] for number in front[:: -(-len(front) // MOST_OF_FRONT)]]
+        rows = [
+            [f.number, *(f.metrics[key] for key in keys), text.settings_line(f.params)]
+            for f in shown
+        ]
+        yield text.table([["trial", *keys.values(), ""], *rows], "  ")
 
 
 def _model(answer: Answer) -> Iterator[str]:

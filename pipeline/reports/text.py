@@ -107,6 +107,11 @@ def loss_name(answer: Answer) -> str:
     return "weighted " * bool(answer.weight) + answer.loss
 
 
+def objectives(directions: Sequence[str]) -> dict[str, str]:
+    """The metric that holds each of several objectives, with its heading."""
+    return {f"values_{i}": f"values_{i} ({way[:3]})" for i, way in enumerate(directions)}
+
+
 def errors_of(answer: Answer) -> list[str]:
     """A user's objective may give E_val alone."""
     return [key for key in ERRORS if key in answer.best.metrics]
@@ -303,6 +308,8 @@ def description(answer: Answer, store: Store) -> str:
     shape = settings_line(numbers, brief=True)
     errors = ", ".join(f"{key} {number(best.metrics[key])}" for key in errors_of(answer))
     lead = f"{how_chosen(answer)}{shape and f', with {shape}'}: {errors}."
+    if answer.app:
+        return f"{lead} Its settings follow.\n\n{indent(settings_line(params), '    ')}"
     block = f"{settings_line(params)}\n{commands.reproduce(answer, store)}"
     return f"{lead} Its settings follow, with how to reproduce it.\n\n{indent(block, '    ')}"
 

@@ -2,7 +2,7 @@
 
 from graphlib import CycleError, TopologicalSorter
 
-from pipeline.core.settings.space import Choice, Conditions, Params, Space, Value, within
+from pipeline.core.settings.space import Choice, Conditions, Params, Space, Value, place_of, within
 from pipeline.errors import InputError, suggestion
 
 
@@ -36,7 +36,7 @@ def _member(space: Space, key: str, value: Value, place: str) -> Value:
     if not within(dimension := space[key], value):
         raise InputError(f"{place} has {key}={value}, outside space.{key}={dimension}. Widen that.")
     if isinstance(dimension, Choice):
-        return dimension.values[dimension.values.index(value)]
+        return dimension.values[place_of(value, dimension.values)]
     return int(value) if dimension.integer else float(value)
 
 

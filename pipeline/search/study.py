@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import optuna
 from optuna.distributions import CategoricalDistribution, IntDistribution
+from optuna.samplers import TPESampler
 
 from pipeline.core.settings.search import Sampler
-from pipeline.core.settings.space import Choice, Conditions, Params, Space, is_swept
+from pipeline.core.settings.space import Choice, Conditions, Params, Space, is_swept, place_of
 from pipeline.core.trial import Score
 from pipeline.search.conditions import applies, applying, in_order
 from pipeline.search.space import at_share, distribution, grid_numbers, grid_point, quiet
@@ -31,6 +32,7 @@ class Search:
         seed: int,
         when: Conditions | None = None,
         queue: Sequence[Params] = (),
+        objectives: int = 1,
     ) -> None:
         self._when, self._queue = when or {}, dict(enumerate(queue))
         self._grid = grid_numbers(space, self._when) if sampler.kind == "grid" else ()
@@ -47,9 +49,14 @@ class Search:
         self._swept = {key: distribution(d) for key, d in space.items() if is_swept(d)}
         for key, values in self._ranked.items():
             self._swept[key] = IntDistribution(0, len(values) - 1)
+        # Other listed values go by their place, as Optuna would take 1 and 1.0 for the same.
+        for key, dimension in space.items():
+            if key in self._swept.keys() - self._ranked.keys() and isinstance(dimension, Choice):
+                self._ranked[key] = [*dimension.values]
+                self._swept[key] = CategoricalDistribution(range(len(dimension.values)))
         self._asked: list[optuna.Trial] = []
         with quiet():
-            self._study = optuna.create_study()
+            self._study = optuna.create_study(directions=["minimize"] * objectives)
 
     def ask(self, numbers: range) -> list[Params]:
         """The trials of a wave, which may be asked for in consecutive parts."""
@@ -85,7 +92,7 @@ class Search:
 
     def _encoded(self, params: Params) -> Params:
         return {
-            key: self._ranked[key].index(params[key]) if key in self._ranked else params[key]
+            key: place_of(params[key], self._ranked[key]) if key in self._ranked else params[key]
             for key in self._swept
             if key in params
         }
@@ -111,19 +118,26 @@ class Search:
         asked, self._asked = self._asked, []
         with quiet():
             for trial, score in zip(asked, scores, strict=bool(asked)):
-                self._study.tell(trial, score.error)
+                self._study.tell(trial, self._values(score))
             for score in () if asked else scores:
                 params = self._encoded(score.trial.params)
                 used = {key: self._swept[key] for key in params}
                 self._study.add_trial(
-                    optuna.create_trial(params=params, distributions=used, value=score.error)
+                    optuna.create_trial(
+                        params=params, distributions=used, values=self._values(score)
+                    )
                 )
+
+    def _values(self, score: Score) -> list[float]:
+        return [*score.values] or [score.error] * len(self._study.directions)
 
     def _for_wave(self, first: int) -> optuna.samplers.BaseSampler:
         # Optuna does not store a sampler's random state, so each wave gets a sampler of its own.
         seed = int(np.random.SeedSequence([self._seed, first]).generate_state(1)[0])
         startup = self._sampler.startup if self._sampler.kind == "tpe" else sys.maxsize
         multivariate = self._sampler.multivariate
+        if len(self._study.directions) > 1:
+            return TPESampler(seed=seed, n_startup_trials=startup, multivariate=multivariate)
         return PortableTPE(
             self._study.sampler, seed=seed, n_startup_trials=startup, multivariate=multivariate
         )

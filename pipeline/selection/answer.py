@@ -1,7 +1,8 @@
 """A study's answer, as a function of its result."""
 
+import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, get_args
@@ -14,6 +15,7 @@ from pipeline.core.settings.loss import CustomLoss
 from pipeline.core.settings.space import Params, ends
 from pipeline.core.trial import Fit, HeldOut
 from pipeline.selection import lam_path
+from pipeline.selection.front import pareto_front
 from pipeline.selection.lam_path import FLAT, RegularizationEffect, best_by_rule, widened
 
 Span = tuple[float, float]
@@ -26,7 +28,7 @@ class Summary:
     trial: int
     params: Params
     step: int
-    E_val_se: float
+    E_val_se: float | None
     metrics: dict[str, float]
 
     @classmethod
@@ -122,6 +124,8 @@ class Answer:
     lam_range: Span | None
     widen: str | None
     code: dict[str, str | None]
+    front: list[int] | None = None  # of several objectives: the trials that no other beats on all
+    app: bool = False  # whether the trials were the jobs of a Hydra app
 
 
 @dataclass(frozen=True)
@@ -139,7 +143,23 @@ def result_of(trials: Sequence[Fit], path: list[Fit], **rest: Any) -> Result:
     """Makes each rule's choice once, so that reading a study never needs all its trials."""
     statuses: Any = dict(sorted(Counter(fit.score.status for fit in trials).items()))
     winners = {rule: best_by_rule(trials, path, rule) for rule in get_args(Rule)}
+    rest |= {"asked": _asked(trials), "front": pareto_front(trials)}
     return Result(trials=trials, statuses=statuses, path=path, winners=winners, **rest)
+
+
+def _asked(trials: Sequence[Fit]) -> dict[str, Any]:
+    """For each suggested param, a dimension that spans its distributions in all trials."""
+    found: dict[str, list[Any]] = defaultdict(list)
+    for name, text in dict.fromkeys(p for fit in trials for p in fit.score.trial.asked.items()):
+        found[name].append(json.loads(text)["attributes"])
+    space: dict[str, Any] = {}
+    for name, each in found.items():
+        values = [v for own in each for v in own.get("choices") or (own["low"], own["high"])]
+        space[name] = {"values": [*dict.fromkeys(values)]}
+        if len(set(values)) > 1 and not any("choices" in own for own in each):
+            log, integer = all(own["log"] for own in each), all(type(v) is int for v in values)
+            space[name] = {"low": min(values), "high": max(values), "log": log, "integer": integer}
+    return space
 
 
 def answer(result: Result, rule: Rule | None = None) -> Answer:
@@ -174,7 +194,12 @@ def answer(result: Result, rule: Rule | None = None) -> Answer:
         lam_range=span,
         widen=None if wider is None else f"space.lam={wider}",
         code=named_code(settings),
+        front=result.front,
+        app=bool(settings["model"].get("app")),
     )
+    if not evidence and settings.get("scoring") == 3:  # without data there is no standard error
+        rules = {name: replace(own, E_val_se=None) for name, own in found.rules.items()}
+        found = replace(found, best=rules[rule], rules=rules)
     return _with_evidence(found, result, best, evidence) if evidence else found
 
 

@@ -25,7 +25,7 @@ def finished(fits: Sequence[Fit]) -> list[Fit]:
 def choose(scores: Iterable[Score], rule: Rule) -> Score:
     """The lowest E_val, or the most regularised trial within one standard error of it."""
     pool = candidates(scores)
-    best = min(pool, key=lambda score: (score.error, score.trial.number))
+    best = min(pool, key=lambda score: (score.error, score.values, score.trial.number))
     if rule != "one_se":
         return best
     close = [score for score in pool if score.error <= best.error + best.error_se]
@@ -42,6 +42,8 @@ def winner(fits: Sequence[Fit], rule: Rule) -> Fit:
     if not any(fit.metrics for fit in fits):
         for score in (fit.score for fit in fits if fit.score.cause):
             raise OccamError(f"Every trial failed. In trial {score.trial.number}, {score.cause}")
+        if not fits:
+            raise OccamError("No trial finished within the timeout. Raise it, or leave it out.")
         if all(fit.score.status == "pruned" for fit in fits):
             raise OccamError(f"All {len(fits)} trials pruned themselves before they had an E_val.")
         raise OccamError(

@@ -39,7 +39,7 @@ LONGEST_NAME = 250  # of a key or a run
 MORE = " part "
 # The metrics that Occam adds to a trial's own. One of those with such a name goes under RETURNED.
 BOOKKEEPING = ("E_val_se", "step", "steps_run", "log10_lam", "score", "score_se", "seconds")
-CURVE, SPACE, RETURNED = "curve/", "space/", "returned/"
+CURVE, SPACE, RETURNED, LOGGED = "curve/", "space/", "returned/", "logged/"
 # What MLflow refuses in a key, which it treats as a path, and what would be taken for an escape.
 REFUSED = re.compile(r"[^\w.\- /]|^[./]|(?<=/)[./]|/\Z|_(?=x[0-9a-f])| (?=part )")
 

@@ -24,6 +24,7 @@ def to_json(fit: Fit, curves: bool = True) -> dict[str, Any]:
         "score": score if curves else score | {"steps": fit.score.steps[-1:], "curve": ()},
         "metrics": fit.flat_metrics(),
         "curves": fit.curves if curves else {},
+        **({"logged": fit.logged} if curves and fit.logged else {}),
         **{key: getattr(fit, key) for key in ("environment", "seconds", "remarks")},
     }
 
@@ -31,7 +32,9 @@ def to_json(fit: Fit, curves: bool = True) -> dict[str, Any]:
 def from_json(stored: dict[str, Any], **arrays: Any) -> Fit:
     score = with_tuples(stored["score"])
     score["trial"] = Trial(**with_tuples(legacy.trial(score["trial"])))
-    rest = {key: stored[key] for key in ("environment", "seconds", "remarks") if key in stored}
+    rest = {
+        key: stored[key] for key in ("environment", "seconds", "remarks", "logged") if key in stored
+    }
     curves = with_tuples(stored["curves"])
     return Fit.from_flat(Score(**score), stored["metrics"], curves=curves, **rest, **arrays)
 

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,13 +12,14 @@ from typing import Any
 
 from pipeline.core.result import Result
 from pipeline.core.trial import Fit
+from pipeline.core.used import changed
 from pipeline.errors import InputError
 from pipeline.store import record
 from pipeline.store.files import flush, write_whole, writing
 from pipeline.store.fits import Wave, pack, unpack, unpack_if_sound
 from pipeline.store.record import FORMAT, REPORT, RESULT, Files, Record
 
-SET_ASIDE = "deleted-"
+SET_ASIDE, TRIALS = "deleted-", "trials"
 log = logging.getLogger(__name__)
 
 
@@ -95,7 +96,16 @@ class Folder:
             aside = self.path / f"{SET_ASIDE}{Path(header.id).name}"
             aside.mkdir(exist_ok=True)
             last = "labels.json", "study.json", "recorded.json"
-            for pattern in RESULT, "result-*", "wave-*", "optuna.log", REPORT, *last:
+            for pattern in (
+                RESULT,
+                "result-*",
+                "wave-*",
+                TRIALS,
+                "used.json",
+                "optuna.log",
+                REPORT,
+                *last,
+            ):
                 for path in self.path.glob(pattern):
                     path.replace(aside / path.name)
 
@@ -104,8 +114,46 @@ class Folder:
             path.unlink()
 
     def append(self, fits: Sequence[Fit]) -> None:
-        name = f"wave-{fits[0].number:07d}.npz"
-        write_whole(self.path / name, pack(fits, self.read("study")))
+        """What failed trials used does not count, since they are tried again."""
+        self.note_used({k: v for fit in fits if fit.metrics for k, v in fit.used.items()})
+        for fit in fits:
+            shutil.rmtree(own := self.files_of(fit.number), ignore_errors=True)
+            for name, content in fit.files.items():
+                (own / name).parent.mkdir(parents=True, exist_ok=True)
+                write_whole(own / name, content)
+        write_whole(self._wave(fits), pack(fits, self.read("study")))
+
+    def _wave(self, fits: Sequence[Fit]) -> Path:
+        return self.path / f"wave-{fits[0].number:07d}.npz"
+
+    def files_of(self, trial: int) -> Path:
+        """What the trial left in its `folder`, if anything."""
+        return self.path / TRIALS / str(trial)
+
+    def note_used(self, used: Mapping[str, str]) -> None:
+        """Each file keeps its first digest. Those beside the store may move with it."""
+        here, studies = self.path.parents[2], self.path.parent
+        paths = {Path(path): digest for path, digest in used.items() if os.path.isfile(path)}
+        named = {
+            str(path.relative_to(here) if path.is_relative_to(here) else path): digest
+            for path, digest in paths.items()
+            if not path.is_relative_to(studies)
+        }
+        if named:
+            self.write("used", named | self.read("used"))
+
+    def changed_files(self) -> list[str]:
+        """Those that the study's trials used, and that are no longer as they were."""
+        return changed({str(self.path.parents[2] / k): v for k, v in self.read("used").items()})
+
+    def forget_failed(self) -> None:
+        """So that those trials are tried again. A wave's file is named by its first trial."""
+        for path in self._waves():
+            fits, header = unpack(path.read_bytes())
+            if not (kept := [fit for fit in fits if fit.score.status != "failed"]):
+                path.unlink()
+            elif len(kept) < len(fits):
+                write_whole(path.replace(self._wave(kept)), pack(kept, header))
 
     def fits(self) -> Iterator[Fit]:
         """Every trial with its arrays, and one wave in memory at a time."""

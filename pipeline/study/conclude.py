@@ -255,5 +255,5 @@ def report(plan: Plan, conclusion: Conclusion) -> tuple[str | None, dict[str, An
 
 
 def findings(plan: Plan, conclusion: Conclusion) -> Findings:
-    named = not plan.name.endswith(plan.identity[:8])
+    named = plan.identity[:8] not in plan.name
     return Findings(*conclusion, plan.dataset, len(plan.split.folds), plan.typed, named)

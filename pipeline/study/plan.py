@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, is_dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -15,11 +16,12 @@ from pipeline.core.decisions import positive_class
 from pipeline.core.result import Goal
 from pipeline.core.scoring import Scorer, judged_by
 from pipeline.core.settings.check import check, plain
-from pipeline.core.settings.code import Custom
+from pipeline.core.settings.code import Code, Custom
 from pipeline.core.settings.data import TableData
 from pipeline.core.settings.identity import PATHS, UNRECORDED, identity
 from pipeline.core.settings.space import Choice, Params, Space
 from pipeline.core.split import Split
+from pipeline.core.trial import Fit
 from pipeline.data.dataset import Dataset, load
 from pipeline.errors import InputError
 from pipeline.executors import Executor
@@ -55,6 +57,7 @@ class Plan:
     typed: tuple[str, ...] | None = None  # the words after `occam sweep`, unless given objects
     everything: Dataset | None = None  # with the test rows, if the delivered model trains on them
     earlier: bool = False  # to reproduce a result of format 2 or 1, concluded as those were
+    search: Callable[..., Iterator[list[Fit]]] | None = None  # in place of `waves`, for a Hydra app
 
     @property
     def name(self) -> str:
@@ -80,6 +83,12 @@ class Plan:
         return wanted and model.kind != "function" and not self.earlier
 
     @property
+    def codes(self) -> list[Code]:
+        """The user's own code, of which there may be none."""
+        groups = (group for group in vars(self.settings).values() if isinstance(group, Custom))
+        return [group.source for group in groups if group.source]
+
+    @property
     def goal(self) -> Goal:
         return Goal(*(getattr(self.settings, key) for key in Goal.__annotations__))
 
@@ -97,8 +106,7 @@ class Plan:
         if where.kind == "local" and self.settings.device == "cuda":
             return CardExecutor(workers)
         if where.kind == "local":
-            own_code = any(isinstance(group, Custom) for group in vars(self.settings).values())
-            return LocalExecutor(workers, reusable=not own_code)
+            return LocalExecutor(workers, reusable=not self.codes, guarded=bool(self.codes))
         from pipeline.executors.ray import RayExecutor
 
         return RayExecutor(where.address, workers, self.settings.device)
@@ -114,12 +122,15 @@ def make_plan(given: Settings, frames: Frames | None = None, resume: bool = True
     settings = resolve(given, dataset)
     digest = identity(settings, dataset.fingerprint)
     prefix = f"{dataset.label}-{settings.model.kind}-" if dataset.rows else "objective-"
+    prefix = f"{app}-" if (app := getattr(settings.model, "app", None)) else prefix
     settings = replace(settings, name=name or prefix + digest[:8])
     for stored_name, header in _stored(given, prefix) if resume else ():
         named = replace(settings, name=stored_name)
         if found := _as_stored(given, named, dataset, header, frames):
             (settings, dataset), digest = found, header.identity
             break
+    if resume:
+        settings = replace(settings, name=_not_stale(settings, named=name is not None))
     point_out_idle_keys(settings)
 
     model = settings.model
@@ -136,7 +147,13 @@ def make_plan(given: Settings, frames: Frames | None = None, resume: bool = True
         split = _scored(settings, dataset, split)
         Scorer(split).check()
     else:
-        split = replace(split, maximize=settings.direction == "maximize")
+        goal = Goal({}, direction=settings.direction)
+        split = replace(
+            split,
+            directions=goal.directions,
+            maximize=goal.maximize,
+            of_format_2=settings.scoring == 2,
+        )
     settings = replace(settings, device="cuda" if uses_gpu(settings, split) else "cpu")
     learner = settings.learner
     for params in _rehearsals(settings.space):
@@ -166,6 +183,20 @@ def _scored(settings: Settings, dataset: Dataset, split: Split) -> Split:
         positive = int(split.classes != 2 or second <= 2 / 3)
         split = replace(split, never_negative=False, positive=positive, of_format_2=True)
     return judged_by(split, settings.loss, settings.metric, settings.direction == "maximize")
+
+
+def _not_stale(settings: Settings, named: bool) -> str:
+    """The study's name, or else the next free one if a file that its trials used has changed."""
+    store, name = Store.at(settings.store, settings.tracking.uri), str(settings.name)
+    for version in count(2):
+        if not (files := store.study(name).changed_files()) or look_up(store, name).deleted:
+            break
+        said = f"Study {name} ran before a change to {', '.join(files[:3])}"
+        if named:
+            raise InputError(f"{said}. Undo that change, or give another name.")
+        log.info("%s, so this is a new study.", said)
+        name = f"{settings.name}-{version}"
+    return name
 
 
 def _started_in_format_2(settings: Settings) -> bool:

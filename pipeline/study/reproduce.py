@@ -41,6 +41,8 @@ def rebuild(
     result: Result, overrides: Mapping[str, Any], frames: Frames | None, codes: Mapping[str, Code]
 ) -> Plan:
     """The study's plan. `overrides` may say where its data is now, and set `workers`."""
+    if result.settings["model"].get("app"):
+        raise InputError("This study is of a Hydra app. Run the app with a trial's params again.")
     moved = {key: overrides[f"data.{key}"] for key in PATHS if f"data.{key}" in overrides}
     config: dict[str, Any] = {"scoring": 2} | result.settings | {"workers": overrides["workers"]}
     name = config["name"]
@@ -105,7 +107,8 @@ def _wanted(result: Result, plan: Plan, number: int | None) -> list[Fit]:
         raise InputError(f"Study {plan.name} has trials 0 to {len(every) - 1}; got {number}.")
     for trial in (fit.score.trial for fit in wanted or result.trials):
         space = {k: d for k, d in settings.space.items() if applies(k, trial.params, settings.when)}
-        if not holds(space, trial.params, but=None if trial.early else "lam"):
+        given = {key: value for key, value in trial.params.items() if key not in trial.asked}
+        if not holds(space, given, but=None if trial.early else "lam"):
             raise OccamError(
                 f"The record of study {plan.name} has been altered: the params of trial "
                 f"{trial.number}, {trial.params}, lie outside its space."

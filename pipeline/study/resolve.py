@@ -6,6 +6,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
+from pipeline.core import custom
 from pipeline.core.metrics import FOR_NUMBERS
 from pipeline.core.own_metrics import OwnMeasure, measure_for
 from pipeline.core.provenance import card
@@ -64,7 +65,7 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
             raise InputError("sampler=grid runs every point anyway. Drop queue.")
         if settings.trials not in ("auto", trials):
             log.warning("trials has no effect: sampler=grid runs all its %d points.", trials)
-    elif not any(map(is_swept, space.values())):
+    elif not (any(map(is_swept, space.values())) or _suggests(settings)):
         trials = 1
         if settings.trials not in ("auto", 1):
             log.warning("trials has no effect: every key of the space is fixed, so there is one.")
@@ -88,9 +89,16 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
     return replace(settings, refit=refit, direction=_direction(settings, dataset))
 
 
+def _suggests(settings: Settings) -> bool:
+    """Whether the objective may ask for its params as it runs."""
+    model, open_ended = settings.model, not settings.space or settings.trials != "auto"
+    return isinstance(model, Function) and open_ended and "trial" in custom.keywords(model)
+
+
 def _direction(settings: Settings, dataset: Dataset) -> Any:
     """The user's metric shows its own, on a sample of the rows."""
     measure, given = measure_for(settings.metric, False), settings.direction
+    given = given[0] if isinstance(given, tuple) and len(given) == 1 else given
     if not isinstance(measure, OwnMeasure) or settings.scoring == 2:
         return "minimize" if given == "auto" else given
     rows = slice(None, None, -(-dataset.rows // TRIED_ROWS))
@@ -115,6 +123,10 @@ def _check_pairings(settings: Settings, dataset: Dataset, objective: bool) -> No
         raise InputError(
             "loss and metric need data. Without any, the objective returns E_val itself."
         )
+    if dataset.rows and isinstance(settings.direction, tuple):
+        raise InputError("Several directions are for an objective that brings its own data.")
+    if settings.trial_timeout and not objective:
+        raise InputError("trial_timeout is for your own objective. Use timeout.")
     if objective and (settings.deliver == "ensemble" or settings.refit is True):
         raise InputError("An objective leaves no model to deliver or refit. Drop that setting.")
     if (

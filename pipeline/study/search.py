@@ -87,13 +87,21 @@ def waves(
     from pipeline.search.study import Search  # Optuna takes a tenth of a second to import
 
     settings, learner, clock = plan.settings, plan.learner, clock or Clock()
-    search = Search(settings.space, settings.sampler, settings.seed, settings.when, settings.queue)
+    search = Search(
+        settings.space,
+        settings.sampler,
+        settings.seed,
+        settings.when,
+        settings.queue,
+        len(plan.goal.directions),
+    )
     scores = {score.trial.number: score for score in known}
     best = _best(known)
     for first in range(0, plan.trials, settings.sampler.wave):
         numbers = range(first, min(first + settings.sampler.wave, plan.trials))
         if any(number not in scores for number in numbers):
             earlier = [scores[number] for number in range(first)]
+            learner = learner.after(earlier)
             thresholds = pruning_thresholds(earlier, settings.pruner, learner.stopping)
             leading = contenders(score for n, score in scores.items() if n < numbers.stop)
             worst = leading[-1].error if len(leading) == CONTENDERS else float("inf")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from annotated_types import Ge, Le
+from annotated_types import Ge, Le, Len
 
 from pipeline.core.result import Rule
 from pipeline.core.settings.base import ByKind, Checked, Positive
@@ -18,6 +18,7 @@ from pipeline.learners.training.optimizers import Auto
 from pipeline.learners.training.penalties import Penalties
 
 MAX_TRIALS = 1_000_000
+Direction = Literal["minimize", "maximize"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +31,8 @@ class Settings(Checked):
     seed: Annotated[int, Ge(0)] = 0
     trials: Annotated[int, Ge(1), Le(MAX_TRIALS)] | Auto = "auto"
     timeout: Positive | None = None
-    direction: Literal["minimize", "maximize"] | Auto = "minimize"
+    trial_timeout: Positive | None = None
+    direction: Direction | Annotated[tuple[Direction, ...], Len(1, 32)] | Auto = "minimize"
     rule: Rule = "min"
     lam_path: bool = True
     deliver: Literal["ensemble", "winner", "auto"] = "winner"
@@ -56,4 +58,5 @@ class Settings(Checked):
 
     @property
     def learner(self) -> Learner:
-        return self.model.learner(self.regularizer, self.stopping, self.seed, self.device)
+        learner = self.model.learner(self.regularizer, self.stopping, self.seed, self.device)
+        return learner.within(self.space, self.sampler, self.trial_timeout)

@@ -12,6 +12,7 @@ from pipeline.core.settings.as_yaml import config_yaml
 from pipeline.core.settings.check import check
 from pipeline.core.settings.identity import AFTERWARDS, decisive
 from pipeline.core.trial import Fit
+from pipeline.core.used import digests
 from pipeline.errors import OccamError, StoreError, printable
 from pipeline.executors.local import InProcess
 from pipeline.executors.resources import available_cores
@@ -43,9 +44,9 @@ def sweep(plan: Plan, listen: Listener, started: float) -> Record:
         entry = claim(look_up(plan.store, plan.name), header)
         labels, earlier = entry.labels_with(settings.tags, settings.note), _earlier(plan, entry)
         known = [fit.without_arrays() for fit in folder.recover()]
-        if all(fit.score.status == "failed" for fit in known):  # the cause may have been fixed
-            known = []
-            folder.erase("wave-*.npz")
+        if any(fit.score.status == "failed" for fit in known):  # the cause may have been fixed
+            known = [fit for fit in known if fit.score.status != "failed"]
+            folder.forget_failed()
         plan, answered = _amended(plan, known, earlier)
         if answered and not entry.is_local and entry.sink and entry.experiment:  # a colleague's
             show_labels(entry.sink, entry.experiment, labels)
@@ -127,8 +128,11 @@ def _run(
         soon = deadline and started + (deadline - started) / 3
         simpler = baselines.start(plan, executor, soon) if plan.dataset.rows else None
         kept: Kept = {}
+        imported = digests(file for code in plan.codes for file in code.files)
         scores, until = [fit.score for fit in known], _search_deadline(plan, deadline)
-        for fits in waves(plan, executor, scores, until, progressed, clock, kept):
+        for fits in (plan.search or waves)(plan, executor, scores, until, progressed, clock, kept):
+            if any(fit.metrics for fit in fits):
+                folder.note_used(imported)
             folder.append(fits)
             sync.add(map(Fit.without_arrays, fits))
             if deadline:

@@ -4,7 +4,8 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from itertools import batched, takewhile
+from itertools import batched, groupby, takewhile
+from pathlib import Path
 from typing import Any
 
 from pipeline.core.result import Goal
@@ -65,8 +66,14 @@ class MLflowCopy:
         missing = [fit for fit in fits if fit.number not in self.copied]
         for some in takewhile(lambda _: going_on(), batched(missing, RUNS_AT_ONCE)):
             wanted = (runs.trial_run(fit, goal.swept) for fit in some)
-            new = takewhile(lambda _: going_on(), [run for run in wanted if not self._has(run)])
-            self.copied |= {run.trial: run for run in self._sink.add_runs(self._experiment(), new)}
+            for files, alike in groupby([run for run in wanted if not self._has(run)], self._files):
+                new = takewhile(lambda _: going_on(), alike)
+                stored = self._sink.add_runs(self._experiment(), new, files)
+                self.copied |= {run.trial: run for run in stored}
+
+    def _files(self, run: Run) -> Path | None:
+        folder = self._entry.folder.files_of(run.trial)
+        return folder if folder.is_dir() else None
 
     def _has(self, wanted: Run) -> bool:
         """Whether the trial needs no new run. Its unfinished and outdated runs are deleted."""

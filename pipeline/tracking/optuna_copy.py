@@ -1,6 +1,7 @@
 """The study as Optuna's own tools read it."""
 
 import json
+import math
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import optuna
+from optuna.distributions import json_to_distribution
 from optuna.storages import BaseStorage
 from optuna.storages.journal import (
     BaseJournalBackend,
@@ -15,7 +17,6 @@ from optuna.storages.journal import (
     JournalFileOpenLock,
     JournalStorage,
 )
-from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
 from pipeline.core.result import Goal
@@ -41,11 +42,12 @@ class OptunaCopy:
         """`where` is a file, or a database's address."""
         name, shown, ids = folder.name, goal.shown, [header.id, *folder.earlier_ids()]
         self._where, self._name, self._shown = where, name, shown
-        self._direction = StudyDirection["MAXIMIZE" if shown(1.0) < shown(0.0) else "MINIMIZE"]
+        first = "maximize" if shown(1.0) < shown(0.0) else "minimize"
+        self._directions: Any = [first, *goal.directions[1:]]
         self._owner = {"journal": header.id, "identity": header.identity}
         self._distributions = {key: distribution(values) for key, values in goal.space.items()}
         self._study: optuna.Study | None = None
-        self._held: list[tuple[object, float | None]] = []
+        self._held: list[tuple[object, list[float] | None]] = []
         with self._guarded():
             self._file = _File(where) if isinstance(where, Path) else None
             self._storage = JournalStorage(self._file) if self._file else _database(str(where))
@@ -56,7 +58,7 @@ class OptunaCopy:
         owner, trials = study.user_attrs.get(OWNER, {}), study.get_trials(deepcopy=False)
         if owner.get("identity") == self._owner["identity"]:
             self._study = study
-            self._held = [(trial.user_attrs.get("trial"), trial.value) for trial in trials]
+            self._held = [(trial.user_attrs.get("trial"), trial.values) for trial in trials]
         elif trials and isinstance(self._where, str) and owner.get("journal") not in ids:
             raise InputError(
                 f"tracking.optuna already has another study named {self._name}. Give another name."
@@ -71,19 +73,21 @@ class OptunaCopy:
                     optuna.delete_study(study_name=self._name, storage=self._storage)
                 with quiet():
                     self._study = optuna.create_study(
-                        study_name=self._name, storage=self._storage, direction=self._direction
+                        study_name=self._name, storage=self._storage, directions=self._directions
                     )
                 self._study.set_user_attr(OWNER, self._owner)
                 self._held = []
             for fit in fits[len(self._held) :]:
                 score = fit.score
                 cause = {"cause": score.cause} if score.cause else {}
+                asked = {key: json_to_distribution(text) for key, text in score.trial.asked.items()}
+                known = self._distributions | asked
                 self._study.add_trial(
                     optuna.create_trial(
                         state=STATES[score.status],
                         params=score.trial.params,
-                        distributions={key: self._distributions[key] for key in score.trial.params},
-                        value=self._value(fit),
+                        distributions={key: known[key] for key in score.trial.params},
+                        values=self._value(fit),
                         intermediate_values=dict(
                             zip(score.steps, map(self._shown, score.curve), strict=True)
                         ),
@@ -94,8 +98,11 @@ class OptunaCopy:
             if self._file:
                 self._file.flush()
 
-    def _value(self, fit: Fit) -> float | None:
-        return None if STATES[fit.score.status] == TrialState.FAIL else self._shown(fit.score.error)
+    def _value(self, fit: Fit) -> list[float] | None:
+        if STATES[fit.score.status] == TrialState.FAIL:
+            return None
+        others = (fit.metrics.get(f"values_{i}", math.inf) for i in range(1, len(self._directions)))
+        return [self._shown(fit.score.error), *others]
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

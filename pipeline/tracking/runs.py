@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pipeline.core.result import Result
@@ -24,7 +25,7 @@ LAST_STEP = 2**63 - 1  # that a database holds
 def trial_run(fit: Fit, swept: Sequence[str]) -> Run:
     """Named by its `swept` keys."""
     trial = fit.score.trial
-    swept = [key for key in swept if key in trial.params]
+    swept = [key for key in (*swept, *trial.asked) if key in trial.params]
     shown = [key for key in swept if key not in ("iterations", "lr", "frequency")] or swept
     values = [(SHORT.get(key, key), trial.params[key]) for key in shown[:4]]
     parts = [f"{key}={v:.3g}" if isinstance(v, float) else f"{key}={v}" for key, v in values]
@@ -47,7 +48,7 @@ def _run(fit: Fit, title: str, tags: dict[str, str], colour: str) -> Run:
     for key, text in fit.remarks.items():
         tags[fields.escape(fields.REMARK + key)] = printable(text)[: fields.LONGEST]
     steps = [min(step, LAST_STEP) for step in score.steps]
-    return Run(
+    run = Run(
         printable(f"#{trial.number} {title}").strip()[: fields.LONGEST_NAME - len(STAR)],
         tags | fields.encode({fields.THRESHOLDS: trial.thresholds}),
         fields.encode(trial.params),
@@ -58,6 +59,25 @@ def _run(fit: Fit, title: str, tags: dict[str, str], colour: str) -> Run:
             for key, curve in fit.curves.items()
         },
         seconds=fit.seconds,  # so that Duration is its training time
+    )
+    return _with_logged(run, fit.logged) if fit.logged else run
+
+
+def _with_logged(run: Run, logged: Mapping[str, Any]) -> Run:
+    """Adds what the user's code logged. Where it took a key of Occam's, it goes under LOGGED."""
+
+    def free(values: Mapping[str, Any], taken: Mapping[str, Any]) -> dict[str, Any]:
+        ours = (key for key in values if key in taken or key.startswith("occam."))
+        moved = {key: fields.LOGGED + key for key in ours}
+        return {moved.get(key, key): value for key, value in values.items()}
+
+    curves = {key: dict(points) for key, points in logged.get("metrics", {}).items()}
+    params = {k: text for k, text in logged.get("params", {}).items() if run.params.get(k) != text}
+    return replace(
+        run,
+        tags=run.tags | free(logged.get("tags", {}), run.tags),
+        params=run.params | free(params, run.params),
+        curves=run.curves | free(curves, run.points),
     )
 
 

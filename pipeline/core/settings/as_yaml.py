@@ -1,5 +1,6 @@
 """A study's recorded settings as a config file that runs the same study again."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -40,7 +41,11 @@ def escaped(value: Any, unless: str = "(?!)") -> Any:
     return value
 
 
-def _dimension(values: Any = (), low: float = 0, high: float = 0, **scale: bool) -> Any:
+def _dimension(
+    values: Any = (), low: float = 0, high: float = 0, coded: Any = (), **scale: bool
+) -> Any:
+    if coded:
+        return [json.loads(value) if value in coded else value for value in values]
     if values:
         return values[0] if len(values) == 1 and not isinstance(values[0], str) else list(values)
     ends = ",".join(repr(end).removesuffix(".0") for end in (low, high))

@@ -39,6 +39,8 @@ class Code:
     function: Callable[..., Any] | None = field(default=None, compare=False, repr=False)
     pickled: bytes = field(default=b"", compare=False, repr=False)  # for the workers
     place: str = field(default="", compare=False, repr=False)  # its file or module
+    # The user's files that it refers to.
+    files: tuple[str, ...] = field(default=(), compare=False, repr=False, kw_only=True)
     # The values of the arguments that read ${oc.env:...}. They may be secrets, so none is stored.
     from_environment: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 

@@ -15,7 +15,7 @@ from pipeline.core.settings.code import CODE_KEYS, Custom
 
 PATHS = ("path", "val_path", "test_path")
 UNRECORDED = ("store", "executor", "tracking", "note", "tags")  # addresses may hold passwords
-INCIDENTAL = ("name", "trials", "timeout", "workers", "device", "scoring")
+INCIDENTAL = ("name", "trials", "timeout", "trial_timeout", "workers", "device", "scoring")
 AFTERWARDS = ("rule", "lam_path", "deliver", "refit")  # these change what is made of the trials
 
 

@@ -1,6 +1,9 @@
 """The values that a swept key may take."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pipeline.core.settings.base import Checked
 
@@ -19,6 +22,13 @@ class Choice(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Coded(Choice):
+    """Listed values among which are lists or null. A trial's params hold those as JSON."""
+
+    coded: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Interval(Checked):
     """Every number from `low` to `high`, both included."""
 
@@ -33,7 +43,7 @@ class Interval(Checked):
         return f"tag(log,{text})" if self.log else text
 
 
-Dimension = Choice | Interval
+Dimension = Coded | Choice | Interval
 Space = dict[str, Dimension]
 # For a key that only some trials have: the values that other keys must have in those trials.
 Conditions = dict[str, dict[str, tuple[Value, ...] | Value]]
@@ -86,3 +96,17 @@ def holds(space: Space, params: Params, but: str | None = None) -> bool:
 
 def is_swept(dimension: Dimension) -> bool:
     return isinstance(dimension, Interval) or len(dimension.values) > 1
+
+
+def place_of(value: Value, values: Sequence[Value]) -> int:
+    """To a function, 1 and 1.0 may differ."""
+    typed = [(type(other), other) for other in values]
+    return (
+        typed.index((type(value), value)) if (type(value), value) in typed else values.index(value)
+    )
+
+
+def decoded(params: Params, space: Space) -> dict[str, Any]:
+    """The params as the user's function gets them."""
+    coded = {key: getattr(dimension, "coded", ()) for key, dimension in space.items()}
+    return {k: json.loads(str(v)) if v in coded.get(k, ()) else v for k, v in params.items()}

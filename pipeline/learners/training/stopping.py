@@ -26,10 +26,13 @@ def pruning_thresholds(
     """For each planned checkpoint, the best error so far that `keep` of finished trials beat.
 
     Trials are compared at equal shares of their budgets, which is where their schedules agree.
-    Without `stopping` they set their own checkpoints, and the longest stands for the budget.
+    Without `stopping` they set their own checkpoints, and the longest stands for the budget. Their
+    reports may be of anything, such as a running mean, so the latest counts and not the best.
     """
     finished = [s for s in earlier if s.status == "complete" and s.curve]
     if pruner.kind == "none" or len(finished) < 4:
+        return ()
+    if not stopping and (finished[0].values or not _reports_agree(finished)):
         return ()
     longest = max((s.steps for s in finished), key=len)
     steps = np.arange(1, stopping.checkpoints + 1) if stopping else np.array(longest)
@@ -38,11 +41,19 @@ def pruning_thresholds(
     curves = [_as_planned(s, count) if stopping else s.curve for s in finished]
     shares = (steps / steps[-1]) ** (2 if stopping else 1)
     padded = np.array([(*curve, *[np.inf] * count)[:count] for curve in curves])
-    thresholds = np.quantile(np.minimum.accumulate(padded, axis=1), pruner.keep, axis=0)
+    lowest = np.minimum.accumulate(padded, axis=1)
+    so_far = lowest if stopping else np.where(np.isfinite(padded), padded, lowest)
+    thresholds = np.quantile(so_far, pruner.keep, axis=0)
     thresholds[shares < pruner.warmup] = np.inf
     if not stopping:
         thresholds[-1] = np.inf  # nothing is left to save
     return tuple(thresholds.tolist())
+
+
+def _reports_agree(finished: Sequence[Score]) -> bool:
+    """Whether better reports go with better results. One may be a loss, and the other a score."""
+    ranks = np.argsort([(score.curve[-1], score.error) for score in finished], 0).argsort(0)
+    return bool((ranks - ranks.mean()).prod(axis=1).sum() > 0)
 
 
 def _as_planned(score: Score, count: int) -> list[float]:

@@ -1,0 +1,2 @@
+name: lasso
+alpha: 1.0
