@@ -133,17 +133,18 @@ def objective(workers, trials=200):
 
 
 def hydra_app(trials=200):
-    """The same app and search. Hydra's own sweeper records nothing."""
+    """Medians of three, for the same app and search. Hydra's own sweeper records nothing."""
     header("Launcher", "Hydra's Optuna sweeper", "Occam", "Ratio")
     variables = {"PYTHONPATH": f"{ROOT}{os.pathsep}{sys.prefix}/apart/optuna-sweeper"}
     search = "+lr=tag(log,interval(1e-4,1))", "+width=range(8,129)", "hydra.sweeper.sampler.seed=0"
     for launcher in "basic", "joblib":
         app = [*module("hydra_app"), "-m", *search, f"hydra/launcher={launcher}"]
         seconds = []
-        for sweeper in "optuna", "occam":
+        for sweeper in ["optuna", "occam"] * 3:
             with TemporaryDirectory() as folder:
                 words = f"hydra/sweeper={sweeper}", f"hydra.sweeper.n_trials={trials}"
                 seconds.append(timed([*app, *words], Path(folder), variables, str).seconds)
+        seconds = np.median(np.reshape(seconds, (3, 2)), axis=0)
         row(launcher, *(f"{s:.1f} s" for s in seconds), f"**{seconds[0] / seconds[1]:.2f}×**")
 
 

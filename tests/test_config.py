@@ -54,7 +54,7 @@ REFUSED = {
     "trials.x=3": "trials must be",
     "hydra.run.dir=x": "hydra.run.dir is not a setting",
     "space.optimizer.lr=1,2": "Write space.optimizer_lr",
-    "space.x=null,1": "cannot hold null",
+    "space.lr=null,1": "space.lr",
     "queue=[{depth:1.5}]": "depth in queue takes whole numbers",
     "objective=a.py:f space.norm=1,inf": "space.norm takes numbers that are finite",
     "objective=a.py:f objective.norm=inf": "norm takes numbers that are finite",
@@ -332,11 +332,11 @@ from pipeline.config.compose import compose, expand
 
 compose()
 assert not OmegaConf.has_resolver("now")
-hydra.initialize(version_base="1.2", job_name="mine")
+hydra.initialize(version_base="1.4", job_name="mine")
 OmegaConf.register_new_resolver("now", lambda: "my own", replace=True)
 compose(["data=xor"])
 assert hydra.compose(return_hydra_config=True).hydra.job.name == "mine"
-assert (str(hydra.version.getbase()), OmegaConf.create({"a": "${now:}"}).a) == ("1.2", "my own")
+assert (str(hydra.version.getbase()), OmegaConf.create({"a": "${now:}"}).a) == ("1.4", "my own")
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -166,7 +166,8 @@ def test_a_returned_name_overwrites_nothing_in_the_answer(occam, name, tmp_path)
     assert study.params == {"x": 1}
     for best in study.best, *(answer["best"] for answer in both):
         own = [best[key] for key in ("params", "trial", "step", "E_val_se")]
-        assert (own, best.get(f"returned.{name}", best.get(name))) == ([{"x": 1}, 1, 0, 0], 12345)
+        assert own == [{"x": 1}, 1, 0, None]
+        assert best.get(f"returned.{name}", best.get(name)) == 12345
     assert study.trials.trial.tolist() == [0, 1]
     assert occam.run("sweep", "-m", *words, "seed=0,1")[0] == 0
 

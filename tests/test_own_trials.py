@@ -54,6 +54,10 @@ def test_a_change_to_what_trials_imported_or_read_starts_another_study(tmp_path)
     assert swept(*words).best["E_val"] == 8
     data.write_text("20")
     assert swept(*words).best["E_val"] == 18
+    (copy := tmp_path / "copy").mkdir()
+    (copy / "own.py").write_text(INDIRECT)
+    (copy / "nets.py").write_text("def net(x): return 2 * x")
+    assert swept(tmp_path, "objective=copy/own.py:train", "space.x=1,2").best["E_val"] == 22
 
 
 def test_a_named_study_refuses_changed_files(tmp_path):

@@ -37,10 +37,10 @@ STUDIES = {
 # A change to the recipe, the trainer or the search changes these on every processor alike. Then
 # record what `python -m tests.test_same_bits` prints.
 RECORDED = {
-    "default": [0.2, "df96325ea8dd"],
-    "sine": [0.1, "b6e282dd2639"],
-    "classes": [0.1, "5d96ce88236e"],
-    "table": [10.0, "1a7ff6627d1c"],
+    "default": [0.2, "8e314fca749f"],
+    "sine": [0.1, "6303f1e8fdcf"],
+    "classes": [0.1, "ea0ec38cbf2d"],
+    "table": [10.0, "93b00016ff84"],
     "proposals": "4d1222344e56",
 }
 x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it imitates another x86 processor")

@@ -6,7 +6,6 @@ import pickle
 import shutil
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import pandas as pd
@@ -30,9 +29,10 @@ from tests.durability.harness import RIDGE, contents, until
 from tests.test_ui import serving
 
 
-def test_installing_registers_no_plugin():
-    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
-    assert "entry-points" not in project["project"]
+def test_another_program_that_imports_mlflow_loads_next_to_nothing_of_occam():
+    script = "import sys, mlflow; print(*(n for n in sys.modules if n.startswith('pipeline')))"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert set(loaded) <= {"pipeline", "pipeline.tracking", "pipeline.tracking.capture"}
 
 
 def test_mlflow_loads_a_moved_stores_model_through_the_ui(whole, tmp_path):  # noqa: F811

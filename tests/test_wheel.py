@@ -20,7 +20,7 @@ def call(*command, cwd):
 
 def test_the_wheel_is_whole_and_sweeps_outside_the_checkout(occam, tmp_path):
     source, home = tmp_path / "source", tmp_path / "venv"
-    for folder in "pipeline", "conf":
+    for folder in "pipeline", "conf", "hydra_plugins":
         shutil.copytree(
             ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__")
         )

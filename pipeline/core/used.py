@@ -9,7 +9,7 @@ import hashlib
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -105,3 +105,18 @@ def changed(used: Mapping[str, str]) -> list[str]:
     """The files that are no longer as they were."""
     now = digests(used)
     return [path for path in used if now.get(path) != used[path]]
+
+
+def as_noted(file: Path, home: Path, scripts: Sequence[Path]) -> str:
+    """Code goes by the script that it lies beside, and the rest by `home`, as either may move."""
+    for place, script in enumerate(scripts):
+        if file.suffix in (".py", ".yaml") and file.is_relative_to(script.parent):
+            return f"<script {place}>/{os.path.relpath(file, script)}"
+    return str(file.relative_to(home) if file.is_relative_to(home) else file)
+
+
+def found(noted: str, home: Path, scripts: Sequence[Path]) -> str:
+    """Where a file that was noted is now."""
+    for place, script in enumerate(scripts):
+        noted = noted.replace(f"<script {place}>", str(script), 1)
+    return os.path.normpath(home / noted)

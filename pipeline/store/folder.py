@@ -12,7 +12,7 @@ from typing import Any
 
 from pipeline.core.result import Result
 from pipeline.core.trial import Fit
-from pipeline.core.used import changed
+from pipeline.core.used import as_noted, changed, found
 from pipeline.errors import InputError
 from pipeline.store import record
 from pipeline.store.files import flush, write_whole, writing
@@ -114,8 +114,6 @@ class Folder:
             path.unlink()
 
     def append(self, fits: Sequence[Fit]) -> None:
-        """What failed trials used does not count, since they are tried again."""
-        self.note_used({k: v for fit in fits if fit.metrics for k, v in fit.used.items()})
         for fit in fits:
             shutil.rmtree(own := self.files_of(fit.number), ignore_errors=True)
             for name, content in fit.files.items():
@@ -130,21 +128,21 @@ class Folder:
         """What the trial left in its `folder`, if anything."""
         return self.path / TRIALS / str(trial)
 
-    def note_used(self, used: Mapping[str, str]) -> None:
-        """Each file keeps its first digest. Those beside the store may move with it."""
-        here, studies = self.path.parents[2], self.path.parent
-        paths = {Path(path): digest for path, digest in used.items() if os.path.isfile(path)}
+    def note_used(self, used: Mapping[str, str], scripts: Sequence[Path]) -> None:
+        """Each file keeps its first digest."""
+        noted, studies = self.read("used"), self.path.parent
         named = {
-            str(path.relative_to(here) if path.is_relative_to(here) else path): digest
-            for path, digest in paths.items()
-            if not path.is_relative_to(studies)
+            as_noted(Path(path), self.path.parents[2], scripts): digest
+            for path, digest in used.items()
+            if os.path.isfile(path) and not Path(path).is_relative_to(studies)
         }
-        if named:
-            self.write("used", named | self.read("used"))
+        if not named.keys() <= noted.keys():
+            self.write("used", named | noted)
 
-    def changed_files(self) -> list[str]:
+    def changed_files(self, scripts: Sequence[Path]) -> list[str]:
         """Those that the study's trials used, and that are no longer as they were."""
-        return changed({str(self.path.parents[2] / k): v for k, v in self.read("used").items()})
+        noted, here = self.read("used"), self.path.parents[2]
+        return changed({found(name, here, scripts): digest for name, digest in noted.items()})
 
     def forget_failed(self) -> None:
         """So that those trials are tried again. A wave's file is named by its first trial."""

@@ -189,7 +189,8 @@ def _not_stale(settings: Settings, named: bool) -> str:
     """The study's name, or else the next free one if a file that its trials used has changed."""
     store, name = Store.at(settings.store, settings.tracking.uri), str(settings.name)
     for version in count(2):
-        if not (files := store.study(name).changed_files()) or look_up(store, name).deleted:
+        files = store.study(name).changed_files(settings.scripts)
+        if not files or look_up(store, name).deleted:
             break
         said = f"Study {name} ran before a change to {', '.join(files[:3])}"
         if named:

@@ -1,12 +1,14 @@
 """All the settings of one study."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Le, Len
 
 from pipeline.core.result import Rule
 from pipeline.core.settings.base import ByKind, Checked, Positive
+from pipeline.core.settings.code import Custom
 from pipeline.core.settings.data import DataSettings, Validation
 from pipeline.core.settings.loss import Loss, Losses, Metric, Metrics
 from pipeline.core.settings.search import Pruner, Sampler, Stopping
@@ -55,6 +57,12 @@ class Settings(Checked):
     stopping: Stopping
     executor: Executor = Executor()  # noqa: RUF009
     tracking: Tracking = Tracking()  # noqa: RUF009
+
+    @property
+    def scripts(self) -> list[Path]:
+        """The files that the user named their code by."""
+        sources = (group.source for group in vars(self).values() if isinstance(group, Custom))
+        return [Path(code.place) for code in sources if code and code.place.endswith(".py")]
 
     @property
     def learner(self) -> Learner:

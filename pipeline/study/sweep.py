@@ -131,8 +131,10 @@ def _run(
         imported = digests(file for code in plan.codes for file in code.files)
         scores, until = [fit.score for fit in known], _search_deadline(plan, deadline)
         for fits in (plan.search or waves)(plan, executor, scores, until, progressed, clock, kept):
-            if any(fit.metrics for fit in fits):
-                folder.note_used(imported)
+            if ended := [fit for fit in fits if fit.metrics]:  # failed trials are tried again
+                used = {path: digest for fit in ended for path, digest in fit.used.items()}
+                folder.note_used(used | imported, plan.settings.scripts)
+                imported = {}
             folder.append(fits)
             sync.add(map(Fit.without_arrays, fits))
             if deadline:

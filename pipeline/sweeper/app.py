@@ -94,7 +94,7 @@ def _plan(config: Any, task: Callable[[Any], Any], options: Mapping[str, Any], s
     variables = [os.environ.get(name) for name in re.findall(r"oc\.env:\s*(\w+)", str(plain))]
     facts = [_script(), plain, variables, space, sampler, options["custom_search_space"]]
     digest = hashlib.sha256(json.dumps(facts, default=str).encode()).hexdigest()[:12]
-    source = Code(digest, _asks, files=_files(config))
+    source = Code(digest, _asks, place=str(Path(sys.argv[0]).absolute()), files=_files(config))
     name = str(options["study_name"] or config.hydra.job.name)
     model = Function(
         build=f"{Path(sys.argv[0]).name}:{task.__name__}",
