@@ -1,6 +1,8 @@
 """No stale answer, no trial that affects another, and nothing that outlives the sweep."""
 
+import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -212,3 +214,15 @@ def test_reports_that_mislead_do_not_prune_the_best(objective, direction):
     fits = searched(planned(objective, direction=direction, sampler="random", trials=32))
     best = sorted(fits, key=lambda fit: fit.score.trial.params["x"])[:4]
     assert [fit.score.status for fit in best] == ["complete"] * 4
+
+
+def test_the_reports_map_is_of_the_settings_that_matter_with_short_labels(occam):
+    def tuned(lr, l2, depth):
+        return (math.log10(lr) + 2.5) ** 2 + 0.3 * (math.log10(l2) + 4) ** 2
+
+    space = {"lr": "tag(log,interval(1e-5,1))", "l2": "tag(log,interval(1e-6,1e-2))"}
+    pipeline.sweep(objective=tuned, space=space | {"depth": [1, 2]}, trials=48, store=occam.store)
+    page = Path(occam("report")["report"]).read_text("utf-8")
+    ends = [end for pair in re.findall(r">(\d\S*) to (\d[^\s<]*)<", page) for end in pair]
+    assert "by lr × l2" in page and len(ends) >= 16
+    assert all(len(end) <= 8 and "-" not in end for end in ends)

@@ -34,10 +34,11 @@ class _Watcher:
         self.written: set[str] = set()
         self.used: Used = {}
         self.modules: set[str] = set()
-        sys.addaudithook(self._hear)
+        # Even `id` is an event, and Python takes three times as long to call a method as a hook.
+        sys.addaudithook(lambda event, args: self._hear(args) if event == "open" else None)
 
-    def _hear(self, event: str, args: tuple[Any, ...]) -> None:
-        if event == "open" and self.active and isinstance(args[0], str | bytes | os.PathLike):
+    def _hear(self, args: tuple[Any, ...]) -> None:
+        if self.active and isinstance(args[0], str | bytes | os.PathLike):
             path = os.path.abspath(os.fsdecode(args[0]))  # noqa: PTH100 (no I/O here)
             if args[2] & (os.O_WRONLY | os.O_TRUNC):
                 self.written.add(path)

@@ -224,8 +224,18 @@ def groups(values: Sequence[Value], most: int) -> tuple[Array, list[str]]:
     if len(edges) > most:
         edges = np.unique(np.quantile(given, np.arange(1, most + 1) / most, method="lower"))
     index = np.searchsorted(edges, given)
-    ends = ((given[index == i].min().item(), top) for i, top in enumerate(edges.tolist()))
-    return index, [number(a) if a == b else f"{number(a)} to {number(b)}" for a, b in ends]
+    ends = [(given[index == i].min().item(), top) for i, top in enumerate(edges.tolist())]
+    short = _brief({end for pair in ends for end in pair})
+    return index, [number(a) if a == b else f"{short[a]} to {short[b]}" for a, b in ends]
+
+
+def _brief(values: set[float]) -> dict[float, str]:
+    """With as few digits as tell them apart, and a minus sign at which no line breaks."""
+    for digits in range(2, 18):
+        short = {v: f"{v:.{digits}g}" if abs(v) < 10**digits else f"{v:.0f}" for v in values}
+        if len(set(short.values())) == len(values):
+            break
+    return {value: text.replace("e-0", "e−").replace("-", "−") for value, text in short.items()}
 
 
 def importances(scores: Sequence[Score], keys: Sequence[str]) -> dict[str, float]:

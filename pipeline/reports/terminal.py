@@ -43,13 +43,12 @@ def _winner(answer: Answer) -> Iterator[str]:
 
 def _front(result: Result) -> Iterator[str]:
     if front := result.front:
-        fits, keys = (
-            {fit.number: fit for fit in result.trials},
-            text.objectives(result.goal.directions),
-        )
-        count = text.counted(len(front), "trial")
-        yield f"The Pareto front has {count}. The winner is the best by the first objective."
+        fits = {fit.number: fit for fit in result.trials}
+        keys = text.objectives(result.goal.directions)
         shown = [fits[number] for number in front[:: -(-len(front) // MOST_OF_FRONT)]]
+        count = text.counted(len(front), "trial")
+        count += f", of which here are {len(shown)}" if len(shown) < len(front) else ""
+        yield f"The Pareto front has {count}. The winner is the best by the first objective."
         rows = [
             [f.number, *(f.metrics[key] for key in keys), text.settings_line(f.params)]
             for f in shown
