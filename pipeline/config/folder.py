@@ -26,7 +26,7 @@ from pipeline.errors import InputError, suggestion
 SUFFIXES = (".yaml", ".yml")
 _DEFAULTS = OmegaConf.load(PACKAGED / "config.yaml").defaults
 GROUPS = {group: entry[group] for entry in _DEFAULTS if entry != "_self_" for group in entry}
-OPTUNA_WAVE = 4  # for an objective without a space: the widest that searches as well as Optuna
+OPTUNA_WAVE = 4  # for an objective without a space: wider ones search worse than Optuna
 _hydra_lock = Lock()
 
 
