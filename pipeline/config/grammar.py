@@ -93,11 +93,11 @@ def _from_text(key: str, text: str) -> Dimension:
 def _choice(key: str, given: Sequence[Any]) -> Choice:
     values = list(map(_unquoted, given))
     refuse_infinite(key, values)
-    coded = [
-        json.dumps(v, separators=(",", ":")) for v in values if v is None or isinstance(v, list)
-    ]
-    texts = iter(coded)
-    values = [next(texts) if v is None or isinstance(v, list) else v for v in values]
+    coded = []
+    for place, value in enumerate(values):
+        if value is None or isinstance(value, list):
+            values[place] = json.dumps(value, separators=(",", ":"))
+            coded.append(values[place])
     if not values or not all(isinstance(v, bool | int | float | str) and v != "" for v in values):
         raise InputError(f"{key} has no usable values. {FORMS}")
     distinct = tuple({(type(value), value): value for value in values}.values())

@@ -169,8 +169,8 @@ def _pareto(found: Findings) -> Iterator[Figure]:
         chart = _scatter(
             found, Axis(across, x, None), _metric(first), (Axis(up, y, None), _metric(key))
         )
-        points = ([fit.metrics[k] for fit in front] for k in (first, key))
-        chart.dots(next(points), next(points), "E_out", "the Pareto front", [*map(_tip, front)])
+        x, y = ([fit.metrics[k] for fit in front] for k in (first, key))
+        chart.dots(x, y, "E_out", "the Pareto front", [*map(_tip, front)])
         caption = "No trial beats one of the front on every objective."
         yield Figure(f"pareto-{key}", "The Pareto front", caption, chart)
 
@@ -225,17 +225,17 @@ def groups(values: Sequence[Value], most: int) -> tuple[Array, list[str]]:
         edges = np.unique(np.quantile(given, np.arange(1, most + 1) / most, method="lower"))
     index = np.searchsorted(edges, given)
     ends = [(given[index == i].min().item(), top) for i, top in enumerate(edges.tolist())]
-    short = _brief({end for pair in ends for end in pair})
-    return index, [number(a) if a == b else f"{short[a]} to {short[b]}" for a, b in ends]
+    labels = _brief({end for pair in ends for end in pair})
+    return index, [number(a) if a == b else f"{labels[a]} to {labels[b]}" for a, b in ends]
 
 
 def _brief(values: set[float]) -> dict[float, str]:
     """With as few digits as tell them apart, and a minus sign at which no line breaks."""
     for digits in range(2, 18):
-        short = {v: f"{v:.{digits}g}" if abs(v) < 10**digits else f"{v:.0f}" for v in values}
-        if len(set(short.values())) == len(values):
+        labels = {v: f"{v:.{digits}g}" if abs(v) < 10**digits else f"{v:.0f}" for v in values}
+        if len(set(labels.values())) == len(values):
             break
-    return {value: text.replace("e-0", "e−").replace("-", "−") for value, text in short.items()}
+    return {value: text.replace("e-0", "e−").replace("-", "−") for value, text in labels.items()}
 
 
 def importances(scores: Sequence[Score], keys: Sequence[str]) -> dict[str, float]:

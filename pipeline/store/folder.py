@@ -131,13 +131,15 @@ class Folder:
     def note_used(self, used: Mapping[str, str], scripts: Sequence[Path]) -> None:
         """Each file keeps its first digest."""
         noted, studies = self.read("used"), self.path.parent
-        named = {
-            as_noted(Path(path), self.path.parents[2], scripts): digest
+        new = {
+            name: digest
             for path, digest in used.items()
-            if os.path.isfile(path) and not Path(path).is_relative_to(studies)
+            if (name := as_noted(Path(path), self.path.parents[2], scripts)) not in noted
+            and os.path.isfile(path)
+            and not Path(path).is_relative_to(studies)
         }
-        if not named.keys() <= noted.keys():
-            self.write("used", named | noted)
+        if new:
+            self.write("used", noted | new)
 
     def changed_files(self, scripts: Sequence[Path]) -> list[str]:
         """Those that the study's trials used, and that are no longer as they were."""

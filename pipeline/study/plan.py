@@ -16,7 +16,6 @@ from pipeline.core.decisions import positive_class
 from pipeline.core.result import Goal
 from pipeline.core.scoring import Scorer, judged_by
 from pipeline.core.settings.check import check, plain
-from pipeline.core.settings.code import Code, Custom
 from pipeline.core.settings.data import TableData
 from pipeline.core.settings.identity import PATHS, UNRECORDED, identity
 from pipeline.core.settings.space import Choice, Params, Space
@@ -83,12 +82,6 @@ class Plan:
         return wanted and model.kind != "function" and not self.earlier
 
     @property
-    def codes(self) -> list[Code]:
-        """The user's own code, of which there may be none."""
-        groups = (group for group in vars(self.settings).values() if isinstance(group, Custom))
-        return [group.source for group in groups if group.source]
-
-    @property
     def goal(self) -> Goal:
         return Goal(*(getattr(self.settings, key) for key in Goal.__annotations__))
 
@@ -106,7 +99,8 @@ class Plan:
         if where.kind == "local" and self.settings.device == "cuda":
             return CardExecutor(workers)
         if where.kind == "local":
-            return LocalExecutor(workers, reusable=not self.codes, guarded=bool(self.codes))
+            own_code = bool(self.settings.codes)
+            return LocalExecutor(workers, reusable=not own_code, guarded=own_code)
         from pipeline.executors.ray import RayExecutor
 
         return RayExecutor(where.address, workers, self.settings.device)

@@ -8,7 +8,7 @@ from annotated_types import Ge, Le, Len
 
 from pipeline.core.result import Rule
 from pipeline.core.settings.base import ByKind, Checked, Positive
-from pipeline.core.settings.code import Custom
+from pipeline.core.settings.code import Code, Custom
 from pipeline.core.settings.data import DataSettings, Validation
 from pipeline.core.settings.loss import Loss, Losses, Metric, Metrics
 from pipeline.core.settings.search import Pruner, Sampler, Stopping
@@ -59,10 +59,15 @@ class Settings(Checked):
     tracking: Tracking = Tracking()  # noqa: RUF009
 
     @property
+    def codes(self) -> list[Code]:
+        """The user's own code, of which there may be none."""
+        groups = (group for group in vars(self).values() if isinstance(group, Custom))
+        return [group.source for group in groups if group.source]
+
+    @property
     def scripts(self) -> list[Path]:
         """The files that the user named their code by."""
-        sources = (group.source for group in vars(self).values() if isinstance(group, Custom))
-        return [Path(code.place) for code in sources if code and code.place.endswith(".py")]
+        return [Path(code.place) for code in self.codes if code.place.endswith(".py")]
 
     @property
     def learner(self) -> Learner:

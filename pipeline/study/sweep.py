@@ -128,7 +128,7 @@ def _run(
         soon = deadline and started + (deadline - started) / 3
         simpler = baselines.start(plan, executor, soon) if plan.dataset.rows else None
         kept: Kept = {}
-        imported = digests(file for code in plan.codes for file in code.files)
+        imported = digests(file for code in plan.settings.codes for file in code.files)
         scores, until = [fit.score for fit in known], _search_deadline(plan, deadline)
         for fits in (plan.search or waves)(plan, executor, scores, until, progressed, clock, kept):
             if ended := [fit for fit in fits if fit.metrics]:  # failed trials are tried again
