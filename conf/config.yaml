@@ -21,7 +21,9 @@ trial_timeout: null # seconds after which a trial of your own objective counts a
 direction: auto # minimize, maximize or a list of them, for what your own objective returns
 rule: path # the λ path chooses λ; one_se takes a larger λ on it; min takes the best trial as it is
 lam_path: true # train the best trial again along λ; without that, rule=path is min
-deliver: auto # ensemble, a weighted mean of the best runs; winner for closed forms and rule=one_se
+# ensemble: a weighted mean of the best runs and, for an mlp on a table, of the baselines.
+# networks: the same without the baselines. winner: the best run, as for closed forms and rule=one_se.
+deliver: auto
 refit: auto # train the delivered model again on all rows; auto does under a time split, without a test file
 workers: auto # every core
 device: cpu # or cuda, or auto

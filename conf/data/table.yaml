@@ -14,6 +14,7 @@ numeric: []
 categorical: []
 date: []
 drop: []
+words: auto  # the most words of each text column that become inputs: 100; 0 uses none
 
 # How the file is written. null infers it.
 missing: []  # more cell values that mean "missing", such as -999

@@ -4,7 +4,8 @@ activation: silu # or relu
 embedding: auto # learnt sin(ωx + φ) for each numeric input: 4, or fewer past 32 such inputs
 gates: true # a learnt, penalised factor on each input
 zero_start: true # start the output layer and the embedding's weights at 0
-copies: auto # networks on each fold, which predict as their mean; from by_size
+copies: auto # the most networks on each fold that a delivered trial is the mean of; from by_size
+search_copies: auto # networks on each fold in the search and the λ path; from by_size, or as copies
 scaling: auto # from by_size: robust or sparse; or standard, or none
 optimizer: adam # or adamw, sgd, momentum
 momentum: 0.9 # of optimizer=momentum
@@ -33,6 +34,7 @@ by_size: # defaults from this many rows (and classes) on; later entries amend ea
     beta2: 0.999
     batch_size: 64
     copies: 4
+    search_copies: 1
     space:
       depth: 1,2
       width: 16,32,64

@@ -8,8 +8,10 @@ from pipeline.learners.gradient import TrainedNetworks
 from pipeline.learners.training.network import Trainable
 from pipeline.learners.training.stacked.mlp import LegendreFeatures
 from pipeline.learners.training.stacked.modules import member
+from pipeline.model import Weights
 from pipeline.model.encoder import CLIP, Encoder
 from pipeline.model.model import Member, Model
+from pipeline.model.predictors import Trees
 from pipeline.model.schema import UNSEEN
 
 
@@ -52,6 +54,38 @@ class Features(nn.Module):
         return torch.where(self.clip, z / torch.hypot(torch.ones_like(z), z / CLIP), z)
 
 
+class BoostedTrees(nn.Module):
+    """One fold of `predictors.Trees` in torch. Its output has no gradient with respect to x."""
+
+    leaf: Tensor
+    feature: Tensor
+    threshold: Tensor
+    shift: Tensor
+
+    def __init__(self, trees: Weights) -> None:
+        super().__init__()
+        self.values, self.scale = (
+            nn.Parameter(torch.tensor(trees["weights"])),
+            float(trees["scale"]),
+        )
+        for key in "leaf", "feature":
+            self.register_buffer(key, torch.tensor(trees[key].T.astype(np.int32)))
+        self.register_buffer("threshold", torch.tensor(trees["threshold"].T.copy()))
+        self.register_buffer("shift", torch.tensor(trees["shift"]))
+
+    def forward(self, x: Tensor) -> Tensor:
+        leaves, outputs = (
+            torch.zeros_like(x[:, self.feature[0]], dtype=torch.int32),
+            len(self.shift),
+        )
+        for j in range(len(self.leaf)):
+            moves = (leaves == self.leaf[j]) & (x[:, self.feature[j]] > self.threshold[j])
+            leaves = torch.where(moves, j + 1, leaves)
+        values = self.values.to(self.shift.dtype).gather(1, leaves.T.long()).T
+        sums = torch.unflatten(values, 1, (-1, outputs if outputs > 2 else 1)).sum(dim=1)
+        return nn.functional.pad(sums, (int(outputs == 2), 0)) * self.scale + self.shift
+
+
 class Ensemble(nn.Module):
     """[rows, columns] to values [rows], or to log probabilities [rows, classes]."""
 
@@ -64,23 +98,25 @@ class Ensemble(nn.Module):
         self.encoders = nn.ModuleList(map(Features, model.encoders))
         self.members, self.classes = nn.ModuleList(), len(model.schema.classes)
         self.link, self.never_negative = model.link, model.never_negative
-        self.folds: list[int] = []  # of each member
+        self.inputs: list[tuple[int, slice]] = []  # each member's fold, and its features
         count, numbers = len(model.encoders), []
         for part in model.members:
             modules = _modules(part)
             scale = part.weights.get("scale", np.ones(count))
             shift = part.weights.get("shift", np.zeros(count))
+            if isinstance(part.predictor, Trees):  # which scale their own outputs
+                scale, shift = np.ones(count), np.zeros(count)
             folds = [i * count // len(modules) for i in range(len(modules))]
             numbers += [(scale[fold], shift[fold], part.share / len(modules)) for fold in folds]
             self.members.extend(modules)
-            self.folds += folds
+            self.inputs += [(fold, model.features_of(part)) for fold in folds]
         for name, values in zip(("scale", "shift", "share"), np.array(numbers).T, strict=True):
             self.register_buffer(name, torch.tensor(values)[:, None, None])
 
     def forward(self, matrix: Tensor) -> Tensor:
         each, encoded = [], [encoder(matrix) for encoder in self.encoders]
-        for network, fold in zip(self.members, self.folds, strict=True):
-            x = encoded[fold].to(next(network.parameters()).dtype, copy=True)
+        for network, (fold, features) in zip(self.members, self.inputs, strict=True):
+            x = encoded[fold][:, features].to(next(network.parameters()).dtype, copy=True)
             each.append(network(x).reshape(x.shape[0], self.classes or 1))
         outputs = torch.stack(each) * self.scale + self.shift
         if not self.classes:
@@ -92,6 +128,9 @@ class Ensemble(nn.Module):
 def _modules(part: Member) -> list[nn.Module]:
     """Fold by fold, each copy in torch. They give outputs before any scale and shift."""
     predictor, weights = part.predictor, part.weights["weights"]
+    if isinstance(predictor, Trees):
+        folds = range(len(weights))
+        return [BoostedTrees({k: v[fold] for k, v in part.weights.items()}) for fold in folds]
     if isinstance(predictor, TrainedNetworks):
         with predictor.model.blamed(part.params, predictor.sizes):
             net = predictor.model.architecture(part.params, predictor.sizes)

@@ -199,27 +199,28 @@ class UserLoss(LossFunction):
         outputs, targets = outputs * scale[..., None] + shift[..., None], targets * scale + shift
         return self.torch_losses(outputs, targets) / unit
 
-    def _slopes(self, guess: Array, y: Array) -> Array:
+    def slopes(self, at: Array, y: Array) -> Array:
+        """Of each row's loss, at outputs [outputs, rows] or at a constant [outputs, 1]."""
         import torch
 
-        outputs = torch.tensor(guess[:, None].repeat(len(y), 1), requires_grad=True)
+        outputs = torch.tensor(np.broadcast_to(at, (len(at), len(y))), requires_grad=True)
         with custom.blamed(f"loss={self.loss.named} failed"), torch.enable_grad():
             losses = self.torch_losses(outputs, torch.tensor(y))
             if not losses.requires_grad:
                 raise TypeError("it has no gradient. To select by it, give it as metric= instead")
             (slopes,) = torch.autograd.grad(losses.sum(), outputs)
             if not (losses.isfinite().all() and slopes.isfinite().all()):
-                raise ValueError("it or its gradient is not finite for a constant prediction")
+                raise ValueError("it or its gradient is not finite for some prediction")
         return slopes.numpy()
 
     def unit(self, targets: Array, shift: float, scale: float) -> float:
         """Such that its slopes at the mean are as large as the squared error's."""
         return (
-            float(np.sqrt(np.mean(self._slopes(np.array([shift]), targets) ** 2))) * scale / 2 or 1
+            float(np.sqrt(np.mean(self.slopes(np.array([[shift]]), targets) ** 2))) * scale / 2 or 1
         )
 
     def check(self, y: Array) -> None:
-        self._slopes(y.mean(keepdims=True), y)
+        self.slopes(y.mean(keepdims=True)[:, None], y)
 
 
 @dataclass(frozen=True)
@@ -230,7 +231,7 @@ class UserClassLoss(Classifier, UserLoss):
         return outputs.log_softmax(1), targets.long()
 
     def check(self, y: Array) -> None:
-        self._slopes(self.constant(y), y)
+        self.slopes(self.constant(y)[:, None], y)
 
 
 def loss_function(classes: int, loss: Loss = Loss()) -> LossFunction:  # noqa: B008 (frozen)

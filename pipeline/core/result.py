@@ -12,7 +12,7 @@ from pipeline.core.own_metrics import measure_for
 from pipeline.core.settings.base import ByKind
 from pipeline.core.settings.check import check
 from pipeline.core.settings.loss import Loss, Losses, Metric, Metrics
-from pipeline.core.settings.space import Space, is_swept
+from pipeline.core.settings.space import Params, Space, is_swept
 from pipeline.core.trial import Fit, HeldOut
 from pipeline.model import Array
 from pipeline.model.links import Factors
@@ -81,6 +81,8 @@ class Comparison:
     E_out: float
     gain_low: float
     gain_high: float
+    metric_val: float | None = None  # the study's metric, in its own unit
+    metric_out: float | None = None
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,10 @@ class Delivery:
     factors: Factors
     class_rows: tuple[int, ...]  # how many rows outside the test set have each class
     recalls: tuple[float | None, ...]  # in validation; None of a class with too few rows
+    # Of each baseline: its share of the ensemble, and the settings of its runs that finished.
+    shares: dict[str, float] = field(default_factory=dict)
+    baselines: dict[str, list[Params]] = field(default_factory=dict)
+    copies: tuple[int, ...] = ()  # the trials that were trained again with more copies
 
 
 @dataclass(frozen=True)
@@ -119,6 +125,10 @@ class Evidence:
     metric: Estimate | None  # as `corrected`, of `Score.error`, where a metric is set
     threshold: float | None
     delivery: Delivery | None = None  # formats 1 and 2 have none
+
+    @property
+    def baseline_shares(self) -> dict[str, float]:
+        return self.delivery.shares if self.delivery else {}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,21 +1,24 @@
 """Inferring what kind of input a column is."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from pipeline.model import Array, cells, dates
+from pipeline.model import Array, cells, dates, words
 from pipeline.model.cells import NO_NUMBER, SAMPLE
 from pipeline.model.encoder import MIN_LEVEL_ROWS
 from pipeline.model.matrix import column_values
 from pipeline.model.schema import Column, Kind, name_key
 
-MAX_LEVELS = 100
+MAX_LEVELS = MAX_WORDS = 100
+WORD_ROWS, WORD_SHARE = 5, 0.002  # a word is common if so many rows have it, and so many lack it
+WORD_SAMPLE = 20_000  # rows that words are counted in
 MAX_RARE = 10  # a column with more rare levels is open: the model learns what a new level means
-ROW_NUMBER = "row number"
+ROW_NUMBER, FREE_TEXT = "row number", "identifier or free text"
 
 _BOOLEANS = ({"true", "false", "yes", "no", "1", "0"}, {"t", "f"}, {"y", "n"})
 ID_NAME = re.compile(r"(?i:unnamed:.*|__index_level_\d+__|(.*[\W_\d])?u{0,2}id)|.*[a-z]I[dD]")
@@ -51,14 +54,24 @@ def kind_of(series: pd.Series, missing: Sequence[str] = ()) -> Kind:
 
 
 def infer(
-    series: pd.Series, forced: Kind | None, missing: Sequence[str], day_first: bool | None
+    series: pd.Series,
+    forced: Kind | None,
+    missing: Sequence[str],
+    day_first: bool | None,
+    most_words: int,
 ) -> Column | str:
     """How to read a column, or the reason to leave it out. Its index counts the file's rows."""
     kind = kind_of(series, missing)
     kind = kind if (forced, kind) == ("numeric", "boolean") else forced or kind
     column = Column(str(series.name), kind, lenient=forced == "numeric")
     if kind == "categorical":
-        return _categorical(series, column, missing, forced is not None)
+        found = _categorical(series, column, missing, forced is not None)
+        is_open = found == FREE_TEXT or (isinstance(found, Column) and found.rare is None)
+        if forced or not (is_open and most_words) or ID_NAME.fullmatch(column.name):
+            return found
+        common = _common_words(series, missing, min(most_words, _most_indicators(len(series))))
+        known = found if isinstance(found, Column) else replace(column, kind="text")
+        return replace(known, words=common) if common else found
     if kind == "date":
         if not dates.is_iso(series):
             day_first = dates.day_order(cells.distinct(series, missing)[1], series.name, day_first)
@@ -115,17 +128,35 @@ def _categorical(
     series: pd.Series, column: Column, missing: Sequence[str], forced: bool
 ) -> Column | str:
     if not forced and series.dtype != object and series.nunique() > max(0.9 * len(series), SAMPLE):
-        return "identifier or free text"  # known without tidying a million texts
+        return FREE_TEXT  # known without tidying a million texts
     literal = cells.literals(series)
     codes, texts = cells.distinct(series, missing, literal)
     if reason := _useless(np.where(codes < 0, np.nan, codes)):
         return reason
     counts = np.bincount(codes[codes >= 0])
-    # Each level costs a number in every row, so long tables get fewer.
-    cap = int(np.clip(2e7 / len(series), 16, MAX_LEVELS))
+    cap = min(MAX_LEVELS, _most_indicators(len(series)))
     commonest = sorted(range(len(texts)), key=lambda code: (-counts[code], texts[code]))[:cap]
     levels = sorted(texts[code] for code in commonest if counts[code] >= MIN_LEVEL_ROWS)
     if not forced and (not levels or len(texts) > max(0.5 * counts.sum(), 5)):
-        return "identifier or free text"
+        return FREE_TEXT
     rare = tuple(sorted({*texts} - {*levels})) if len(texts) - len(levels) <= MAX_RARE else None
     return replace(column, levels=tuple(levels), rare=rare, literal=literal)
+
+
+def _most_indicators(rows: int) -> int:
+    """Each level or word costs a number in every row, so long tables get fewer."""
+    return max(16, int(2e7 / rows))
+
+
+def _common_words(series: pd.Series, missing: Sequence[str], most: int) -> tuple[str, ...]:
+    """Of the words that different texts share, those that the most rows have."""
+    codes, texts = cells.distinct(series.iloc[:: -(-len(series) // WORD_SAMPLE)], missing)
+    counts = np.bincount(codes[codes >= 0], minlength=len(texts)).tolist()
+    rows, shared = Counter[str](), Counter[str]()
+    for text, count in zip(texts, counts, strict=True):
+        shared.update(found := words.split(text))
+        rows.update(dict.fromkeys(found, count))
+    least = max(WORD_ROWS, WORD_SHARE * sum(counts))
+    most_rows = sum(counts) - least
+    common = [w for w, n in rows.items() if shared[w] > 1 and least <= n <= most_rows]
+    return tuple(sorted(sorted(common, key=lambda word: (-rows[word], word))[:most]))

@@ -39,7 +39,7 @@ _QUANTITY = re.compile(r"[+-]?(0|[1-9]\d{0,14}|\d*[.,]\d*|\d[\d.,]*[eE][+-]?\d+)
 
 def read_rows(path: Path, schema: Schema, as_typed: bool = False) -> Iterator[pd.DataFrame]:
     """Every row of a file to predict for, in pieces whose index counts the file's rows."""
-    labels = [column.name for column in schema.columns if column.kind == "categorical"]
+    labels = [column.name for column in schema.columns if column.is_spelt]
     written = schema.decimal, labels, schema.encoding, schema.separator
     widths = set()
     for piece in _pieces(path, TableData(), Hints(schema.names, *written, True, as_typed), []):

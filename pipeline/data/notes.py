@@ -84,7 +84,9 @@ def _gives_away(values: Array, y: Array, classes: bool) -> bool:
 
 
 def _shown(column: Column) -> str:
-    if column.kind == "categorical":
-        return f"{column.name} ({len(column.levels)} level{'s' * (len(column.levels) != 1)})"
+    if column.is_spelt:
+        counts = {"level": len(column.levels), "word": len(column.words)}
+        said = [f"{n} {noun}{'s' * (n != 1)}" for noun, n in counts.items() if n]
+        return f"{column.name} ({', '.join(said) or '0 levels'})"
     order = {True: " (day first)", False: " (month first)", None: ""}
     return column.name + order[column.day_first]

@@ -14,7 +14,7 @@ from pipeline.data.layout import Hints
 from pipeline.data.sample import fingerprint
 from pipeline.data.splits import Units
 from pipeline.errors import InputError
-from pipeline.model import Array, cells, dates
+from pipeline.model import Array, cells, dates, words
 from pipeline.model.matrix import column_values
 from pipeline.model.schema import Column, Kind, Schema, column_names, name_key, position_of, select
 
@@ -57,6 +57,7 @@ class Reader:
             shown = ", ".join(names[:30])
             raise InputError(f"Name the column to predict with data.target. Choose from: {shown}.")
         self.missing, self.day_first, self.notes = listed(data.missing), data.day_first, notes
+        self.words = columns.MAX_WORDS if data.words == "auto" else data.words
         self.target, time = find(data.target, "data.target"), validation.time
         self.group = find(validation.group, "validation.group") if validation.group else None
         self.time = find(time, "validation.time") if time and time != "auto" else None
@@ -116,7 +117,7 @@ class Reader:
         found: dict[str, Column | str] = dict(self.dropped)
         for name in (name for name in self.names if name != self.target and name not in found):
             series, forced = frame[name].iloc[rows], self.forced.get(name)
-            found[name] = columns.infer(series, forced, self.missing, self.day_first)
+            found[name] = columns.infer(series, forced, self.missing, self.day_first, self.words)
         if not any(isinstance(column, Column) for column in found.values()):
             # 1, 2, 3, ... with nothing beside it is the x of a curve.
             found |= {name: Column(name) for name in found if found[name] == columns.ROW_NUMBER}
@@ -133,12 +134,16 @@ class Reader:
         chosen = select(frame, [column.name for column in used], self.names, self.target)
 
         def values(column: Column) -> Array:
+            if column.kind == "text":  # rows are alike if they have the same words
+                found = words.indicators(chosen[column.name], column.words, self.missing) == 1
+                packed = pd.DataFrame(np.packbits(found, axis=1))
+                return (pd.util.hash_pandas_object(packed, index=False).to_numpy() >> 11) * 1.0
             if column.kind != "categorical":
                 return column_values(chosen[column.name], column, self.missing)[:, 0]
             codes, texts = cells.distinct(chosen[column.name], self.missing, column.literal)
             return cells.per_row(pd.util.hash_array(np.array(texts, object)) >> 11, codes)
 
-        return [(values(column), column.kind == "categorical") for column in used]
+        return [(values(column), column.is_spelt) for column in used]
 
     def moments(self, series: pd.Series) -> Array:
         """Each row's time. In a table that is in order, a gap takes the time of its neighbour."""

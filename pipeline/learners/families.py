@@ -9,6 +9,7 @@ from pipeline.core.settings.check import check
 from pipeline.core.settings.code import Code
 from pipeline.core.settings.search import Stopping
 from pipeline.core.split import Sizes
+from pipeline.learners.boosting import Boosting
 from pipeline.learners.custom import CustomModel
 from pipeline.learners.function import Function
 from pipeline.learners.legendre import Legendre
@@ -16,8 +17,9 @@ from pipeline.learners.linear import Linear
 from pipeline.learners.mlp import MLP
 from pipeline.learners.training.penalties import L2
 from pipeline.model.model import Model
+from pipeline.model.predictors import Networks
 
-Families = MLP | Linear | Legendre | CustomModel | Function
+Families = MLP | Linear | Legendre | Boosting | CustomModel | Function
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,13 @@ def as_trained(model: Model, code: Code | None = None) -> Model:
     family = check(_Group, {"model": model.family}).model
     if code:
         family = named_again(family, "model", code)
-    learner: Any = family.learner(L2(), Stopping())
-    layout = model.encoders[0].layout
-    sizes = Sizes(len(layout), sum(f.reads == "number" for f in layout), len(model.schema.classes))
-    members = [replace(m, predictor=learner.predictor(m.params, sizes)) for m in model.members]
+    members = []
+    for member in model.members:
+        if not member.baseline or isinstance(member.predictor, Networks):
+            layout = model.encoders[0].layout[model.features_of(member)]
+            numeric, classes = sum(f.reads == "number" for f in layout), len(model.schema.classes)
+            learner: Any = (Linear() if member.baseline else family).learner(L2(), Stopping())
+            predictor = learner.predictor(member.params, Sizes(len(layout), numeric, classes))
+            member = replace(member, predictor=predictor)
+        members.append(member)
     return replace(model, members=members)

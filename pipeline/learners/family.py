@@ -1,18 +1,31 @@
 """What the settings of every family of models share."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
 from pipeline.core.settings.base import Checked, Count, Share
 from pipeline.core.settings.code import Custom
 from pipeline.core.settings.loss import Loss
 from pipeline.core.settings.search import Stopping
-from pipeline.core.settings.space import Space
+from pipeline.core.settings.space import Choice, Params, Space
 from pipeline.errors import InputError
 from pipeline.learners.learner import Learner
 from pipeline.learners.training.optimizers import BatchSize, Descent
 from pipeline.learners.training.penalties import Penalty
 from pipeline.model.encoder import Scaling
+
+# The settings that all of a study's trials share. Any other can be a key of the space.
+SHARED = (
+    "kind",
+    "by_size",
+    "scaling",
+    "precision",
+    "search_copies",
+    "solver",
+    "refit",
+    "build",
+    "source",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +39,7 @@ class Tier(Checked):
     trials: Count | None = None
     batch_size: BatchSize | None = None
     copies: Count | None = None
+    search_copies: Count | None = None
     space: Space = field(default_factory=dict)
 
 
@@ -48,6 +62,7 @@ class Family(Descent):
     kind: str
     by_size: tuple[Tier, ...] = ()
     has_degrees: ClassVar[bool] = False  # whether each weight belongs to one numbered feature
+    mixes: ClassVar[bool] = False  # whether the baselines' models may join its ensemble
 
     def tier(self, rows: int, classes: int) -> Tier:
         merged = Tier(rows=0)
@@ -80,6 +95,38 @@ class Family(Descent):
     def space_keys(self, space: Space, penalty: Penalty) -> list[str]:
         """The keys that a trial needs, in a fixed order. `space` has the ranges on offer."""
         return ["lam", "iterations", "lr", *penalty.space_keys]
+
+    def settings_among(self, keys: Params | Space) -> list[str]:
+        return [f.name for f in fields(self) if f.name in keys]
+
+    def at(self, params: Params) -> Self:
+        """A copy with this trial's values of the settings that are swept."""
+        swept: Any = {key: params[key] for key in self.settings_among(params)}
+        return replace(self, **swept)
+
+    def to_deliver(self, params: Params, share: float) -> Params:
+        """What a trial is trained again with, if it has this share of the delivered model."""
+        return params
+
+    def swept(self, space: Space) -> list[str]:
+        """The settings that are keys of the space. Their values are checked."""
+        from pipeline.core.settings.check import check
+
+        for key in (keys := self.settings_among(space)):
+            if key in SHARED:
+                raise InputError(
+                    f"All trials of a study share model.{key}. Use -m model.{key}=A,B."
+                )
+            if isinstance(d := space[key], Choice):
+                values = d.values
+            else:  # with a fraction, if the interval has any
+                values = (d.low, d.high, d.low if d.integer else d.low + min(d.high - d.low, 1) / 2)
+            for value in values:
+                if value == "auto" or vars(check(type(self), {key: value}, "space"))[key] != value:
+                    raise InputError(
+                        f"space.{key} cannot be {value!r}. List the values themselves."
+                    )
+        return keys
 
     @property
     def closed_form(self) -> bool:

@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import batched
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from pipeline.core.losses import loss_function
 from pipeline.core.settings.code import Custom
 from pipeline.core.settings.loss import CustomLoss
 from pipeline.core.settings.search import Stopping
-from pipeline.core.settings.space import Choice, Params, Space
+from pipeline.core.settings.space import Params, Space
 from pipeline.core.split import Sizes, Split
 from pipeline.core.trial import Fit, Trial
 from pipeline.errors import InputError
@@ -34,8 +34,6 @@ GPU_MEMORY, GPU_TRIALS = 2**33, 128  # what one stack may take on a card
 GPU_STREAMS = (
     32  # torch has no more, and a graph that ends frees memory that its stream's others use
 )
-# The settings that all of a study's trials share. Any other can be a key of the space.
-SHARED = ("kind", "by_size", "scaling", "precision", "solver", "refit", "build", "source")
 READ_BY = {"momentum": ("momentum",), "beta2": ("adam", "adamw")}  # the optimizers that use a key
 
 
@@ -43,35 +41,13 @@ READ_BY = {"momentum": ("momentum",), "beta2": ("adam", "adamw")}  # the optimiz
 class GradientFamily(Family):
     built_in: ClassVar[bool] = True  # whether its architectures are Occam's own networks
 
-    def settings_among(self, keys: Params | Space) -> list[str]:
-        return [f.name for f in fields(self) if f.name in keys]
-
-    def at(self, params: Params) -> Self:
-        """A copy with this trial's values of the settings that are swept."""
-        swept: Any = {key: params[key] for key in self.settings_among(params)}
-        return replace(self, **swept)
-
     def space_keys(self, space: Space, penalty: Penalty) -> list[str]:
-        swept = self.settings_among(space)
-        for key in swept:
-            self._check_values(key, space)
-        return [*super().space_keys(space, penalty), *swept]
-
-    def _check_values(self, key: str, space: Space) -> None:
-        from pipeline.core.settings.check import check
-
-        if key in SHARED:
-            raise InputError(f"All trials of a study share model.{key}. Use -m model.{key}=A,B.")
-        if isinstance(d := space[key], Choice):
-            values = d.values
-        else:  # with a fraction, if the interval has any
-            values = (d.low, d.high, d.low if d.integer else d.low + min(d.high - d.low, 1) / 2)
-        for value in values:
-            if value == "auto" or getattr(check(type(self), {key: value}, "space"), key) != value:
-                raise InputError(f"space.{key} cannot be {value!r}. List the values themselves.")
+        swept = self.swept(space)
         optimizers = getattr(space.get("optimizer"), "values", (self.optimizer,))
-        if key in READ_BY and not {*optimizers} & {*READ_BY[key]}:
-            raise InputError(f"space.{key} has no effect. Add model.optimizer={READ_BY[key][0]}.")
+        for key in swept:
+            if (readers := READ_BY.get(key)) and not {*optimizers} & {*readers}:
+                raise InputError(f"space.{key} has no effect. Add model.optimizer={readers[0]}.")
+        return [*super().space_keys(space, penalty), *swept]
 
     def architecture(self, params: Params, sizes: Sizes) -> Architecture:
         raise NotImplementedError

@@ -31,6 +31,11 @@ class Limits:
     deadline: float | None = None  # seconds since the epoch
     needs_result: bool = True  # whether a trial cut short must still be scored, as none is done
 
+    def ends(self, ready: float, measured: bool) -> bool:
+        """Whether a trial must end, if it could be scored by the time `ready`."""
+        late = self.deadline is not None and ready >= self.deadline
+        return late and (measured or not self.needs_result)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Learner:

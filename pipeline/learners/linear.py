@@ -100,6 +100,9 @@ class _Path:
 class ClosedForm(Learner):
     model: LinearInFeatures
     penalty: Penalty
+    # LAPACK's last bits differ by processor. This rounds them off, and predicts without BLAS.
+    rounded: bool = False
+
     tolerance = 1e-6
 
     def predictor(self, params: Params, sizes: Sizes) -> predictors.Linear:
@@ -144,7 +147,7 @@ class ClosedForm(Learner):
         # Each trial is a batch entry of its own, so its bits do not depend on its neighbours.
         given = np.array([[float(p["C" if constrained else "lam"])] for p in params])
         lam = ridge.lam_for(given) if constrained else given
-        w = ridge.weights(lam)
+        w = _rounded(ridge.weights(lam)) if self.rounded else ridge.weights(lam)
         fitted = (w @ z.T)[:, 0]
         E_in, trained = (
             np.average((f - y) ** 2, -1, weight) for f in (scorer.floored(fitted), fitted)
@@ -157,5 +160,18 @@ class ClosedForm(Learner):
             "effective_parameters": ridge.effective_parameters(lam)[:, 0],
             **({"equivalent_lam": lam[:, 0]} if constrained else {}),
         }
-        val = y - ridge.loo_residuals(lam) / root if loo else w @ z_val.T
-        return _Path(w[:, 0], val, w @ z_test.T, metrics)
+
+        def outputs(rows: Array) -> Array:
+            if self.rounded:
+                return np.array([[predictors.row_sums(rows * own)] for own in w])
+            return w @ rows.T
+
+        val = y - ridge.loo_residuals(lam) / root if loo else outputs(z_val)
+        return _Path(w[:, 0], val, outputs(z_test), metrics)
+
+
+def _rounded(w: Array) -> Array:
+    """To 26 bits of the largest slope or, if that is coarser, to 40 bits of the intercept."""
+    exponent = np.frexp(np.abs(w[..., 1:]).max(axis=-1, keepdims=True))[1] - 26
+    exponent = np.maximum(exponent, np.frexp(w[..., :1])[1] - 40)
+    return np.ldexp(np.rint(np.ldexp(w, -exponent)), exponent)

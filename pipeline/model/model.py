@@ -32,18 +32,19 @@ OUTPUT_CELLS = 16  # that each class's output takes, in copies and on the way to
 
 @dataclass(frozen=True)
 class Member:
-    """One trial's trained models: one for each fold, or a closed form's one on D_t ∪ D_v."""
+    """One run's trained models: one for each fold, or a closed form's one on D_t ∪ D_v."""
 
     params: dict[str, Any]
     predictor: Predictor
     weights: Weights
     share: float = 1.0  # of the ensemble
+    baseline: str | None = None  # linear or boosting, if it is no trial of the study's
 
 
 @dataclass(frozen=True)
 class Model:
     schema: Schema
-    encoders: list[Encoder]  # one for each fold
+    encoders: list[Encoder]  # one for each fold; see `features_of`
     members: list[Member]
     link_name: str
     family: dict[str, Any] = field(default_factory=dict)  # the settings under `model`
@@ -71,9 +72,19 @@ class Model:
         dtype = self.members[0].weights["weights"].dtype.name
         return [encoder.transform(matrix, dtype) for encoder in self.encoders]
 
+    def features_of(self, member: Member) -> slice:
+        """Beside other members, the linear baseline reads a second, standardised copy of them."""
+        count = len(self.encoders[0].layout)
+        if len({m.baseline == "linear" for m in self.members}) == 1:
+            return slice(count)
+        return slice(count // 2, count) if member.baseline == "linear" else slice(count // 2)
+
     def fold_outputs(self, inputs: Sequence[Array]) -> Array:
         """[folds, outputs, rows], from each fold's features."""
-        each = [m.predictor.outputs(m.weights, inputs, self.link) for m in self.members]
+        each = [
+            m.predictor.outputs(m.weights, [x[:, self.features_of(m)] for x in inputs], self.link)
+            for m in self.members
+        ]
         return self.combined(np.array(each))
 
     def in_pieces(self, matrix: Array) -> Iterator[Array]:
@@ -156,7 +167,12 @@ class Model:
         described = {
             "format": FORMAT,
             "members": [
-                {"params": m.params, "predictor": m.predictor.to_json(), "share": m.share}
+                {
+                    "params": m.params,
+                    "predictor": m.predictor.to_json(),
+                    "share": m.share,
+                    "baseline": m.baseline,
+                }
                 for m in self.members
             ],
             "schema": asdict(self.schema),
@@ -172,7 +188,9 @@ class Model:
     def from_stored(cls, described: dict[str, Any], arrays: dict[str, Array]) -> Self:
         """From what `read` gives."""
         members = [
-            Member(m["params"], Predictor.from_json(m["predictor"]), {}, m["share"])
+            Member(
+                m["params"], Predictor.from_json(m["predictor"]), {}, m["share"], m.get("baseline")
+            )
             for m in described["members"]
         ]
         for name, values in arrays.items():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from . import Array, Weights
+from . import Array, Weights, trees
 from .errors import InputError
 from .links import Link
 from .network import Network
@@ -16,6 +16,11 @@ from .network import Network
 def features(x: Array, order: int | None) -> Array:
     """The rows as they are or, given an order, the Legendre polynomials of their one input."""
     return x if order is None else legvander(x[:, 0], order)[:, 1:]
+
+
+def row_sums(terms: Array) -> Array:
+    """From left to right, since BLAS would round a row by its place among the others."""
+    return terms.cumsum(axis=1)[:, -1]
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class Predictor:
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Predictor":
+        if "trees" in stored:
+            return Trees()
         if "network" not in stored:
             return Linear(stored["order"])
         return Networks(stored["order"], stored["network"] and Network(**stored["network"]))
@@ -43,9 +50,8 @@ class Linear(Predictor):
         return np.column_stack([np.ones(len(x)), features(x, self.order)])
 
     def outputs(self, weights: Weights, inputs: Sequence[Array], link: Link) -> Array:
-        """Summed row by row, since BLAS would round a row by its place among the others."""
         folds = zip(inputs, weights["weights"], strict=True)
-        return np.array([[sum((self.design(x) * w).T)] for x, w in folds])
+        return np.array([[row_sums(self.design(x) * w)] for x, w in folds])
 
 
 @dataclass(frozen=True)
@@ -71,3 +77,30 @@ class Networks(Predictor):
     def to_json(self) -> dict[str, Any]:
         shape = self.network and {f.name: getattr(self.network, f.name) for f in fields(Network)}
         return super().to_json() | {"network": shape}
+
+
+@dataclass(frozen=True)
+class Trees(Predictor):
+    """Each fold's outputs are `shift` plus `scale` times the sums of its trees."""
+
+    order: None = None
+
+    def outputs(self, weights: Weights, inputs: Sequence[Array], link: Link) -> Array:
+        return np.array(self.each_fold(weights, inputs, link))
+
+    def each_fold(self, weights: Weights, inputs: Sequence[Array], link: Link) -> list[Array]:
+        found = []
+        for fold, x in enumerate(inputs):
+            own = {key: values[fold] for key, values in weights.items()}
+            sums = trees.sums(own, x, len(own["shift"]) if len(own["shift"]) > 2 else 1)
+            found.append(self.scaled(sums, own["shift"], own["scale"], link))
+        return found
+
+    @staticmethod
+    def scaled(sums: Array, shift: Array, scale: Any, link: Link) -> Array:
+        """Of two classes, only the second has trees."""
+        sums = np.vstack([np.zeros_like(sums), sums]) if len(shift) == 2 else sums
+        return link.ensemble((sums * scale + shift[:, None])[None])
+
+    def to_json(self) -> dict[str, Any]:
+        return {"trees": True}

@@ -17,7 +17,7 @@ from .errors import InputError, suggestion
 if TYPE_CHECKING:
     import pandas as pd
 
-Kind = Literal["numeric", "boolean", "categorical", "date"]
+Kind = Literal["numeric", "boolean", "categorical", "date", "text"]
 Label = str | int | float | bool
 
 UNSEEN = -1  # in the raw matrix, the code of a level that no training row had
@@ -60,11 +60,18 @@ class Column:
     unit: str | None = None  # such as kg, or "" for none; None if it was not recorded
     span: tuple[float, ...] = ()  # the least and the greatest number in the training rows
     lenient: bool = False  # a cell that is no number counts as missing
+    words: tuple[str, ...] = ()  # each gets a 0/1 slot; a categorical column may have some too
 
     @property
     def slots(self) -> list[str]:
         """The names of this column's columns in the raw matrix."""
-        return [f"{self.name}: {part}" for part in self.parts] or [self.name]
+        own = [] if self.kind in ("date", "text") else [self.name]
+        return own + [f"{self.name}: {part}" for part in (*self.parts, *self.words)]
+
+    @property
+    def is_spelt(self) -> bool:
+        """Whether its cells are read as they are spelt, and not as numbers."""
+        return self.kind in ("categorical", "text")
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,7 @@ def chosen_by(answer: Answer) -> str:
 def model_name(answer: Answer) -> str:
     if "objective" in answer.code:  # which delivers none
         return "Your function"
-    kept = answer.deliver == "ensemble" or answer.delivered_trial == answer.best.trial
+    kept = answer.deliver != "winner" or answer.delivered_trial == answer.best.trial
     return "Delivered model" if kept else "This trial's model"
 
 

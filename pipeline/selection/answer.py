@@ -40,8 +40,9 @@ class Summary:
 
 @dataclass(frozen=True)
 class Member:
-    trial: int
+    trial: int | None  # None for a baseline
     weight: float
+    model: str  # the study's kind of model, or the baseline's name
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,8 @@ class Baseline:
     E_val: float
     E_out: float
     ours_is: Literal["better", "worse", "unclear"]
+    metric_val: float | None
+    metric_out: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +112,7 @@ class Answer:
     best: Summary
     lam: Lam | None
     regularisation: RegularizationEffect | None
-    deliver: Literal["ensemble", "winner"] = "winner"
+    deliver: Literal["ensemble", "networks", "winner"] = "winner"
     final: Final | None = None
     metric: ByMetric | None = None  # None where choices go by E_val
     maximize: bool  # whether more is better, of what the user's objective or metric returns
@@ -205,7 +208,10 @@ def answer(result: Result, rule: Rule | None = None) -> Answer:
 
 def _with_evidence(found: Answer, result: Result, best: Fit, evidence: Evidence) -> Answer:
     """Adds the parts that need data. By another rule than the sweep's, `best` was not tested."""
-    goal, ensemble, number = result.goal, evidence.members, best.number
+    goal, number, kind = result.goal, best.number, result.settings["model"]["kind"]
+    members = [Member(trial, share, kind) for trial, share in sorted(evidence.members.items())]
+    members += [Member(None, share, name) for name, share in evidence.baseline_shares.items()]
+    ensemble = sorted(members, key=lambda member: -member.weight)
     delivered = bool(ensemble) or number == evidence.best_trial
     tested = evidence.tested if delivered else best.final
     assert tested is not None
@@ -216,14 +222,14 @@ def _with_evidence(found: Answer, result: Result, best: Fit, evidence: Evidence)
     mean, low, high = (max(least, value + shift) for value in vars(evidence.corrected).values())
     data = result.settings["data"]  # a known target of several inputs is only sampled
     exact = data["kind"] not in ("table", "bundled") and data.get("inputs", 1) == 1
-    shares, target = ensemble or {number: 1.0}, result.target
+    target = result.target
     interval, labels = (tested.E_out_low, tested.E_out_high), target.classes if target else []
     final = Final(
         tested.E_out,
         interval if interval[0] < interval[1] or exact else None,
         mean,
         (low, high) if low < high else None,
-        [Member(n, shares[n]) for n in sorted(shares, key=lambda n: (-shares[n], n))],
+        ensemble or [Member(number, 1.0, kind)],
         plain_metrics(tested),
         by_class(tested, labels),
     )
@@ -231,7 +237,7 @@ def _with_evidence(found: Answer, result: Result, best: Fit, evidence: Evidence)
     return replace(
         found,
         loss=loss_function(classes, goal.loss).name,
-        deliver="ensemble" if ensemble else "winner",
+        deliver=result.settings["deliver"] if ensemble else "winner",
         final=final,
         metric=_by_metric(goal, evidence, above_lowest, labels) if delivered else None,
         delivered_trial=evidence.best_trial,
@@ -277,9 +283,9 @@ def _by_metric(goal: Goal, evidence: Evidence, shift: float, labels: list[str]) 
 
 def _baseline(found: Comparison, above_lowest: float) -> Baseline:
     """A trial whose E_val is above the lowest has that much less of a lead on the baseline."""
-    if found.gain_low > above_lowest:
-        return Baseline(found.E_val, found.E_out, "better")
-    return Baseline(found.E_val, found.E_out, "worse" if found.gain_high < 0 else "unclear")
+    verdict: Any = "worse" if found.gain_high < 0 else "unclear"
+    verdict = "better" if found.gain_low > above_lowest else verdict
+    return Baseline(found.E_val, found.E_out, verdict, found.metric_val, found.metric_out)
 
 
 def to_json(result: Answer | Reproduction) -> dict[str, Any]:

@@ -58,7 +58,9 @@ class Bootstrap:
         inside = [median - reach, median + reach, gain.mean, *([] if self.can_tell else [0.0])]
         return replace(gain, low=min(inside), high=max(inside))
 
-    def compare(self, ours: Array, baselines: Mapping[str, Sequence[Fit]]) -> dict[str, Comparison]:
+    def compare(
+        self, ours: Array, baselines: Mapping[str, Sequence[Fit]], metric: str = ""
+    ) -> dict[str, Comparison]:
         """Each baseline against our errors on the rows that each resample leaves out."""
         found = {}
         for name, fits in baselines.items():
@@ -66,7 +68,14 @@ class Bootstrap:
                 theirs = self.winners_errors(fit.block_losses for fit in fits)
                 best, gain = winner(fits, "min"), self.gain(ours, theirs)
                 assert best.final is not None
-                found[name] = Comparison(best.score.E_val, best.final.E_out, gain.low, gain.high)
+                found[name] = Comparison(
+                    best.score.E_val,
+                    best.final.E_out,
+                    gain.low,
+                    gain.high,
+                    best.metrics.get(f"{metric}_val"),
+                    best.final.metrics.get(f"{metric}_out"),
+                )
         return found
 
     def deviations(self, block_losses: Array) -> Array:

@@ -180,15 +180,20 @@ def same_schema(ours: Schema, stored: Schema) -> bool:
 
 
 def has_derived_name(name: str, header: Mapping[str, Any]) -> bool:
-    """Whether format 1 named this study, by a digest that is no longer worked out."""
-    return header.get("format") == 1 and name.endswith(f"-{header['identity'][:8]}")
+    """Whether an earlier format named this study, by a digest that today's defaults do not give."""
+    return header.get("format") in (1, 2) and name.endswith(f"-{header['identity'][:8]}")
 
 
-def with_its_precision(settings: Any, asked: str, recorded: str) -> Any:
-    """In format 1, `auto` meant `mixed` on some processors."""
-    if (asked, recorded) != ("auto", "mixed"):
-        return settings
-    return replace(settings, model=replace(settings.model, precision="mixed"))
+def with_its_defaults(given: Any, mixed: bool) -> Any:
+    """With `auto` as it was meant then: no words, every copy in the search and, in format 1,
+    `mixed` on some processors."""
+    meant: dict[str, dict[str, Any]] = {"data": {"words": 0}, "model": {"search_copies": None}}
+    meant["model"] |= {"precision": "mixed"} if mixed else {}
+    for name, values in meant.items():
+        group = getattr(given, name)
+        autos = {key: v for key, v in values.items() if getattr(group, key, None) == "auto"}
+        given = replace(given, **{name: replace(group, **autos)})
+    return given
 
 
 def with_its_rule(settings: Any, finished: Mapping[str, Any]) -> Any:

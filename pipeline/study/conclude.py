@@ -2,22 +2,18 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pipeline.core.result import Copies, Delivery, Estimate, Evidence, Result, Target
 from pipeline.core.scoring import Scorer, predicted_rows
-from pipeline.core.settings.space import is_swept
-from pipeline.core.trial import Fit, HeldOut, Trial
+from pipeline.core.trial import Fit, HeldOut
 from pipeline.data.dataset import Dataset
 from pipeline.data.sample import fingerprint
 from pipeline.executors import Executor
-from pipeline.learners.constant import constant
 from pipeline.model.links import threshold_of
 from pipeline.model.model import Model
 from pipeline.reports.advice import advise
@@ -25,21 +21,19 @@ from pipeline.reports.findings import Findings
 from pipeline.selection.answer import result_of
 from pipeline.selection.bootstrap import Bootstrap
 from pipeline.selection.by_metric import MetricEstimate, OutOfFold
-from pipeline.selection.ensemble import Selected, contenders, ensemble_gain, ever_contenders, select
-from pipeline.selection.lam_path import lam_of, path_runs, points, with_metrics
-from pipeline.selection.rules import finished, winner
-from pipeline.study.deliver import deliver, refit, untrained
+from pipeline.selection.ensemble import Selected, ensemble_gain
+from pipeline.selection.lam_path import path_runs
+from pipeline.study.baselines import Baselines, only_constant
+from pipeline.study.choose import Recorded, choose
+from pipeline.study.deliver import deliver, refit, with_more_copies
+from pipeline.study.members import Chosen, assembled
+from pipeline.study.path import train_path
 from pipeline.study.plan import Plan
-from pipeline.study.search import Kept, train
-from pipeline.study.settings import Settings
+from pipeline.study.search import Kept
 
 GAIN_ROWS = 2000
 RECALL_ROWS = 5
-PATH_SECONDS = 2.0  # of one core, that more than the fewest points may take
-FEWEST_POINTS, MOST_POINTS = 7, 25
 log = logging.getLogger(__name__)
-
-Recorded = Callable[[], Iterable[Fit]]  # streams the study's fits with their arrays, each time
 
 
 class Conclusion(NamedTuple):
@@ -52,7 +46,7 @@ def conclude(
     plan: Plan,
     executor: Executor,
     recorded: Recorded,
-    baselines: Callable[[], Mapping[str, Sequence[Fit]]] | None = None,
+    baselines: Callable[[], Baselines] | None = None,
     deadline: float | None = None,
     kept: Kept | None = None,
 ) -> Conclusion:
@@ -63,54 +57,56 @@ def conclude(
         return Conclusion(result_of(fits, [], target=None, **known))
 
     scorer, bootstrap = Scorer(plan.split), Bootstrap(plan.split.block_rows(), settings.seed)
-    path = _train_path(plan, executor, fits, recorded(), bootstrap, deadline)
+    path = train_path(plan, executor, fits, recorded(), bootstrap, deadline)
     labels = [*map(str, data.schema.classes)]
     positive = labels[plan.split.positive] if len(labels) == 2 else None
     target = Target(data.schema.target, labels, positive)
     result = result_of(fits, [*map(Fit.without_arrays, path)], target=target, **known)
-    best, runs = result.best, path_runs(path)
-    pool = _pool(result, runs, recorded)
-    predicting = [fit for fit in pool if fit.predictions is not None]  # format 1 kept none
-    if together := settings.deliver == "ensemble" and bool(predicting):
-        pool = predicting
-        selected = _ensemble(pool, chain(recorded(), runs), scorer, bootstrap)
-    else:
-        runs = [] if settings.rule == "min" else runs
-        selected = _winner(pool, result, runs, recorded, bootstrap)
-    chosen = [fit for fit, share in zip(pool, selected.shares, strict=True) if share]
-    shares = selected.shares[selected.shares > 0].tolist()
-    model = untrained(plan, chosen, shares)
+    simpler = baselines() if baselines else only_constant(plan)
+    pool, selected, together = choose(
+        plan, executor, result, path_runs(path), recorded, simpler, bootstrap
+    )
+    raw, best = selected.error, result.best
+    model = assembled(plan, data, first := [own for own in pool if own.share])
+    pool = with_more_copies(plan, executor, pool, deadline)
+    chosen = [own for own in pool if own.share]
+    copied = [b.fit.number for a, b in zip(first, chosen, strict=True) if a.fit is not b.fit]
+    if model and copied:
+        gain = _error(scorer, model, first) - _error(scorer, model, chosen)
+        selected = Selected(selected.shares, selected.error - gain, selected.held_out - gain)
 
     estimate = MetricEstimate(selected.held_out, selected.held_out, selected.error)
-    if scorer.measure:  # rule=one_se may choose a trial that kept no predictions
-        missing = [fit.score.trial for fit in pool if fit.predictions is None]
-        again = list(train(executor, plan.learner, missing, plan.split))
-        pool = [again[0] if fit.predictions is None else fit for fit in pool]
-        estimate = OutOfFold(pool, scorer, bootstrap).estimate(
+    if scorer.measure:
+        estimate = OutOfFold([own.fit for own in pool], scorer, bootstrap).estimate(
             selected.shares, selected.error, selected.held_out, tune=model is not None
         )
     if model:
-        model = replace(model, factors=estimate.factors)
-        model = deliver(plan, executor, model, chosen, kept or {})
-
+        model = deliver(plan, executor, chosen, kept or {}, estimate.factors)
     averaging = _averaging(data, scorer, model, estimate.E_val)
-    numbers, own = [fit.number for fit in chosen], None if together else best.final
+    own = None if together else chosen[0].fit.final
     if model and plan.tests_whole and not settings.model.delivers_whole:
         model, own = refit(plan, executor, model, chosen, data), None
-    simpler = baselines() if baselines else {"constant": [constant(plan.split)]}
+    others = {name: baseline.fits for name, baseline in simpler.items()}
+    delivery = replace(
+        _delivery(plan, scorer, model, chosen),
+        baselines={name: [fit.params for fit in fits] for name, fits in others.items()},
+        copies=tuple(copied),
+    )
     evidence = Evidence(
         best_trial=best.number,
-        members=dict(zip(numbers, shares, strict=True)) if together else {},
-        raw=selected.error,
+        members={
+            f.number: share for source, f, share in chosen if together and not source.baseline
+        },
+        raw=selected.error if together else raw,
         corrected=Estimate.of(estimate.losses),
         ensemble_gain=averaging,
-        baselines=bootstrap.compare(estimate.errors, simpler),
+        baselines=bootstrap.compare(estimate.errors, others, settings.metric.label),
         lam_range=None,
         test_copies=_copies(data, scorer, model),
         tested=_tested(data, scorer, model, own),
         metric=estimate.metric(averaging) if scorer.measure else None,
         threshold=threshold_of(estimate.factors),
-        delivery=None if plan.earlier else _delivery(plan, scorer, model, chosen),
+        delivery=None if plan.earlier else delivery,
     )
     delivered = model
     if model and plan.everything:
@@ -118,10 +114,21 @@ def conclude(
     return Conclusion(replace(result, evidence=evidence), delivered, model)
 
 
-def _delivery(plan: Plan, scorer: Scorer, model: Model | None, chosen: Sequence[Fit]) -> Delivery:
+def _error(scorer: Scorer, model: Model, chosen: Sequence[Chosen]) -> float:
+    """Of the ensemble's out-of-fold predictions."""
+    outputs = model.combined(np.array([fit.predictions for _, fit, _ in chosen]))
+    return scorer.error(outputs, scorer.val.take(predicted_rows(scorer.split)))
+
+
+def _delivery(
+    plan: Plan, scorer: Scorer, model: Model | None, chosen: Sequence[Chosen]
+) -> Delivery:
+    shares: dict[str, float] = {}
+    for name, share in ((s.baseline, share) for s, _, share in chosen if s.baseline):
+        shares[name] = round(shares.get(name, 0) + share, 12)
     data, classes, recalls = plan.dataset, plan.split.classes, []
-    if classes and model and all(fit.predictions is not None for fit in chosen):
-        given = model.decisions(model.combined(np.array([fit.predictions for fit in chosen])))
+    if classes and model and all(fit.predictions is not None for _, fit, _ in chosen):
+        given = model.decisions(model.combined(np.array([fit.predictions for _, fit, _ in chosen])))
         y = scorer.val.y[predicted_rows(plan.split)]
         right = (given[y == c] == c for c in range(classes))
         recalls = [float(own.mean()) if len(own) >= RECALL_ROWS else None for own in right]
@@ -132,81 +139,7 @@ def _delivery(plan: Plan, scorer: Scorer, model: Model | None, chosen: Sequence[
         factors=model.factors if model else None,
         class_rows=tuple(np.bincount(data.y.astype(int)).tolist()) if classes else (),
         recalls=tuple(recalls),
-    )
-
-
-def wants_path(settings: Settings) -> bool:
-    return settings.lam_path and "lam" in settings.space and is_swept(settings.space["lam"])
-
-
-def _train_path(
-    plan: Plan,
-    executor: Executor,
-    fits: Sequence[Fit],
-    recorded: Iterable[Fit],
-    bootstrap: Bootstrap,
-    deadline: float | None,
-) -> list[Fit]:
-    """Its runs in the order of λ from 0, numbered on from the trials. A timeout leaves none."""
-    settings, learner, best = plan.settings, plan.learner, winner(fits, "min").score.trial
-    if not wants_path(settings) or len(fits) < plan.trials:
-        return []
-    dimension = settings.space["lam"]
-    affordable = int(PATH_SECONDS / learner.cost(best.params, plan.split).seconds)
-    lams = points(dimension, min(max(affordable, FEWEST_POINTS), MOST_POINTS))
-    # A grid without early stopping has trained its path already, each run from its own start.
-    trained = settings.stopping.kind == "none" and settings.sampler.kind == "grid"
-    lams = lams if trained else sorted({0.0, *lams})
-    trials = {
-        lam: Trial(number, best.params | {"lam": lam}, early=False, like=best.number)
-        for number, lam in enumerate(lams, fits[-1].number + 1)
-    }
-    path, predicting = [], ever_contenders((fit.score for fit in fits), settings.sampler.wave)
-    for fit in recorded if trained else ():
-        run, score = trials.get(lam_of(fit)), fit.score
-        if run and run.params == score.trial.params and score.status == "complete":
-            run = replace(trials.pop(lam_of(fit)), like=score.trial.number)
-            kept = fit.predictions if score.trial.number in predicting else None
-            path.append(replace(fit, score=replace(score, trial=run), predictions=kept))
-    rest = train(executor, learner, [*trials.values()], plan.split, math.inf, deadline, False)
-    with closing(rest):
-        for fit in rest:
-            if fit.score.status == "timed_out":
-                return []
-            path.append(fit)
-    return with_metrics(sorted(path, key=lam_of), dimension, bootstrap, not plan.earlier)
-
-
-def _pool(result: Result, runs: Sequence[Fit], recorded: Recorded) -> list[Fit]:
-    """The fits to choose among, with their arrays: contenders, the path's runs and the best."""
-    best = result.best.number
-    numbers = {best, *(s.trial.number for s in contenders(fit.score for fit in result.trials))}
-    found = [fit for fit in recorded() if fit.number in numbers]
-    found = [*sorted(found, key=lambda fit: fit.number), *runs]
-    return [fit for fit in found if fit.predictions is not None or fit.number == best]
-
-
-def _ensemble(
-    pool: Sequence[Fit], every: Iterable[Fit], scorer: Scorer, bootstrap: Bootstrap
-) -> Selected:
-    """Adds the bias of preselecting the pool: the bootstrap error among all trials minus that
-    among the pool."""
-    selected = select(pool, scorer, bootstrap)
-    among_all = bootstrap.winners_errors(fit.block_losses for fit in every)
-    among_pool = bootstrap.winners_errors(fit.block_losses for fit in pool)
-    return replace(selected, held_out=selected.held_out + (among_all - among_pool))
-
-
-def _winner(
-    pool: list[Fit], result: Result, runs: list[Fit], recorded: Recorded, bootstrap: Bootstrap
-) -> Selected:
-    """The best fit alone, with the errors of choosing among the finished trials and `runs`."""
-    numbers = {fit.number for fit in finished(result.trials)}
-    searched = (fit for fit in recorded() if fit.number in numbers)
-    return Selected(
-        np.array([float(fit.number == result.best.number) for fit in pool]),
-        min(fit.score.error for fit in (result.winners["min"], *runs)),
-        bootstrap.winners_errors(fit.block_losses for fit in chain(searched, runs)),
+        shares=shares,
     )
 
 

@@ -56,7 +56,7 @@ def tested(
     order = {key: result.settings["validation"].get(key) for key in ("group", "time")}
     notes: list[str] = []
     if isinstance(given, Path):
-        labels = [schema.target, order["group"], *(c.name for c in schema.columns if c.levels)]
+        labels = [schema.target, order["group"], *(c.name for c in schema.columns if c.is_spelt)]
         hints = Hints(schema.names, schema.decimal, labels, schema.encoding, schema.separator)
         frame = read_table(given, TableData(), hints, notes)
     else:

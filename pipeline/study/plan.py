@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from pipeline.core.decisions import positive_class
-from pipeline.core.result import Goal
+from pipeline.core.result import Delivery, Goal
 from pipeline.core.scoring import Scorer, judged_by
 from pipeline.core.settings.check import check, plain
 from pipeline.core.settings.data import TableData
@@ -56,6 +56,7 @@ class Plan:
     typed: tuple[str, ...] | None = None  # the words after `occam sweep`, unless given objects
     everything: Dataset | None = None  # with the test rows, if the delivered model trains on them
     earlier: bool = False  # to reproduce a result of format 2 or 1, concluded as those were
+    replay: Delivery | None = None  # to reproduce a result: what its timeout left time for
     search: Callable[..., Iterator[list[Fit]]] | None = None  # in place of `waves`, for a Hydra app
 
     @property
@@ -80,6 +81,12 @@ class Plan:
         by_time = data.units.ordered and (model.delivers_whole or not model.closed_form)
         wanted = by_time or (self.settings.refit is True and data.own_test)
         return wanted and model.kind != "function" and not self.earlier
+
+    @property
+    def mixes(self) -> bool:
+        """Whether the baselines' models may join the ensemble."""
+        wanted = self.settings.deliver == "ensemble" and self.settings.model.mixes
+        return wanted and not (self.dataset.synthetic or self.earlier)
 
     @property
     def goal(self) -> Goal:
@@ -219,16 +226,26 @@ def _as_stored(
     with suppress(InputError):  # what it was started with does not go with the rest of `given`
         recorded = check(Settings, stored.config)
         wanted = stored.identity, identity(recorded, stored.fingerprint)  # format 1 hashed more
-        settings = legacy.with_its_precision(fresh, given.model.precision, recorded.model.precision)
+        mixed = stored.format == 1 and recorded.model.precision == "mixed"
+        amended = legacy.with_its_defaults(given, mixed) if stored.format <= 2 else given
+        settings, dataset = _resolved_again(amended, given, fresh.name, dataset, frames)
         if given.name and identity(settings, dataset.fingerprint) not in wanted:
-            amended = _with_recorded_defaults(given, recorded)
-            dataset = dataset if amended.validation == given.validation else _load(amended, frames)
-            settings = resolve(amended, dataset)
+            again = _with_recorded_defaults(amended, recorded)
+            settings, dataset = _resolved_again(again, amended, fresh.name, dataset, frames)
         if identity(settings, dataset.fingerprint) in wanted:
             if settings != fresh:
                 log.info("Study %s keeps the defaults that it was started with.", fresh.name)
             return settings, dataset
     return None
+
+
+def _resolved_again(
+    new: Settings, old: Settings, name: str | None, dataset: Dataset, frames: Frames | None
+) -> tuple[Settings, Dataset]:
+    """`dataset` is that of the `old` settings."""
+    same_words = new.data == old.data or not any(c.words for c in dataset.schema.columns)
+    dataset = dataset if same_words and new.validation == old.validation else _load(new, frames)
+    return replace(resolve(new, dataset), name=name), dataset
 
 
 def _with_recorded_defaults(given: Settings, recorded: Settings) -> Settings:

@@ -74,6 +74,8 @@ def reproduce(
     changed = differences(result.provenance | {"commit": ""}, now | {"commit": ""})
     as_run = replace(plan.settings, lam_path=bool(result.path), trials=result.count)
     plan = replace(plan, settings=as_run, earlier="scoring" not in result.settings)
+    if as_run.timeout and result.evidence:
+        plan = replace(plan, replay=result.evidence.delivery)
     fits, again = _retrained(plan, wanted, number is None, listen)
 
     mismatches = _trial_mismatches(wanted, fits)
@@ -132,8 +134,8 @@ def _retrained(
             fits = [replace(new, metrics=_errors(new) | _others(old)) for new, old in pairs]
         if not whole:
             return fits, None
-        # Which baselines a timeout left out cannot be had again.
-        comparable = plan.dataset.rows and not plan.settings.timeout
+        # Earlier formats do not say which baselines a timeout left out.
+        comparable = plan.dataset.rows and (plan.replay or not plan.settings.timeout)
         simpler = baselines.start(plan, executor) if comparable else None
         return fits, conclude(plan, executor, lambda: fits, simpler)
 

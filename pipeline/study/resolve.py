@@ -45,7 +45,7 @@ def resolve(settings: Settings, dataset: Dataset) -> Settings:
         settings = replace(settings, lam_path=False, deliver="winner", refit=False)
     schema = dataset.schema
     tier = settings.model.tier(dataset.rows, len(schema.classes))
-    numeric = sum(len(c.slots) for c in schema.columns if c.kind not in ("categorical", "boolean"))
+    numeric = sum(len(c.slots) for c in schema.columns if c.kind in ("numeric", "date"))
     pixel = dataset.largest_pixel if dataset.table_order else 0
     loss = settings.loss.resolved(
         len(schema.classes), settings.metric.kind, dataset.y, dataset.test_y
@@ -127,7 +127,7 @@ def _check_pairings(settings: Settings, dataset: Dataset, objective: bool) -> No
         raise InputError("Several directions are for an objective that brings its own data.")
     if settings.trial_timeout and not objective:
         raise InputError("trial_timeout is for your own objective. Use timeout.")
-    if objective and (settings.deliver == "ensemble" or settings.refit is True):
+    if objective and (settings.deliver in ("ensemble", "networks") or settings.refit is True):
         raise InputError("An objective leaves no model to deliver or refit. Drop that setting.")
     if (
         settings.direction == "maximize"

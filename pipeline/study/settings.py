@@ -37,7 +37,7 @@ class Settings(Checked):
     direction: Direction | Annotated[tuple[Direction, ...], Len(1, 32)] | Auto = "minimize"
     rule: Rule = "min"
     lam_path: bool = True
-    deliver: Literal["ensemble", "winner", "auto"] = "winner"
+    deliver: Literal["ensemble", "networks", "winner", "auto"] = "winner"
     refit: bool | Auto = False
     workers: Annotated[int, Ge(1), Le(1024)] | Auto = "auto"
     device: Literal["cpu", "cuda"] | Auto = "cpu"

@@ -23,7 +23,8 @@ from pipeline.store import legacy
 from pipeline.store.folder import Folder, Header
 from pipeline.store.record import MODEL, REPORT, Record
 from pipeline.study import baselines
-from pipeline.study.conclude import Conclusion, conclude, report, wants_path
+from pipeline.study.conclude import Conclusion, conclude, report
+from pipeline.study.path import wants_path
 from pipeline.study.plan import Plan
 from pipeline.study.search import Clock, Kept, Listener, Progress, waves
 from pipeline.study.settings import Settings
@@ -177,11 +178,12 @@ def _commit(plan: Plan, folder: Folder, new: Conclusion, seconds: dict[str, floa
 
 
 def untracked(plan: Plan, deadline: float | None = None) -> Conclusion:
-    """A whole study without a store. Its only baseline is the constant."""
+    """A whole study without a store. It trains only the baselines that may be delivered."""
     kept: Kept = {}
     with closing(InProcess() if plan.settings.workers == 1 else plan.executor()) as executor:
+        simpler = baselines.start(plan, executor, deadline) if plan.mixes else None
         fits = [fit for wave in waves(plan, executor, deadline=deadline, kept=kept) for fit in wave]
-        return conclude(plan, executor, lambda: fits, None, deadline, kept)
+        return conclude(plan, executor, lambda: fits, simpler, deadline, kept)
 
 
 def _search_deadline(plan: Plan, deadline: float | None) -> float | None:

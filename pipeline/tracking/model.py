@@ -130,4 +130,6 @@ def _cell(column: Column) -> Any:
     if column.kind == "numeric":
         middle = float(f"{np.mean(column.span or 0):.2g}")
         return f"{middle:g} {column.unit}" if column.unit else middle
-    return {"boolean": True, "date": "2000-01-01"}.get(column.kind, next(iter(column.levels), None))
+    return {"boolean": True, "date": "2000-01-01"}.get(
+        column.kind, next(iter(column.levels + column.words), None)
+    )

@@ -125,7 +125,12 @@ def selection_run(result: Result, tracking_seconds: float) -> Run:
         **{fields.PROVENANCE + key: value for key, value in result.provenance.items()},
     }
     groups = _groups(result) | {"seconds": result.seconds | {"tracking": tracking_seconds}}
-    metrics = {f"{name}/{key}": v for name, group in groups.items() for key, v in group.items()}
+    metrics = {
+        f"{name}/{key}": v
+        for name, group in groups.items()
+        for key, v in group.items()
+        if v is not None
+    }
     return Run("selection", tags, fields.encode(dict(flatten(result.settings))), _escaped(metrics))
 
 

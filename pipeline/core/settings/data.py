@@ -93,6 +93,7 @@ class TableData(Seeded):
     categorical: Names = ()
     date: Names = ()
     drop: Names = ()
+    words: Annotated[int, Ge(0), Le(2000)] | Literal["auto"] = 0  # of each text column
     missing: Names = ()
     header: bool | None = None
     skip_rows: Annotated[int, Ge(0)] | None = None
