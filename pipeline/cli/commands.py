@@ -13,15 +13,21 @@ from pipeline.errors import redact
 GROUPS: tuple[str, ...] = ("data", "model", "regularizer", "loss", "metric", "validation")
 GROUPS += ("sampler", "pruner", "stopping", "executor")
 MOVED_DATA = ("data.path", "data.val_path", "data.test_path")
+WAYS_IN = """\
+start here:
+  occam sweep                                                     a noisy polynomial
+  occam sweep data=table data.path=FILE data.target=COLUMN        your table
+  occam sweep objective=FILE.py:NAME                              your Optuna objective
+  python train.py -m hydra/sweeper=occam                          your Hydra app"""
 SWEEP_KEYS = """\
 common keys (--cfg prints them all):
-  name=  seed=0  trials=auto  timeout=SECONDS  rule=path|min|one_se  workers=auto  store=mlruns
-  deliver=auto|ensemble|winner  device=cpu|cuda|auto  tags.team=vision  note=TEXT
-  data=table data.path=FILE data.target=COLUMN [data.test_path=FILE]
-  metric=auc|f1|mae|cost|... or any scikit-learn scorer  data.positive=LABEL
-  objective=FILE.py:NAME  loss=FILE.py:NAME  metric=FILE.py:NAME  direction=minimize|maximize
+  trials=auto  timeout=SECONDS  seed=0  name=  store=mlruns
+  metric=auc|f1|mae|cost|... or any scikit-learn scorer  data.positive=LABEL  data.test_path=FILE
   space.depth='range(1,5)'  space.width=16,32,64  space.lam='tag(log,interval(1e-4,10))'
-  space.iterations=2000  space.lr=0.01"""
+  space.iterations=2000  space.lr=0.01
+  rule=path|min|one_se  deliver=auto|ensemble|networks|winner
+  loss=FILE.py:NAME  metric=FILE.py:NAME  direction=minimize|maximize
+  workers=auto  device=cpu|cuda|auto  tags.team=vision  note=TEXT"""
 EXPERIMENT_KEYS = """\
 keys of every experiment (`occam experiment NAME --help` prints its own):
   seed=0  store=mlruns  tracking.uri=ADDRESS  workers=2  figures=DIR (also copy the figures there)
@@ -80,7 +86,7 @@ COMMANDS = {
         "sweep",
         "run, resume or extend a study, then select",
         "[-m] [key=value ...]",
-        f"{groups_help()}\n\n{SWEEP_KEYS}",
+        groups_help(),
         {
             "-m --multirun": _switch("one study for each value, as in seed=0,1,2"),
             "-c --cfg --print-config": _switch("print the config and stop"),
@@ -88,20 +94,6 @@ COMMANDS = {
             "-cd --config-dir": {"help": "a folder of custom config files"},
             "-cn --config-name": {"default": "config", "help": "the file to start from"},
         },
-    ),
-    "select": Command(
-        "reading",
-        "print a study's answer again, by its own rule or another",
-        "[STUDY] [rule=path|min|one_se] [store=DIR]",
-        keys=["rule"],
-    ),
-    "reproduce": Command(
-        "reading",
-        "retrain a study from its record and compare; exits 1 on a mismatch",
-        "[STUDY|RUN_ID] [--trial N] [data.path=FILE] [objective=CODE] [workers=N] [store=DIR]",
-        REPRODUCE_NOTES,
-        {"--trial": {"type": int, "metavar": "N", "help": "retrain this trial alone"}},
-        keys=["workers", *MOVED_DATA, *CODE_ARGUMENTS],
     ),
     "predict": Command(
         "reading",
@@ -123,12 +115,24 @@ COMMANDS = {
         names=3,
         keys=[*CODE_ARGUMENTS],
     ),
-    "studies": Command("reading", "list the studies, the latest first", "[store=DIR]", names=0),
     "report": Command(
         "reading",
         "find a study's report, one HTML file that works offline, or save a copy",
         "[STUDY] [-o FILE.html] [store=DIR]",
         flags={"-o --output": OUTPUT},
+    ),
+    "ui": Command(
+        "ui",
+        "serve the store in MLflow, to this machine alone, until Ctrl-C",
+        "[STUDY] [port=5000] [store=DIR]",
+        keys=["port"],
+    ),
+    "studies": Command("reading", "list the studies, the latest first", "[store=DIR]", names=0),
+    "select": Command(
+        "reading",
+        "print a study's answer again, by its own rule or another",
+        "[STUDY] [rule=path|min|one_se] [store=DIR]",
+        keys=["rule"],
     ),
     "compare": Command(
         "reading",
@@ -147,14 +151,16 @@ COMMANDS = {
         },
         names=1_000_000,
     ),
+    "reproduce": Command(
+        "reading",
+        "retrain a study from its record and compare; exits 1 on a mismatch",
+        "[STUDY|RUN_ID] [--trial N] [data.path=FILE] [objective=CODE] [workers=N] [store=DIR]",
+        REPRODUCE_NOTES,
+        {"--trial": {"type": int, "metavar": "N", "help": "retrain this trial alone"}},
+        keys=["workers", *MOVED_DATA, *CODE_ARGUMENTS],
+    ),
     "experiment": Command(
         "experiment", "run one of the overfitting experiments", "NAME [key=value ...]"
-    ),
-    "ui": Command(
-        "ui",
-        "serve the store in MLflow, to this machine alone, until Ctrl-C",
-        "[STUDY] [port=5000] [store=DIR]",
-        keys=["port"],
     ),
     "completion": Command(
         "completion",
@@ -167,11 +173,11 @@ COMMANDS = {
 
 def parser(name: str, first_word: str | None = None) -> Parser:
     """A command's parser. Its positional arguments come back as `words`."""
-    command = COMMANDS[name]
+    command, lead = COMMANDS[name], f"\n\n{WAYS_IN}\n\n{SWEEP_KEYS}" * (name == "sweep")
     made = Parser(
         prog=f"occam {name}",
         usage=f"occam {name} {command.usage}",
-        description=f"{command.summary[0].upper()}{command.summary[1:]}.",
+        description=f"{command.summary[0].upper()}{command.summary[1:]}.{lead}",
         epilog=experiments_help(first_word) if name == "experiment" else command.epilog,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -15,7 +15,7 @@ from threading import Timer
 from typing import Any, NoReturn
 
 from pipeline import __version__
-from pipeline.cli.commands import COMMANDS, Parser, groups_help, parser
+from pipeline.cli.commands import COMMANDS, WAYS_IN, Parser, parser
 from pipeline.errors import InputError, OccamError, redact, suggestion
 
 ASCII = {"λ": "lambda", "σ": "sigma", "β": "beta", "γ": "gamma", "Ω": "Omega", "−": "-", "±": "+-"}
@@ -96,11 +96,12 @@ def _signal(interrupt: KeyboardInterrupt) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     commands = "\n".join(f"  {name:<12}{entry.summary}" for name, entry in COMMANDS.items())
+    about = "Cross-validated sweeps, tracked in MLflow."
     made = Parser(
         prog="occam",
         usage="occam COMMAND [key=value ...]",
-        description=f"Cross-validated sweeps, tracked in MLflow.\n\ncommands:\n{commands}",
-        epilog=f"{groups_help()}\n\n`occam COMMAND --help` says more.",
+        description=f"{about}\n\n{WAYS_IN}\n\ncommands:\n{commands}",
+        epilog="`occam COMMAND --help` says more.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     made.add_argument("--version", action="version", version=f"occam {__version__}")

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from pipeline.api import Observer
-from pipeline.reports.text import FIRST, counted, criterion, number, settings_line
+from pipeline.reports.text import FIRST, counted, figure_name, number, settings_line
 from pipeline.study.plan import Plan
 from pipeline.study.search import Progress
 
@@ -23,13 +23,13 @@ class Printer(Observer):
         self._swept: Sequence[str] = FIRST
 
     def planned(self, plan: Plan) -> None:
-        settings, data, folds = plan.settings, plan.dataset, len(plan.split.folds)
+        data, folds = plan.dataset, len(plan.split.folds)
         how = f"{folds} folds" if data.validation == "kfold" else data.validation
         rows = f", {how}, {data.rows:,} rows" if data.rows else ""
         print(f"Study {plan.name}: {counted(plan.trials, 'trial')}{rows}", file=sys.stderr)
         for note in data.notes:
             print(f"  {note}", file=sys.stderr)
-        self._by, self._swept = criterion(settings.metric.label), plan.goal.swept
+        self._by, self._swept = figure_name(plan.goal, plan.goal.by), plan.goal.swept
         self._shown = plan.goal.shown
         self._deadline = self._began + (plan.settings.timeout or math.inf)
         self._began, self._resumed = time.monotonic(), None

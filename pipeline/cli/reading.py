@@ -18,7 +18,8 @@ from pipeline.errors import InputError, suggestion
 from pipeline.reports import tables
 from pipeline.reports.evaluation import evaluation_text
 from pipeline.reports.listing import comparison_text, studies_text
-from pipeline.reports.text import counted, reproduction_text
+from pipeline.reports.reproduction import reproduction_text
+from pipeline.reports.text import counted
 from pipeline.selection.answer import to_json
 from pipeline.store.record import REPORT
 from pipeline.store.store import Store

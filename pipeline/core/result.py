@@ -13,7 +13,7 @@ from pipeline.core.settings.base import ByKind
 from pipeline.core.settings.check import check
 from pipeline.core.settings.loss import Loss, Losses, Metric, Metrics
 from pipeline.core.settings.space import Params, Space, is_swept
-from pipeline.core.trial import Fit, HeldOut
+from pipeline.core.trial import ERRORS, Fit, HeldOut
 from pipeline.model import Array
 from pipeline.model.links import Factors
 
@@ -44,6 +44,29 @@ class Goal:
     @property
     def swept(self) -> list[str]:
         return [key for key, dimension in self.space.items() if is_swept(dimension)]
+
+    @property
+    def objectives(self) -> list[str]:
+        """The keys of a fit's metrics that the search goes by: one, but for several directions."""
+        if len(self.directions) > 1:
+            return [f"values_{place}" for place in range(len(self.directions))]
+        return ["E_val" if self.metric.kind == "loss" else f"{self.metric.label}_val"]
+
+    @property
+    def by(self) -> str:
+        """The one that the winner is best by."""
+        return self.objectives[0]
+
+    @property
+    def figures(self) -> list[str]:
+        """The keys that every view of a run leads with."""
+        if self.metric.kind != "loss":
+            return [self.by, f"{self.metric.label}_out", *ERRORS]
+        return self.objectives if len(self.directions) > 1 else [*ERRORS]
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.shown(1.0) < self.shown(0.0)
 
     @cached_property
     def shown(self) -> Callable[[float], float]:

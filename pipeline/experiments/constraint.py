@@ -81,13 +81,16 @@ def _vector(row: Row, name: str) -> Array:
 
 
 def _draw_geometry(data: Problems, rows: list[Row], free: Row) -> Figure:
-    figure, panels = style.panels(len(rows), sharex=True, sharey=True)
-    figure.set_figheight(5.3)  # room for square panels
+    lines = 1 + (len(rows) > 3)
+    figure, panels = style.panels(-(-len(rows) // lines), lines, sharex=True, sharey=True)
+    figure.set_figheight(1.3 + 4 * lines)  # room for square panels
+    for spare in panels[len(rows) :]:
+        spare.remove()
     reach, w_lin = np.sqrt(max(row["C"] for row in (*rows, free))), _vector(free, "w")
     grid = np.meshgrid(*np.linspace(-1.3, 1.3, 201) * reach + 0.3 * w_lin[:, None])
     E_in = data.error(np.stack(grid, -1).reshape(1, 1, -1, 2)).reshape(201, 201)
     levels = free["E_in"] + (E_in.max() - free["E_in"]) * np.linspace(0.08, 1, 10) ** 2
-    for axes, row in zip(panels, rows, strict=True):
+    for axes, row in zip(panels, rows, strict=False):
         w, small = _vector(row, "w"), row["share"] <= 1
         inside, outside = (ALLOWED, "white") if small else ("white", ALLOWED)
         axes.add_patch(Circle((0, 0), np.sqrt(row["C"]), fc=inside, ec=style.RED, lw=2))

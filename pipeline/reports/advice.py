@@ -148,8 +148,8 @@ def _alternatives(found: Findings) -> Iterator[Idea]:
     count = len(found.fits)
     if "linear" in _better_baselines(found) and found.config["model"]["kind"] != "linear":
         yield "A linear model validates clearly better.", *_model(found, "linear")
-    if "boosting" in _better_baselines(found):
-        yield ("Boosted trees validate clearly better, and may suit this table.",)
+    if "boosting" in _better_baselines(found) and found.config["model"]["kind"] != "boosting":
+        yield "Boosted trees validate clearly better.", *_model(found, "boosting")
     if found.swept and not (_is_grid(found) or found.answer.app or found.answer.front):
         best, early = found.result.winners["min"].score, finished(found.fits[: count * 3 // 4])
         if all(fit.score.error > best.error + best.error_se for fit in early):

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pipeline.core.result import Result
-from pipeline.core.trial import ERRORS, Fit
+from pipeline.core.trial import Fit
 from pipeline.reports.listing import filled_table
 from pipeline.reports.text import plus_minus, symbol
 
@@ -24,7 +24,9 @@ def over_cells(grids: Sequence[Result]) -> dict[str, Any]:
     for fit in (fit for grid in grids for fit in grid.trials):
         params = tuple((key, fit.params[key]) for key in swept if key in fit.params)
         fits[params] += [fit] * (fit.score.status == "complete")
-    cells = {params: _cell(dict(params), own) for params, own in fits.items()}
+    cells = {
+        params: _cell(dict(params), own, grids[0].goal.figures) for params, own in fits.items()
+    }
     paths = defaultdict(list)
     for params, own in fits.items():
         if "lam" in dict(params) and len(own) == len(grids):
@@ -34,8 +36,8 @@ def over_cells(grids: Sequence[Result]) -> dict[str, Any]:
     return {"cells": [*cells.values()], "best_lam": best}
 
 
-def _cell(params: dict[str, Any], fits: Sequence[Fit]) -> dict[str, Any]:
-    errors = {k: [fit.metrics[k] for fit in fits if k in fit.metrics] for k in ERRORS}
+def _cell(params: dict[str, Any], fits: Sequence[Fit], keys: Sequence[str]) -> dict[str, Any]:
+    errors = {k: [fit.metrics[k] for fit in fits if k in fit.metrics] for k in keys}
     errors = {k: v for k, v in errors.items() if v and all(map(math.isfinite, v))}
     return {
         "params": params,

@@ -10,10 +10,10 @@ import numpy as np
 
 from pipeline.core.result import Result
 from pipeline.core.settings.space import Params
-from pipeline.core.trial import Fit
+from pipeline.core.trial import ERRORS, Fit
 from pipeline.model import Array
 from pipeline.model.model import Model
-from pipeline.reports.text import chosen_by
+from pipeline.reports.text import figure_name
 from pipeline.selection.answer import answer
 from pipeline.selection.rules import finished
 
@@ -40,10 +40,12 @@ class Findings:
         self.answer, self.config = answer(result), result.settings
         self.fits, self.lam_path = result.trials, result.path
         self.space, self.swept, self.shown = goal.space, goal.swept, goal.shown
-        self.by, self.winner = chosen_by(self.answer), result.best
+        self.by, self.winner = figure_name(goal, goal.by), result.best
         # The search's own winner, whose other settings the λ path has.
         self.leader = result.winners["min"] if self.lam_path else self.winner
         self.measured = [fit for fit in self.fits if fit.metrics]  # the trials that have errors
+        self.errors = [key for key in ERRORS if key in self.winner.metrics]
+        self.figures = {k: figure_name(goal, k) for k in goal.figures if k in self.winner.metrics}
         self.finished = finished(self.fits)
 
     def varied(self, fit: Fit) -> Params:

@@ -1,5 +1,6 @@
 """Several studies as one table of text."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ LONGEST_TEXT = 48
 def filled_table(*parts: Sequence[Mapping[str, Any]]) -> str:
     """Lists of rows side by side, with a column for each key that has a value in some row."""
     columns = [
-        [key.replace("delivered_", "delivered "), *(row.get(key) for row in rows)]
+        [key, *(row.get(key) for row in rows)]
         for rows in parts
         for key in dict.fromkeys(key for row in rows for key in row)
         if any(row.get(key) is not None for row in rows)
@@ -36,13 +37,11 @@ def studies_text(studies: Sequence[Mapping[str, Any]], store: Path) -> str:
 
 
 def _listed(study: Mapping[str, Any]) -> dict[str, Any]:
-    metric, tags = study.get("metric"), study.get("tags") or {}
+    figures, tags = study.get("figures", {}).items(), study.get("tags") or {}
     return {
         **{key: study.get(key) for key in ("study", "status", "trials", "model")},
         "λ": study.get("lam"),
-        "delivered_metric": metric and f"{metric['name']} {number(metric['out'])}",
-        "delivered_E_out": study.get("delivered_E_out"),
-        "winner's E_val": study.get("E_val"),
+        "figures": ", ".join(f"{name} {number(v)}" for name, v in figures if v is not None) or None,
         "swept": study["swept"][:16].replace("T", " "),
         "tags": _one_line(" ".join(f"{key}={value}" for key, value in tags.items())),
         "note": _one_line(study.get("note")),
@@ -51,12 +50,21 @@ def _listed(study: Mapping[str, Any]) -> dict[str, Any]:
 
 def results(answer: Mapping[str, Any]) -> dict[str, float | None]:
     """The delivered model on the test rows, and the winner's errors."""
-    metric = answer["metric"]
+    metric, best = answer["metric"], answer["best"]
+    keys = [key for key in best if answer["front"] and re.fullmatch(r"values_\d+", key)]
+    keys = keys or [*([f"{metric['name']}_val"] if metric else []), *ERRORS]
     return {
         **({f"delivered_{metric['name']}": metric["out"]} if metric else {}),
         "delivered_E_out": answer["final"] and answer["final"]["E_out"],
-        **{key: answer["best"].get(key) for key in ERRORS},
+        **{key: best.get(key) for key in keys},
     }
+
+
+def heading(key: str) -> str:
+    """Of one of `results`."""
+    if not key.startswith("delivered_"):
+        return f"winner's {key}"
+    return key.replace("_", " ", 1).removesuffix("_out") + "_out"
 
 
 def _compared(study: Mapping[str, Any], settings: Sequence[str]) -> dict[str, Any]:
@@ -79,7 +87,8 @@ def comparison_text(comparison: Mapping[str, Any]) -> str:
     shown, others = settings[:SETTINGS_SHOWN], settings[SETTINGS_SHOWN:]
     chosen = [_compared(study, shown) for study in studies]
     ranges = [{"near-best λ": study["lam_range"] and span(study["lam_range"])} for study in studies]
-    lines = [filled_table(chosen, list(map(results, studies)), ranges)]
+    figures = [{heading(key): value for key, value in results(s).items()} for s in studies]
+    lines = [filled_table(chosen, figures, ranges)]
     if others:
         lines.append(f"They also differ in {', '.join(others)}.")
     if not comparison["same_data"]:

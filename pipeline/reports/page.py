@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from pipeline.core.settings.check import flatten
-from pipeline.reports import commands, text
+from pipeline.reports import commands, sentences, text
 from pipeline.reports.advice import Advice
 from pipeline.reports.findings import Findings
 from pipeline.reports.search_figures import search_figures
@@ -35,8 +35,11 @@ def _template() -> Template:
 def render(found: Findings, advice: Advice, store: Store) -> str:
     data = {"data": found.result.fingerprint} if found.data.rows else {}
     space = {key: str(dimension) for key, dimension in found.space.items()}
+    numbers = set(found.answer.front or ())
+    front = [fit for fit in found.fits if fit.number in numbers]
     return _template().render(
         text=text,
+        sentences=sentences,
         found=found,
         answer=found.answer,
         advice=advice,
@@ -44,7 +47,7 @@ def render(found: Findings, advice: Advice, store: Store) -> str:
         uses=commands.uses(found.answer, store),
         winner_figures=winner_figures(found),
         search_figures=search_figures(found),
-        leaders=sorted(found.finished, key=lambda fit: fit.score.error)[:LEADERS],
+        leaders=sorted(front or found.finished, key=lambda fit: fit.score.error)[:LEADERS],
         causes=Counter(f.score.cause for f in found.fits if f.score.cause).most_common(LEADERS),
         config=flatten({**found.config, "space": space}),
         provenance=found.result.provenance | data,

@@ -11,7 +11,7 @@ from pipeline.core.trial import Fit, Score
 from pipeline.model import Array
 from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid
 from pipeline.reports.findings import SIZES, Findings, sampled
-from pipeline.reports.text import counted, number, objectives, settings_line, short, symbol
+from pipeline.reports.text import counted, number, settings_line, short, symbol
 from pipeline.reports.winner_figures import error_axis, penalty_path
 
 FEWEST_FOR_IMPORTANCE = 12
@@ -25,7 +25,7 @@ def search_figures(found: Findings) -> list[Figure]:
         return []
     shares = importances([fit.score for fit in found.fits], found.swept)
     figures = [
-        *_pareto(found),
+        *(_pareto(found) if found.answer.front else ()),
         _size(found, list(shares)),
         _front(found),
         _agreement(found),
@@ -128,7 +128,7 @@ def _map(found: Findings, keys: Sequence[str]) -> Figure:
     cells = [(row, [cell((i, j)) for j in range(len(columns))]) for i, row in enumerate(rows)]
     names = [symbol(key) for key in keys]
     caption = (
-        f"The best {found.by} in each cell; a deeper colour is better, and the best is framed. "
+        f"The best {found.by} in each cell; a stronger colour is better, and the best is framed. "
         "A cell that the search visited often has had more chances."
     )
     grid = Grid(names[0], "".join(names[1:]), columns, cells)
@@ -159,7 +159,7 @@ def _front(found: Findings) -> Figure | None:
 
 def _pareto(found: Findings) -> Iterator[Figure]:
     """Each of the other objectives against the first."""
-    (first, across), *others = objectives(found.result.goal.directions).items()
+    (first, across), *others = found.figures.items()
     numbers = set(found.answer.front or ())
     front = sorted((fit for fit in found.fits if fit.number in numbers), key=_metric(first))
     for key, up in others:
@@ -232,7 +232,9 @@ def groups(values: Sequence[Value], most: int) -> tuple[Array, list[str]]:
 def _brief(values: set[float]) -> dict[float, str]:
     """With as few digits as tell them apart, and a minus sign at which no line breaks."""
     for digits in range(2, 18):
-        labels = {v: f"{v:.{digits}g}" if abs(v) < 10**digits else f"{v:.0f}" for v in values}
+        labels = {
+            v: f"{v:.{digits}g}" if round(abs(v)) < 10**digits else f"{v:.0f}" for v in values
+        }
         if len(set(labels.values())) == len(values):
             break
     return {value: text.replace("e-0", "e−").replace("-", "−") for value, text in labels.items()}

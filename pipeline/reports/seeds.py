@@ -8,7 +8,7 @@ from typing import Any
 
 from pipeline.core.result import Result
 from pipeline.reports.cells import cells_text, over_cells
-from pipeline.reports.listing import filled_table, results
+from pipeline.reports.listing import filled_table, heading, results
 from pipeline.reports.text import plus_minus
 from pipeline.selection.answer import answer, to_json
 
@@ -57,7 +57,7 @@ def seeds_text(summaries: Sequence[Mapping[str, Any]]) -> str:
             if key == "log10_lam":
                 row |= {"λ": float(f"{10**mean:.2g}"), "log10 λ": plus_minus(f"{mean:.2f}", sd)}
             else:
-                row[key] = plus_minus(mean, sd)
+                row[heading(key)] = plus_minus(mean, sd)
         rows.append(row | {"seeds with λ = 0": summary["lam_zero"] or None})
-    winners = f"The winners, as mean ± standard deviation over the seeds:\n{filled_table(rows)}"
+    winners = f"The studies, as mean ± standard deviation over the seeds:\n{filled_table(rows)}"
     return "\n\n".join([*cells_text(summaries), winners])

@@ -10,6 +10,7 @@ from pipeline.core.result import Goal, Result
 from pipeline.core.settings.check import flatten
 from pipeline.core.settings.identity import AFTERWARDS, decisive
 from pipeline.core.trial import ERRORS, Fit
+from pipeline.reports.sentences import headline
 from pipeline.selection.answer import answer, to_json
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def summary(result: Result) -> dict[str, Any]:
         "lam": None if isinstance(lam, str) else lam,
         **{key: best.metrics.get(key) for key in ERRORS},
         "delivered_E_out": result.evidence and result.evidence.tested.E_out,
+        "figures": headline(result),
     }
 
 

@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from pipeline.core.result import Result, Rule
-from pipeline.reports import commands, text
+from pipeline.reports import commands, sentences, text
 from pipeline.reports.advice import Advice
 from pipeline.reports.text import number
 from pipeline.selection.answer import Answer, answer
@@ -21,30 +21,33 @@ def answer_text(result: Result, store: Store, rule: Rule | None = None) -> str:
     report = store.study(said.study).path / REPORT
     verdict = _verdict(said, advice, store) if advice and advice.trial == said.best.trial else ()
     last = chain(verdict, _next(said, store, report if report.exists() else None))
-    parts = [_winner(said), _front(result), _model(said), last]
+    parts = [_winner(result, said), _front(result), _model(result, said), last]
     return "\n\n".join(filter(None, map("\n".join, parts)))
 
 
-def _winner(answer: Answer) -> Iterator[str]:
+def _winner(result: Result, answer: Answer) -> Iterator[str]:
     best, params = answer.best, dict(answer.best.params)
-    yield f"Study {answer.study}: {text.trials_line(answer)}. {text.how_chosen(answer)}."
+    how = sentences.how_chosen(result, answer)
+    yield f"Study {answer.study}: {sentences.trials_line(answer)}. {how}."
     if answer.lam and answer.lam_range:
         which = "chosen" if answer.rule == "one_se" else "best"
-        yield f"The {which} λ is {text.rounded(answer.lam.best)}. {text.lam_line(answer)}"
+        yield f"The {which} λ is {text.rounded(answer.lam.best)}. {sentences.lam_line(answer)}"
     stop = ""
     if answer.lam and best.step and (budget := params.pop("iterations", None)):
         early = f"; stops at step {best.step} of {budget}"
         stop = f"; {budget} steps" if best.step == budget else early
     yield f"  {text.settings_line(params)}{stop}"
-    errors = "   ".join(f"{key} {number(best.metrics[key])}" for key in text.errors_of(answer))
-    yield f"  {errors}" + (f"   ({text.loss_name(answer)})" if answer.final else "")
-    yield from text.the_other_runs(answer)
+    figures = sentences.winners_figures(result, answer).items()
+    errors = "   ".join(f"{name} {number(value)}" for name, value in figures)
+    loss = f"   (E is the {sentences.loss_name(answer)})" if answer.final else ""
+    yield f"  The winner's {errors}{loss}"
+    yield from sentences.the_other_runs(result, answer)
 
 
 def _front(result: Result) -> Iterator[str]:
     if front := result.front:
         fits = {fit.number: fit for fit in result.trials}
-        keys = text.objectives(result.goal.directions)
+        keys = {key: text.figure_name(result.goal, key) for key in result.goal.objectives}
         shown = [fits[number] for number in front[:: -(-len(front) // MOST_OF_FRONT)]]
         count = text.counted(len(front), "trial")
         count += f", of which here are {len(shown)}" if len(shown) < len(front) else ""
@@ -56,17 +59,17 @@ def _front(result: Result) -> Iterator[str]:
         yield text.table([["trial", *keys.values(), ""], *rows], "  ")
 
 
-def _model(answer: Answer) -> Iterator[str]:
+def _model(result: Result, answer: Answer) -> Iterator[str]:
     if (final := answer.final) is None:
         return
-    yield from text.quality(answer)
+    yield from sentences.quality(answer)
     if final.classes:
         yield text.table(text.class_rows(final.classes, MOST_CLASSES), "  ")
-    rows = text.baseline_rows(answer)
-    rows[1][-1] = f"(E_val corrected; E_out {text.spread(final.E_out_interval)})"
+    rows = sentences.baseline_rows(result, answer)
+    rows[1][-1] = f"(corrected; E_out {text.spread(final.E_out_interval)})"
     yield text.table(rows, "  ")
-    yield from text.what_E_out_is_of(answer)
-    if text.model_name(answer) == "This trial's model":
+    yield from sentences.what_E_out_is_of(answer)
+    if sentences.model_name(answer) == "This trial's model":
         yield (
             f"`predict` still uses the sweep's own winner, trial {answer.delivered_trial}. "
             "Give the sweep itself the rule that you want delivered."

@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.core.settings.space import ends
 from pipeline.model import Array
 from pipeline.reports.findings import Findings, sampled
-from pipeline.reports.text import chosen_by, number, percent
+from pipeline.reports.text import number, percent
 
 Kind = Literal["overfits", "rare class", "underfits", "noise", "good", "none"]
 TITLES: dict[Kind, str] = {
@@ -87,7 +87,7 @@ def _verdict(found: Findings) -> tuple[Kind, str]:
     if constant.ours_is == "worse":
         return "none", ""
     if answer.metric and constant.ours_is == "better":
-        return "good", f"{errors}. By its {chosen_by(answer)} it clearly beats a constant."
+        return "good", f"{errors}. By its {found.by} it clearly beats a constant."
     if answer.rule == "path" and answer.lam_range:
         why = " The gap is wide, but a larger λ is no better."
     else:

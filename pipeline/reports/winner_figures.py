@@ -14,7 +14,7 @@ from pipeline.model import Array
 from pipeline.model.model import Model
 from pipeline.reports.chart import MOST_DOTS, Axis, Cell, Chart, Figure, Grid
 from pipeline.reports.findings import Findings, sampled
-from pipeline.reports.text import counted, errors_of, number, rounded, short, symbol
+from pipeline.reports.text import counted, number, rounded, short, symbol
 from pipeline.selection.lam_path import EARLY, curve_of, lam_of, path_runs
 
 MOST_CLASSES = 10  # in a confusion matrix
@@ -34,7 +34,7 @@ def error_axis(found: Findings, values: Sequence[float], label: str = "") -> Axi
     """It stops at twice the error of a constant, so that a wild fit cannot flatten the rest."""
     answer, top = found.answer, np.inf
     if "constant" in answer.baselines:
-        own = [found.winner.metrics[key] for key in errors_of(answer)]
+        own = [found.winner.metrics[key] for key in found.errors]
         top = 2 * max(*own, answer.baselines["constant"].E_val)
     unit = answer.loss if answer.final else "value"
     return Axis(label or unit, np.minimum(values, top if top > 0 else np.inf), log=None)
@@ -94,16 +94,16 @@ def _validation_curve(found: Findings) -> Figure | None:
     if key is None or len(path) < 2:
         return None
     name, x = symbol(key), [float(fit.params[key]) for fit in path]
-    errors = {
-        error: np.array([fit.metrics[error] for fit in path]) for error in errors_of(found.answer)
-    }
+    errors = {error: np.array([fit.metrics[error] for fit in path]) for error in found.errors}
     se = np.array([fit.score.E_val_se for fit in path])
     low, high = errors["E_val"] - se, errors["E_val"] + se
     spanned = np.concatenate([*errors.values(), high, np.maximum(low, errors["E_val"] / 2)])
     # The steep wall of too much penalty may leave the chart, so that it does not flatten the dip.
     freer = errors["E_in"] <= found.winner.metrics["E_in"]
     top = 1.4 * np.array([*errors.values()])[:, freer].max(initial=np.quantile(high, 0.8))
-    spanned = spanned.clip(None, top) if top > 0 else spanned
+    # So may an E_in that falls by decades.
+    least = min(values.min() for error, values in errors.items() if error != "E_in")
+    spanned = spanned.clip(least / max(3, top / least), top) if least > 0 else spanned
     chart = Chart(Axis(name, x, log=True), error_axis(found, spanned.tolist()))
     chart.band(x, low, high, "E_val", "± 1 standard error")
     caption = f"The winner's other settings, trained along {name}."
@@ -144,7 +144,7 @@ def _lam_and_steps(found: Findings) -> Figure | None:
         for i, fit in enumerate(path)
     ]
     caption = (
-        f"{found.by} on the way to the last step; a deeper colour is better. Stopping early and "
+        f"{found.by} on the way to the last step; a stronger colour is better. Stopping early and "
         "a larger λ both hold a model back, so either can stand in for the other."
     )
     grid = Grid("λ", "step", [f"{steps[j]:,}" for j in columns], rows)
@@ -253,6 +253,7 @@ def _confusion(data: Dataset, model: Model) -> Figure:
     caption = f"The model that was tested gets {right:,} right, on {tested}."
     if len(names) > MOST_CLASSES:
         wrong = [(i, j, n) for (i, j), n in counts.most_common() if i != j][:MOST_BARS]
+        names = [f"\u2068{name}\u2069" for name in names]  # or right-to-left ones would swap sides
         bars = [(f"{names[i]} → {names[j]}", n, f"{n:,}") for i, j, n in wrong]
         caption += " Its commonest mistakes are shown as actual → predicted." * bool(wrong)
         return Figure("confusion", title, caption, bars=bars)

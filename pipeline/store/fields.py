@@ -30,6 +30,8 @@ ENVIRONMENT = "occam.environment"
 LIKE = "occam.like"  # the trial whose random numbers a run of the λ path has
 SELECTION = "occam.selection"  # the id of the result that it belongs to
 WINNER = "occam.winner"
+SHARE = "occam.share"  # of the delivered model
+ORDER = "occam.order"  # sorts the runs as text; on an experiment, says that they all have it
 FINGERPRINT = "occam.fingerprint"
 PROVENANCE = "occam.provenance."
 NOTE = "mlflow.note.content"  # a description, in Markdown
@@ -65,6 +67,12 @@ class Run:
     @property
     def kind(self) -> str | None:
         return self.tags.get(KIND)
+
+    @property
+    def is_whole(self) -> bool:
+        """A trial that was ended early is KILLED, and so is a run whose writing was cut short."""
+        early = self.tags.get(STATUS) in ("pruned", "timed_out") and ORDER in self.tags
+        return self.status in ("FINISHED", "FAILED") or (self.status == "KILLED" and early)
 
     @property
     def trial(self) -> int:

@@ -1,8 +1,9 @@
 """Files that appear whole or not at all."""
 
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pipeline.errors import StoreError
@@ -23,6 +24,11 @@ def flush(path: Path) -> None:
     """Returns once the file is on the disk."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
+        if sys.platform == "darwin":  # where that leaves it in the drive's cache
+            import fcntl
+
+            with suppress(OSError):  # a network's disk cannot do more
+                fcntl.fcntl(file, fcntl.F_FULLFSYNC)
 
 
 def write_whole(path: Path, content: bytes) -> None:

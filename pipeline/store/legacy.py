@@ -59,7 +59,7 @@ def result(name: str, selection: Run, runs: Sequence[Run]) -> Result:
     for run in sorted(runs, key=lambda run: (run.active, run.started)):
         searched = run.kind == "trial" and run.trial in numbers  # and not by a later extension
         on_path = run.kind == "path" and run.tags[fields.SELECTION] == selection.result
-        if (searched or on_path) and run.status in ("FINISHED", "FAILED"):
+        if (searched or on_path) and run.is_whole:
             fits[run.trial] = _fit(run)
     if selection.trial not in fits or not numbers & fits.keys():
         raise OccamError(
@@ -86,6 +86,10 @@ def summary(selection: Run) -> dict[str, Any] | None:
     trials, best = int(selection.tags[fields.TRIALS]), _numbers(selection)
     about = {"trials": trials, "model": selection.params["model.kind"], "metric": None}
     about["delivered_E_out"] = best.get("final/E_out")
+    about["figures"] = {
+        "winner's E_val": best.get("best/E_val"),
+        "delivered E_out": best.get("final/E_out"),
+    }
     return about | {key: best.get(f"best/{key}") for key in ("lam", *ERRORS)}
 
 
@@ -128,7 +132,9 @@ def _evidence(metrics: Mapping[str, float], delivery: Any) -> Evidence | None:
     if not corrected:
         return None
     final.pop("E_val_corrected")
-    members = {int(trial): weight for trial, weight in groups["members"].items()}
+    members = {
+        int(trial): weight for trial, weight in groups["members"].items() if trial.isdecimal()
+    }
     return Evidence(
         int(groups["best"]["trial"]),
         members,

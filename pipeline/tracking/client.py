@@ -152,12 +152,12 @@ class Client(Sink):
             else:
                 client.log_model_artifacts(made.model_id, str(model.folder))
             client.finalize_logged_model(made.model_id, "READY")
-            self._log(replace(model.runs[-1], metrics=model.metrics, params={}), made.model_id)
+            self._log(replace(model.runs[0], metrics=model.metrics, params={}), made.model_id)
             output = load_mlflow().entities.LoggedModelOutput(made.model_id, 0)
             for run in model.runs:
                 client.log_outputs(run.id, [output])
             for other in list(pages(client.search_logged_models, [experiment.id])):
-                if other.model_id != made.model_id and other.tags.keys() & model.tags:
+                if other.model_id != made.model_id and next(iter(model.tags)) in other.tags:
                     client.delete_logged_model(other.model_id)
 
     @cached_property

@@ -11,13 +11,15 @@ from typing import Any
 from pipeline.core.result import Goal
 from pipeline.core.trial import FINAL, Fit
 from pipeline.errors import InputError
+from pipeline.reports.sentences import members
+from pipeline.selection.answer import answer
 from pipeline.store import fields
 from pipeline.store.fields import Run
 from pipeline.store.folder import Header
 from pipeline.store.record import FORMAT, MODEL, RESULT, Record
 from pipeline.tracking import description, runs
 from pipeline.tracking.catalog import Entry, open_sink
-from pipeline.tracking.runs import COLOUR, RED, SKY, STAR
+from pipeline.tracking.runs import COLOUR, DIAMOND, STAR
 from pipeline.tracking.sink import Experiment, LoggedModel
 
 RUNS_AT_ONCE = 512
@@ -33,7 +35,9 @@ class MLflowCopy:
         if not again:
             tags = {fields.FORMAT: str(FORMAT), fields.IDENTITY: header.identity}
             started = {"config": header.config, "fingerprint": header.fingerprint}
-            tags |= fields.encode({fields.SETTINGS: started, fields.NUMBERS: True})
+            tags |= fields.encode(
+                {fields.SETTINGS: started, fields.NUMBERS: True, fields.ORDER: True}
+            )
             self._sink.open_experiment(entry.name, tags | {fields.WRITER: header.id})
         experiment = self._experiment()
         if experiment.tags.get(fields.IDENTITY) != header.identity:
@@ -80,11 +84,18 @@ class MLflowCopy:
         found = self._found.pop(wanted.trial, [])
         live = [run for run in found if run.active]
         same = next((run for run in live if _agrees(run, wanted)), None)
-        if self._entry.store.shared and not same and any(r.status == "FINISHED" for r in live):
+        if (
+            self._entry.store.shared
+            and not same
+            and any(r.is_whole and r.status != "FAILED" for r in live)
+        ):
             raise InputError(
                 f"Trial {wanted.trial} of study {self._entry.name} comes out otherwise here than "
                 "where it was recorded. Extend it from the store that ran it, or give another name."
             )
+        for run in live:
+            if run.status == "RUNNING" and fields.ORDER in run.tags:  # see `Run.is_whole`
+                self._sink.relabel(run, run.name, {fields.ORDER: None})
         self._sink.delete_runs(run for run in live if run is not same)
         if any(_agrees(run, wanted) for run in found):  # one that the user deleted stays so
             self.copied[wanted.trial] = same
@@ -95,6 +106,9 @@ class MLflowCopy:
             description.show_progress(self._sink, self._experiment(), goal, fits, trials)
             pause = SECONDS_BETWEEN_VIEWS * max(1, len(fits) / 200)  # a view goes through them all
             self._shown, self._next_shown = len(fits), time.monotonic() + min(pause, 30)
+
+    def show_stopped(self) -> None:
+        description.show_stopped(self._sink, self._experiment())
 
     def publish(self, record: Record, tracking_seconds: float) -> None:
         """Makes this result the one that MLflow shows. Readers always find one."""
@@ -110,37 +124,49 @@ class MLflowCopy:
         if self._entry.store.shared:  # a request that was sent twice leaves a second, empty run
             found = sink.runs(experiment)
             sink.delete_runs(r for r in found if r.kind and r.active and r.status == "RUNNING")
-        description.show_result(sink, experiment, result, selection.id)
+        winner = self._numbered().get(selection.trial)
+        description.show_result(sink, experiment, result, selection, winner)
         done = {key: text for key, text in selection.tags.items() if key == fields.RESULT}
         sink.set_tags(experiment, done | {fields.WRITER: ""})
 
+    def _numbered(self) -> dict[int, Run]:
+        """The live runs of the trials and of the λ path."""
+        path = {run.trial: run for run in self._of_results if run.kind == "path"}
+        return path | {number: run for number, run in self.copied.items() if run}
+
     def _replace_result(self, experiment: Experiment, record: Record, seconds: float) -> Run:
-        sink, result = self._sink, record.result
+        sink, result, outdated = self._sink, record.result, self._of_results
         path = sink.add_runs(experiment, [runs.path_run(fit, result.id) for fit in result.path])
         selection = runs.selection_run(result, seconds)
         (selection,) = sink.add_runs(experiment, [selection], record.files(""))
-        winner = (self.copied | {run.trial: run for run in path}).get(selection.trial)
+        self._of_results = [*path, selection]
+        numbered, marks = self._numbered(), runs.marks(result)
         if result.has_model:
             # Under their own keys, or the UI would take the winner's final errors for the model's.
             final = {k: value for k, value in selection.metrics.items() if k.startswith(FINAL)}
             final = {key.replace(FINAL, "delivered/"): value for key, value in final.items()}
-            sources, tags = [*filter(None, [winner]), selection], {fields.SELECTION: result.id}
+            tags = {fields.SELECTION: result.id, "members": members(answer(result))}
+            # `runs:/ID/model` loads it by the winner's id too, even if that is no member.
+            sources = [selection, *(numbered[number] for number in marks if number in numbered)]
             sink.replace_model(experiment, LoggedModel(record.files(MODEL), tags, final, sources))
-        sink.delete_runs(self._of_results)
-        for run in filter(None, self.copied.values()):
-            if fields.WINNER in run.tags or run.name.startswith(STAR):
-                plain = {COLOUR: SKY} | dict.fromkeys(run.tags.keys() & {fields.WINNER})
-                sink.relabel(run, run.name.removeprefix(STAR), plain)
-        if winner:
-            name = STAR + winner.name.removeprefix(STAR)
-            sink.relabel(winner, name, {COLOUR: RED, fields.WINNER: "true"})
+        sink.delete_runs(outdated)
+        for fit in (*result.trials, *result.path):
+            run = numbered.get(fit.number)
+            if run and (fit.number in marks or run.name.startswith((STAR, DIAMOND))):
+                mark, own = marks.get(fit.number, ("", {}))
+                plain = (
+                    runs.trial_run(fit, result.goal.swept).tags if run.kind == "trial" else run.tags
+                )
+                gone = dict.fromkeys(run.tags.keys() & {fields.WINNER, fields.SHARE})
+                new = gone | {key: plain[key] for key in (COLOUR, fields.ORDER)} | own
+                sink.relabel(run, mark + run.name.lstrip(STAR + DIAMOND), new)
         return selection
 
 
 def _agrees(run: Run, wanted: Run) -> bool:
     """Whether a stored run is whole, and of this very fit."""
     theirs, ours = (
-        (each.status, each.tags[fields.STATUS], each.params, each.metrics.get("E_val", math.inf))
+        (each.is_whole, each.tags[fields.STATUS], each.params, each.metrics.get("E_val", math.inf))
         for each in (run, wanted)
     )
     return theirs == ours

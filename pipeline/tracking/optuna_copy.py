@@ -42,7 +42,7 @@ class OptunaCopy:
         """`where` is a file, or a database's address."""
         name, shown, ids = folder.name, goal.shown, [header.id, *folder.earlier_ids()]
         self._where, self._name, self._shown = where, name, shown
-        first = "maximize" if shown(1.0) < shown(0.0) else "minimize"
+        first = "maximize" if goal.higher_is_better else "minimize"
         self._directions: Any = [first, *goal.directions[1:]]
         self._owner = {"journal": header.id, "identity": header.identity}
         self._distributions = {key: distribution(values) for key, values in goal.space.items()}

@@ -4,9 +4,10 @@ from contextlib import suppress
 
 from pipeline.errors import InputError, OccamError
 from pipeline.store import fields
+from pipeline.store.fields import Run
 from pipeline.store.store import Store, slug
 from pipeline.tracking import description, view
-from pipeline.tracking.catalog import entries, existing_sink, find
+from pipeline.tracking.catalog import Entry, entries, existing_sink, find
 
 
 def pages(store: Store, name: str | None) -> tuple[str | None, dict[str, str]]:
@@ -18,8 +19,12 @@ def pages(store: Store, name: str | None) -> tuple[str | None, dict[str, str]]:
     entry, _ = find(store, name)
     if not (entry.experiment and entry.tags):
         raise InputError(f"MLflow has no copy of study {entry.name}. Run its sweep command again.")
-    selection = entry.selection_run()
-    return entry.name, view.links(entry.experiment, selection.id if selection else None)
+    return entry.name, view.links(entry.experiment, entry.selection_run(), _winner(entry))
+
+
+def _winner(entry: Entry) -> Run | None:
+    every = (run for kind in ("path", "trial") for run in entry.runs(kind))
+    return next((run for run in every if run.active and fields.WINNER in run.tags), None)
 
 
 def _experiment_pages(store: Store, name: str | None) -> tuple[str, dict[str, str]] | None:
@@ -39,14 +44,17 @@ def _experiment_pages(store: Store, name: str | None) -> tuple[str, dict[str, st
 
 
 def refresh(store: Store) -> None:
-    """Describes again the finished studies of a store that has moved, or is of format 1.
+    """Describes again the studies that were killed, have moved, or are of format 1.
 
     It takes each study's lock, and so never writes beside a sweep.
     """
     for entry in () if store.shared else entries(store):
-        tags = entry.tags
-        if tags.get(fields.FOLDER) != slug(str(store.folder)) and not tags.get(fields.WRITER):
+        sink, experiment, unfinished = entry.sink, entry.experiment, entry.tags.get(fields.WRITER)
+        moved = entry.tags.get(fields.FOLDER) != slug(str(store.folder))
+        if sink and experiment and (unfinished or moved):
             with suppress(OccamError), entry.folder.lock():
-                if entry.sink and entry.experiment and (run := entry.selection_run()):
+                if unfinished:
+                    description.show_stopped(sink, sink.experiment(entry.name) or experiment)
+                elif run := entry.selection_run():
                     result = entry.finished().result
-                    description.show_result(entry.sink, entry.experiment, result, run.id)
+                    description.show_result(sink, experiment, result, run, _winner(entry))

@@ -1,6 +1,7 @@
 """A study as MLflow's runs, in plain data."""
 
 import math
+import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,32 +16,65 @@ from pipeline.store.fields import Run
 from pipeline.store.record import FORMAT
 
 SHORT = {"lam": "λ", "iterations": "steps"}
-STAR = "★ "  # before the name of the winner
+NAMED_KEYS = 6
+# Before the names of the winner, and of the other runs in the delivered model or on the front.
+STAR, DIAMOND = "★ ", "◆ "
+STATUSES = {"complete": "FINISHED", "pruned": "KILLED", "timed_out": "KILLED"}  # or else FAILED
 COLOUR, RED, ORANGE = "mlflow.runColor", "#C1121F", "#E69F00"  # the winner, and the λ path
 # Translucent, since MLflow draws the best runs underneath.
 SKY, GREY = "rgba(86,180,233,0.25)", "rgba(153,153,153,0.25)"
 LAST_STEP = 2**63 - 1  # that a database holds
 
 
+def title(fit: Fit, swept: Sequence[str]) -> str:
+    """A run's name: its number, how it ended if not as planned, and its `swept` keys."""
+    trial, status = fit.score.trial, fit.score.status
+    keys = [key for key in dict.fromkeys((*swept, *trial.asked)) if key in trial.params]
+    values = [(SHORT.get(key, key), trial.params[key]) for key in keys[:NAMED_KEYS]]
+    words = [f"{key}={v:.3g}" if isinstance(v, float) else f"{key}={v}" for key, v in values]
+    words = words if trial.like is None else [f"path λ={trial.params['lam']:g}"]
+    ended = [] if status == "complete" else [f"({status.replace('_', ' ')})"]
+    name = printable(" ".join([f"#{trial.number}", *ended, *words]))
+    return name[: fields.LONGEST_NAME - len(STAR)]
+
+
 def trial_run(fit: Fit, swept: Sequence[str]) -> Run:
-    """Named by its `swept` keys."""
-    trial = fit.score.trial
-    swept = [key for key in (*swept, *trial.asked) if key in trial.params]
-    shown = [key for key in swept if key not in ("iterations", "lr", "frequency")] or swept
-    values = [(SHORT.get(key, key), trial.params[key]) for key in shown[:4]]
-    parts = [f"{key}={v:.3g}" if isinstance(v, float) else f"{key}={v}" for key, v in values]
-    return _run(fit, " ".join(parts), {fields.KIND: "trial"}, SKY)
+    return _run(fit, title(fit, swept), {fields.KIND: "trial"}, SKY)
 
 
 def path_run(fit: Fit, result_id: str) -> Run:
-    trial = fit.score.trial
-    tags = {fields.KIND: "path", fields.LIKE: str(trial.like), fields.SELECTION: result_id}
-    return _run(fit, f"path λ={trial.params['lam']:g}", tags, ORANGE)
+    tags = {
+        fields.KIND: "path",
+        fields.LIKE: str(fit.score.trial.like),
+        fields.SELECTION: result_id,
+    }
+    return _run(fit, title(fit, ()), tags, ORANGE)
 
 
-def _run(fit: Fit, title: str, tags: dict[str, str], colour: str) -> Run:
+def marks(result: Result) -> dict[int, tuple[str, dict[str, str]]]:
+    """The runs to lead the table, each with the start of its name and its tags."""
+    final, winner = result.has_model and answer(result).final, result.best.number
+    shares = {m.trial: m.weight for m in final.members if m.trial is not None} if final else {}
+    found = {
+        trial: (DIAMOND, {fields.ORDER: f"1{place:06}"})
+        for place, trial in enumerate([*shares, *(result.front or ())])
+    }
+    found[winner] = STAR, {fields.ORDER: "0", fields.WINNER: "true", COLOUR: RED}
+    for trial, share in shares.items():
+        found[trial][1][fields.SHARE] = f"{share:.0%}"
+    return found
+
+
+def _in_order(error: float) -> str:
+    """Text that sorts as the errors do, and after the `marks`."""
+    (bits,) = struct.unpack(">q", struct.pack(">d", error))
+    return f"2{(bits + 2**63 if bits >= 0 else -1 - bits):020}"
+
+
+def _run(fit: Fit, name: str, tags: dict[str, str], colour: str) -> Run:
     score, trial = fit.score, fit.score.trial
     tags |= {fields.TRIAL: str(trial.number), fields.STATUS: score.status}
+    tags[fields.ORDER] = _in_order(score.error)
     tags[fields.ENVIRONMENT] = fit.environment or "unknown"
     tags[COLOUR] = colour if score.status == "complete" else GREY
     if score.cause:
@@ -49,11 +83,11 @@ def _run(fit: Fit, title: str, tags: dict[str, str], colour: str) -> Run:
         tags[fields.escape(fields.REMARK + key)] = printable(text)[: fields.LONGEST]
     steps = [min(step, LAST_STEP) for step in score.steps]
     run = Run(
-        printable(f"#{trial.number} {title}").strip()[: fields.LONGEST_NAME - len(STAR)],
+        name,
         tags | fields.encode({fields.THRESHOLDS: trial.thresholds}),
         fields.encode(trial.params),
         _escaped(_metrics(fit)),
-        "FAILED" if score.status in ("diverged", "failed") else "FINISHED",
+        STATUSES.get(score.status, "FAILED"),
         curves={
             fields.escape(fields.CURVE + key): dict(zip(steps, curve, strict=True))
             for key, curve in fit.curves.items()
@@ -114,6 +148,7 @@ def selection_run(result: Result, tracking_seconds: float) -> Run:
     delivery = result.evidence and result.evidence.delivery
     tags = {
         fields.KIND: "selection",
+        fields.ORDER: "3",
         fields.RESULT: result.id,
         fields.TRIAL: str(result.best.number),
         fields.TRIALS: str(result.count),
@@ -144,7 +179,7 @@ def _groups(result: Result) -> dict[str, Any]:
     if evidence and said.final:
         groups |= {
             "final": evidence.tested.flat() | {"E_val_corrected": said.final.E_val_corrected},
-            "members": evidence.members,
+            "members": dict[Any, float](evidence.members) | evidence.baseline_shares,
             "corrected": vars(evidence.corrected)
             | {"raw": evidence.raw, "ensemble_gain": evidence.ensemble_gain},
             "corrected_score": vars(evidence.metric) if evidence.metric else {},

@@ -37,8 +37,10 @@ class Experiment:
 class LoggedModel:
     folder: Path
     tags: dict[str, str]
-    metrics: dict[str, float]  # which the last of `runs` gets too
-    runs: Sequence[Run]  # those that it is an output of; the first is its source
+    metrics: dict[str, float]
+    runs: Sequence[
+        Run
+    ]  # those that it is an output of; the first is its source, and gets `metrics`
 
 
 class Sink(ABC):
@@ -84,7 +86,7 @@ class Sink(ABC):
 
     @abstractmethod
     def replace_model(self, experiment: Experiment, model: LoggedModel) -> None:
-        """Logs it, and deletes the experiment's other models that have its tags' keys."""
+        """Logs it, and deletes the experiment's other models that have its first tag's key."""
 
     def download(self, run: Run, file: str) -> Path:
         """A local path to one of the run's files or folders."""

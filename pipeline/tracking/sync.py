@@ -87,6 +87,8 @@ class Sync:
             copy = self._copy_to_mlflow(progress=not record)
             if record:
                 copy.publish(record, time.thread_time() - began)
+            else:
+                copy.show_stopped()
 
         steps, deadline = [publish, *self._to_optuna], time.monotonic() + SECONDS_FOR_LAST_TRIES
         while failures := self._attempt(steps):
@@ -118,6 +120,8 @@ class Sync:
                     log.warning(said, next(iter(failures.values())))
                 self._behind = bool(failures)
                 self._ending.wait(SECONDS_TO_RETRY if failures else SECONDS_BETWEEN_COPIES)
+            if self._abandoned and self._mlflow:
+                self._mlflow.show_stopped()
         except BaseException as failure:
             self._failure = failure
         self._seconds = time.thread_time()

@@ -4,6 +4,7 @@ Every entry of a product is one chain of fused multiply-adds in the order of the
 blocking changes a bit.
 """
 
+import platform
 from functools import partial
 from typing import Any
 
@@ -28,7 +29,7 @@ TALLEST: tuple[int, ...]
 # The floats in a register, and the tallest tile of 1, 2, ... vectors whose sums stay in registers.
 if "+avx512f" in FEATURES:  # 32 registers
     REGISTER, TALLEST = 16, (9, 8, 6, 6)
-elif "+neon" in FEATURES:  # 32
+elif "+neon" in FEATURES or platform.machine() == "arm64":  # 32; LLVM lists no features on a Mac
     REGISTER, TALLEST = 4, (5,)
 else:  # AVX2 has 16
     REGISTER, TALLEST = 8, (6,)
