@@ -29,12 +29,11 @@ by_size: # defaults from this many rows (and classes) on; later entries amend ea
       lr: tag(log,interval(5e-3,1e-1))
       frequency: tag(log,interval(0.5,20))
   - rows: 150
-    trials: 32
+    trials: 16
     scaling: sparse
     beta2: 0.999
     batch_size: 64
     copies: 4
-    search_copies: 1
     space:
       depth: 1,2
       width: 16,32,64
@@ -47,12 +46,13 @@ by_size: # defaults from this many rows (and classes) on; later entries amend ea
     space:
       width: 32,64
   - rows: 1500
+    trials: 12
     batch_size: 128
     space:
       depth: 1,2,3
       iterations: tag(log,interval(500,2500))
   - rows: 5000
-    trials: 24
+    search_copies: 1
     batch_size: 256
     space:
       lam: tag(log,interval(1e-3,30))

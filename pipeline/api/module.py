@@ -98,6 +98,7 @@ class Ensemble(nn.Module):
         self.encoders = nn.ModuleList(map(Features, model.encoders))
         self.members, self.classes = nn.ModuleList(), len(model.schema.classes)
         self.link, self.never_negative = model.link, model.never_negative
+        self.temperature = model.temperature
         self.inputs: list[tuple[int, slice]] = []  # each member's fold, and its features
         count, numbers = len(model.encoders), []
         for part in model.members:
@@ -122,7 +123,8 @@ class Ensemble(nn.Module):
         if not self.classes:
             values = (outputs * self.share).sum(dim=0)[:, 0]
             return self.link.torch_link(values.clamp(min=0) if self.never_negative else values)
-        return (outputs.log_softmax(dim=2) + self.share.log()).logsumexp(dim=0)
+        mean = (outputs.log_softmax(dim=2) + self.share.log()).logsumexp(dim=0)
+        return (mean / self.temperature).log_softmax(dim=1)
 
 
 def _modules(part: Member) -> list[nn.Module]:

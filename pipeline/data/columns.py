@@ -16,6 +16,7 @@ from pipeline.model.schema import Column, Kind, name_key
 
 MAX_LEVELS = MAX_WORDS = 100
 WORD_ROWS, WORD_SHARE = 5, 0.002  # a word is common if so many rows have it, and so many lack it
+COVERED = 0.9  # of the rows, by the commonest levels of a column that stays categorical
 WORD_SAMPLE = 20_000  # rows that words are counted in
 MAX_RARE = 10  # a column with more rare levels is open: the model learns what a new level means
 ROW_NUMBER, FREE_TEXT = "row number", "identifier or free text"
@@ -66,12 +67,9 @@ def infer(
     column = Column(str(series.name), kind, lenient=forced == "numeric")
     if kind == "categorical":
         found = _categorical(series, column, missing, forced is not None)
-        is_open = found == FREE_TEXT or (isinstance(found, Column) and found.rare is None)
-        if forced or not (is_open and most_words) or ID_NAME.fullmatch(column.name):
+        if forced or not most_words or ID_NAME.fullmatch(column.name):
             return found
-        common = _common_words(series, missing, min(most_words, _most_indicators(len(series))))
-        known = found if isinstance(found, Column) else replace(column, kind="text")
-        return replace(known, words=common) if common else found
+        return _text(series, found, missing, most_words) or found
     if kind == "date":
         if not dates.is_iso(series):
             day_first = dates.day_order(cells.distinct(series, missing)[1], series.name, day_first)
@@ -148,15 +146,22 @@ def _most_indicators(rows: int) -> int:
     return max(16, int(2e7 / rows))
 
 
-def _common_words(series: pd.Series, missing: Sequence[str], most: int) -> tuple[str, ...]:
-    """Of the words that different texts share, those that the most rows have."""
+def _text(
+    series: pd.Series, levels: Column | str, missing: Sequence[str], most: int
+) -> Column | None:
+    """The column as its commonest words, if it holds phrases that `levels` do not cover."""
+    if levels != FREE_TEXT and (isinstance(levels, str) or levels.rare is not None):
+        return None
     codes, texts = cells.distinct(series.iloc[:: -(-len(series) // WORD_SAMPLE)], missing)
-    counts = np.bincount(codes[codes >= 0], minlength=len(texts)).tolist()
-    rows, shared = Counter[str](), Counter[str]()
-    for text, count in zip(texts, counts, strict=True):
-        shared.update(found := words.split(text))
-        rows.update(dict.fromkeys(found, count))
-    least = max(WORD_ROWS, WORD_SHARE * sum(counts))
-    most_rows = sum(counts) - least
-    common = [w for w, n in rows.items() if shared[w] > 1 and least <= n <= most_rows]
-    return tuple(sorted(sorted(common, key=lambda word: (-rows[word], word))[:most]))
+    counts = np.bincount(codes[codes >= 0], minlength=len(texts))
+    if isinstance(levels, Column):
+        covered = np.sort(counts)[::-1][: len(levels.levels)].sum() >= COVERED * counts.sum()
+        if covered or counts @ [len(text.split()) for text in texts] < 1.5 * counts.sum():
+            return None
+    rows = Counter[str]()
+    for text, count in zip(texts, counts.tolist(), strict=True):
+        rows.update(dict.fromkeys(words.split(text), count))
+    least, total = max(WORD_ROWS, WORD_SHARE * counts.sum()), int(counts.sum())
+    common = sorted((-n, word) for word, n in rows.items() if least <= n <= total - least)
+    kept = sorted(word for _, word in common[: min(most, _most_indicators(len(series)))])
+    return Column(str(series.name), "text", words=tuple(kept)) if kept else None

@@ -85,8 +85,7 @@ def _gives_away(values: Array, y: Array, classes: bool) -> bool:
 
 def _shown(column: Column) -> str:
     if column.is_spelt:
-        counts = {"level": len(column.levels), "word": len(column.words)}
-        said = [f"{n} {noun}{'s' * (n != 1)}" for noun, n in counts.items() if n]
-        return f"{column.name} ({', '.join(said) or '0 levels'})"
+        count, noun = (len(column.words), "word") if column.words else (len(column.levels), "level")
+        return f"{column.name} ({count} {noun}{'s' * (count != 1)})"
     order = {True: " (day first)", False: " (month first)", None: ""}
     return column.name + order[column.day_first]

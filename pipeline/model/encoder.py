@@ -106,7 +106,7 @@ class Encoder:
         for slot in np.lexsort(x[63::-1]).tolist():
             column, name = slots[slot]
             cells = x[:, slot]
-            if column.kind == "categorical" and name == column.name:
+            if column.kind == "categorical":
                 codes = tuple(range(len(column.levels)))
                 levels = [Feature(f"{name}={column.levels[c]}", slot, "level", (c,)) for c in codes]
                 if len(codes) == 2 and not np.isin(cells, (2, UNSEEN)).any():
@@ -114,7 +114,7 @@ class Encoder:
                 else:
                     features += [*levels, Feature(f"{name}: other", slot, "other", codes)]
             else:
-                reads = "flag" if column.kind == "boolean" or column.words else "number"
+                reads = "flag" if column.kind in ("boolean", "text") else "number"
                 features.append(Feature(name, slot, reads))
             if name == column.slots[0] and np.isnan(cells).any():
                 features.append(Feature(f"{column.name}: missing", slot, "missing"))

@@ -1,7 +1,6 @@
 """From a table's cells to the raw matrix, as a schema says. Nothing is inferred here."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,8 @@ from .schema import UNNAMED, UNSEEN, Column, Schema, select
 
 def column_values(series: pd.Series, column: Column, missing: Sequence[str]) -> Array:
     """[rows, len(column.slots)] of the raw matrix."""
-    if column.words:
-        own = [column_values(series, replace(column, words=()), missing)] if column.levels else []
-        return np.hstack([*own, words.indicators(series, column.words, missing)], dtype=float)
+    if column.kind == "text":
+        return words.indicators(series, column.words, missing)
     if column.kind == "date":
         days = dates.days(series, column.day_first, missing)
         return np.column_stack([dates.part(days, name) for name in column.parts])

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from .review import Review
 
 FORMAT = 3  # of model.json
-PLAIN = ("link_name", "family", "factors", "importance", "never_negative")  # stored as they are
+# Stored as they are.
+PLAIN = ("link_name", "family", "factors", "importance", "never_negative", "temperature")
 ROWS_AT_ONCE, CELLS_AT_ONCE = 8192, 2**24
 OUTPUT_CELLS = 16  # that each class's output takes, in copies and on the way to a probability
 
@@ -53,6 +54,7 @@ class Model:
     importance: dict[str, float] = field(default_factory=dict)
     never_negative: bool = False  # no training target was negative, so predictions stop at 0
     intervals: Intervals | None = None
+    temperature: float = 1.0  # that the classes' log probabilities are divided by
 
     @property
     def link(self) -> Link:
@@ -62,6 +64,10 @@ class Model:
         """The ensemble's outputs, from those of its members along the first axis."""
         shares = np.array([member.share for member in self.members])
         return self.link.ensemble(each, shares) if len(each) > 1 else each[0]
+
+    def tempered(self, outputs: Array) -> Array:
+        same = self.temperature == 1
+        return outputs if same else self.link.ensemble(outputs[None] / self.temperature)
 
     def floored(self, values: Array) -> Array:
         """Clips at 0 if `never_negative`. A link maps 0 to 0, so this may come before it."""
@@ -99,7 +105,7 @@ class Model:
         """[outputs, rows] from `raw_matrix`, before the link."""
         none = np.zeros((len(self.schema.classes) or 1, 0))
         with np.errstate(all="ignore"):  # `predict` names a row that overflows
-            pieces = [self.link.ensemble(folds) for folds in self.in_pieces(matrix)]
+            pieces = [self.tempered(self.link.ensemble(f)) for f in self.in_pieces(matrix)]
         return self.floored(np.concatenate([none, *pieces], axis=1))
 
     def values(self, outputs: Array) -> Array:

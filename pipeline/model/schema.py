@@ -60,13 +60,12 @@ class Column:
     unit: str | None = None  # such as kg, or "" for none; None if it was not recorded
     span: tuple[float, ...] = ()  # the least and the greatest number in the training rows
     lenient: bool = False  # a cell that is no number counts as missing
-    words: tuple[str, ...] = ()  # each gets a 0/1 slot; a categorical column may have some too
+    words: tuple[str, ...] = ()  # of a text column, each of which becomes a 0/1 slot
 
     @property
     def slots(self) -> list[str]:
         """The names of this column's columns in the raw matrix."""
-        own = [] if self.kind in ("date", "text") else [self.name]
-        return own + [f"{self.name}: {part}" for part in (*self.parts, *self.words)]
+        return [f"{self.name}: {part}" for part in self.parts + self.words] or [self.name]
 
     @property
     def is_spelt(self) -> bool:

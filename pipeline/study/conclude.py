@@ -25,7 +25,7 @@ from pipeline.selection.ensemble import Selected, ensemble_gain
 from pipeline.selection.lam_path import path_runs
 from pipeline.study.baselines import Baselines, only_constant
 from pipeline.study.choose import Recorded, choose
-from pipeline.study.deliver import deliver, refit, with_more_copies
+from pipeline.study.deliver import deliver, out_of_fold, refit, temperature, with_more_copies
 from pipeline.study.members import Chosen, assembled
 from pipeline.study.path import train_path
 from pipeline.study.plan import Plan
@@ -71,9 +71,13 @@ def conclude(
     pool = with_more_copies(plan, executor, pool, deadline)
     chosen = [own for own in pool if own.share]
     copied = [b.fit.number for a, b in zip(first, chosen, strict=True) if a.fit is not b.fit]
+    gain, tempered = 0.0, 1.0
     if model and copied:
         gain = _error(scorer, model, first) - _error(scorer, model, chosen)
-        selected = Selected(selected.shares, selected.error - gain, selected.held_out - gain)
+    if model and plan.mixes and scorer.loss.kind == "log" and not scorer.measure:
+        tempered, saved = temperature(scorer, out_of_fold(model, chosen))
+        gain += saved
+    selected = Selected(selected.shares, selected.error - gain, selected.held_out - gain)
 
     estimate = MetricEstimate(selected.held_out, selected.held_out, selected.error)
     if scorer.measure:
@@ -81,7 +85,8 @@ def conclude(
             selected.shares, selected.error, selected.held_out, tune=model is not None
         )
     if model:
-        model = deliver(plan, executor, chosen, kept or {}, estimate.factors)
+        model = deliver(plan, executor, chosen, kept or {})
+        model = replace(model, factors=estimate.factors, temperature=tempered)
     averaging = _averaging(data, scorer, model, estimate.E_val)
     own = None if together else chosen[0].fit.final
     if model and plan.tests_whole and not settings.model.delivers_whole:
@@ -115,9 +120,7 @@ def conclude(
 
 
 def _error(scorer: Scorer, model: Model, chosen: Sequence[Chosen]) -> float:
-    """Of the ensemble's out-of-fold predictions."""
-    outputs = model.combined(np.array([fit.predictions for _, fit, _ in chosen]))
-    return scorer.error(outputs, scorer.val.take(predicted_rows(scorer.split)))
+    return scorer.error(out_of_fold(model, chosen), scorer.val.take(predicted_rows(scorer.split)))
 
 
 def _delivery(
@@ -128,7 +131,7 @@ def _delivery(
         shares[name] = round(shares.get(name, 0) + share, 12)
     data, classes, recalls = plan.dataset, plan.split.classes, []
     if classes and model and all(fit.predictions is not None for _, fit, _ in chosen):
-        given = model.decisions(model.combined(np.array([fit.predictions for _, fit, _ in chosen])))
+        given = model.decisions(out_of_fold(model, chosen))
         y = scorer.val.y[predicted_rows(plan.split)]
         right = (given[y == c] == c for c in range(classes))
         recalls = [float(own.mean()) if len(own) >= RECALL_ROWS else None for own in right]

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.core.scoring import judged_by, predicted_rows
+from pipeline.core.scoring import Scorer, judged_by, predicted_rows
 from pipeline.data.dataset import Dataset
 from pipeline.errors import OccamError
 from pipeline.executors import Executor
 from pipeline.model import Array
 from pipeline.model.encoder import Encoder
 from pipeline.model.intervals import Intervals
-from pipeline.model.links import Factors
 from pipeline.model.model import Model
 from pipeline.study.importance import importance
 from pipeline.study.members import Chosen, assembled, for_its_steps
 from pipeline.study.plan import Plan
 from pipeline.study.search import Kept, train
 
+TEMPERATURES = (1.0, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 1.1, 1.2)
 MOST_REFITS = 5  # networks in a refitted model, unless it has more trials than that
 
 
@@ -43,9 +43,23 @@ def with_more_copies(
     ]
 
 
-def deliver(
-    plan: Plan, executor: Executor, chosen: Sequence[Chosen], kept: Kept, factors: Factors
-) -> Model:
+def out_of_fold(model: Model, chosen: Sequence[Chosen]) -> Array:
+    return model.combined(np.array([fit.predictions for _, fit, _ in chosen]))
+
+
+def temperature(scorer: Scorer, outputs: Array) -> tuple[float, float]:
+    """The one with the lowest log loss out of fold, and what it should save on new rows.
+
+    A mean of calibrated models is less sure than it could be. Fitting one number to n rows
+    overstates the saving by about 1/n (Akaike, 1974).
+    """
+    rows = scorer.val.take(predicted_rows(scorer.split))
+    losses = [scorer.mean_loss(scorer.loss.ensemble(outputs[None] / t), rows) for t in TEMPERATURES]
+    saved = losses[0] - min(losses) - 1 / len(rows)
+    return (TEMPERATURES[int(np.argmin(losses))], saved) if saved > 0 else (1.0, 0.0)
+
+
+def deliver(plan: Plan, executor: Executor, chosen: Sequence[Chosen], kept: Kept) -> Model:
     """The store keeps few trials' weights. Training is exact, so any others can be had again."""
     chosen = [
         own._replace(fit=replace(own.fit, weights=own.fit.weights or kept.get(own.fit.number)))
@@ -56,7 +70,7 @@ def deliver(
     whole = [own if own.fit.weights else own._replace(fit=again[own.fit.number]) for own in chosen]
     model, data = assembled(plan, plan.dataset, whole), plan.dataset
     assert model is not None
-    model = replace(model, factors=factors, never_negative=data.never_negative)
+    model = replace(model, never_negative=data.never_negative)
     if not data.schema.classes:
         model = replace(model, intervals=_intervals(plan, model, chosen, data.x))
     return replace(model, importance=importance(plan, executor, model, chosen))
@@ -68,7 +82,7 @@ def _intervals(plan: Plan, model: Model, chosen: Sequence[Chosen], x: Array) -> 
         return None
     encoder = Encoder(model.encoders[0].layout[model.features_of(model.members[0])])
     data, folds = plan.dataset, plan.split.scored
-    outputs = model.combined(np.array([fit.predictions for _, fit, _ in chosen]))
+    outputs = out_of_fold(model, chosen)
     held = [val for _, val in data.partitions()] if plan.split.folds else [np.ones(data.rows)]
     rows: Array
     rows, blocks, weight = (
@@ -118,5 +132,6 @@ def refit(
             chosen,
             data.x[np.arange(had.rows) + later],
         )
-    kept: Any = {"importance": model.importance, "never_negative": data.never_negative}
+    kept: Any = {"importance": model.importance, "temperature": model.temperature}
+    kept["never_negative"] = data.never_negative
     return replace(fresh, factors=factors, intervals=intervals, **kept)
