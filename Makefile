@@ -40,13 +40,13 @@ check-gpu: $(VENV)/.installed-dev
 bench: $(VENV)/.installed $(VENV)/apart
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-bench-accuracy: $(VENV)/.installed-bench
-	$(BIN)/python -m benchmarks.accuracy $(ARGS)
+bench-accuracy: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.suite $(ARGS)
 
 # Pins the newest versions that pyproject.toml allows.
 lock:
 	rm -rf .venv-lock && $(PYTHON) -m venv .venv-lock
-	.venv-lock/bin/pip install -q -e '.[dev,bench]'
+	.venv-lock/bin/pip install -q -e '.[dev]'
 	.venv-lock/bin/pip freeze --exclude-editable > requirements.lock
 	rm -rf .venv-lock
 

@@ -3,12 +3,15 @@
 python -m benchmarks.release
 """
 
+import compileall
+import io
 import statistics
+import subprocess
+import tarfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import OCCAM, header, row, timed
-from benchmarks.previous import checked_out
+from benchmarks.harness import OCCAM, ROOT, header, row, timed
 
 RELEASE = "3ae22d8"
 TINY = ["model=legendre", "trials=8"]
@@ -29,6 +32,17 @@ READS = {
     "`export`, 2,000 trials": ("long", ["export", "-o", "trials.csv"], 9),
     "`predict`, 2 rows": ("default", ["predict", "rows.csv", "-o", "out.csv"], 9),
 }
+
+
+def checked_out(commit, folder):
+    """An earlier release, with its bytecode, as a folder for PYTHONPATH."""
+    release = folder / "release"
+    archive = subprocess.check_output(["git", "archive", commit, "pipeline", "conf"], cwd=ROOT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(release, filter="data")
+    (release / "conf").rename(release / "pipeline" / "conf")
+    compileall.compile_dir(release, quiet=1)
+    return release
 
 
 def main():

@@ -1,6 +1,6 @@
 """Whole-process time beside the peers, on the same grid, folds and steps.
 
-make bench ARGS='small medium large odd objective app default default-avx2 sklearn ridge'
+make bench ARGS='small medium large odd objective app sklearn ridge'
 """
 
 import argparse
@@ -15,7 +15,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from benchmarks import previous
 from benchmarks.harness import OCCAM, ROOT, each_core, header, module, row, timed
 
 DEPTHS = [1, 2, 3, 4]
@@ -148,10 +147,6 @@ def hydra_app(trials=200):
         row(launcher, *(f"{s:.1f} s" for s in seconds), f"**{seconds[0] / seconds[1]:.2f}×**")
 
 
-def write_table(rows, columns, folder):
-    Workload(rows, columns, [], 0, None, 0).write(folder)
-
-
 def ridge(shape):
     """Seconds for the leave-one-out errors and the weights along 100 values of λ."""
     from sklearn.linear_model import RidgeCV
@@ -191,10 +186,6 @@ def main():
         objective(os.cpu_count())
     if "app" in args.names:
         hydra_app()
-    for name, variables in {"default": {}, "default-avx2": previous.AVX2}.items():
-        if name in args.names:
-            print(f"\n{name}")
-            previous.compare(write_table, variables)
     if "ridge" in args.names:
         header("Rows × features", "RidgeCV", "Occam", "Ratio")
         for shape in (100, 20), (5000, 100), (100_000, 50), (200, 2000):

@@ -10,7 +10,7 @@ import pytest
 
 from pipeline.config.compose import compose
 from pipeline.executors.local import InProcess, LocalExecutor
-from pipeline.reports.text import lam_verdict
+from pipeline.reports.sentences import lam_verdict
 from pipeline.selection.answer import Lam
 from pipeline.study import baselines
 from pipeline.study.plan import make_plan
@@ -179,11 +179,7 @@ def test_past_the_deadline_slow_baselines_and_boosting_are_left_out():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(1500, 60))).add_prefix("x")
     plan = make_plan(compose(["data=table", "data.target=x0"]), {"data": frame}, resume=False)
     found = baselines.start(plan, InProcess(), deadline=1.0)()
-    assert {name: len(fits) for name, fits in found.items()} == {
-        "linear": 0,
-        "boosting": 0,
-        "constant": 1,
-    }
+    assert [*found] == ["constant"]
 
 
 def test_boosting_and_the_linear_baseline_reach_the_workers_before_the_search():
@@ -192,8 +188,8 @@ def test_boosting_and_the_linear_baseline_reach_the_workers_before_the_search():
         wait = baselines.start(plan, executor)
         next(waves(plan, executor))
     found = wait()  # with the worker gone
-    assert [len(found[name]) for name in ("linear", "boosting")] == [len(baselines.RIDGE_LAMS), 1]
-    assert found["boosting"][0].score.E_val < found["constant"][0].score.E_val
+    assert len(found["linear"].fits) == len(baselines.RIDGE_LAMS)
+    assert found["boosting"].fits[0].score.E_val < found["constant"].fits[0].score.E_val
 
 
 def test_defaults_follow_rows_columns_and_classes():

@@ -59,17 +59,20 @@ class Case:
         self.refit = self.pick(["auto", "true", "false"])
         self.interface = self.pick(["command", "estimator", "saved model"])
         self.table = self._table(never_negative=self.metric == "rmsle" or rng.random() < 0.5)
-        model = self.pick(["linear", "mlp"])
+        model = self.pick(["linear", "mlp", "mlp", "boosting"])
         self.words = [
             *(f"model={model}", f"metric={self.metric}", f"loss={self.loss}", f"seed={self.seed}"),
-            *(f"deliver={self.pick(['auto', 'ensemble', 'winner'])}", f"refit={self.refit}"),
+            *(
+                f"deliver={self.pick(['auto', 'ensemble', 'networks', 'winner'])}",
+                f"refit={self.refit}",
+            ),
             *(f"rule={self.pick(['path', 'min', 'one_se'])}", "space.lam=0.01,1", "trials=3"),
             *(["validation.folds=2"] * (self.split != "holdout")),
             *(*SPLITS[self.split], "workers=1"),
         ]
-        if model == "mlp" or self.labels or self.loss != "auto":
+        if model != "linear" or self.labels or self.loss != "auto":
             self.words += ["space.iterations=12", "space.lr=0.1", "stopping.checkpoints=2"]
-        self.words += ["space.depth=1", "space.width=4", "model.copies=1"] * (model == "mlp")
+        self.words += ["space.depth=1", "space.width=4", "model.search_copies=1"] * (model == "mlp")
         self.words += [f"data.weight={self.weight}"] * bool(self.weight)
         self.words += ["loss.delta=1"] * (self.loss == "huber")
         self.words += ["loss.level=0.8"] * (self.loss == "quantile")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.untracked import study
+from pipeline.core.trial import ERRORS
 from pipeline.reports import text
 from pipeline.reports.terminal import answer_text
 from pipeline.selection.answer import answer
@@ -89,9 +90,7 @@ def test_nothing_in_the_answer_contradicts_its_lam(seed, tmp_path):
     head, rest = shown.split("\nThe search's best was ")
     lam = text.rounded(said.lam.best)
     assert f" λ is {lam}. " in head and f"\n  λ {lam}, " in head
-    assert [head.count(f"{key} {text.number(said.best.metrics[key])}") for key in text.ERRORS] == [
-        1
-    ] * 3
+    assert [head.count(f"{key} {text.number(said.best.metrics[key])}") for key in ERRORS] == [1] * 3
     assert rest.startswith(f"trial {said.rules['min'].trial}, with λ ")
     assert "has errors of its own" in rest
     effect = said.regularisation

@@ -20,7 +20,7 @@ from pipeline.model.encoder import Encoder, Feature
 from pipeline.model.intervals import Intervals
 from pipeline.store.record import load_model
 from pipeline.store.store import Store
-from pipeline.study.deliver import untrained
+from pipeline.study.members import Chosen, Source, assembled
 from pipeline.study.plan import make_plan
 from pipeline.study.sweep import untracked
 
@@ -37,8 +37,8 @@ def delivered(data, target, *words):
 
 def model_of(plan, fit):
     """The model that has this fit as its one member."""
-    model = replace(untrained(plan, [fit], [1.0]), never_negative=plan.split.never_negative)
-    return replace(model, members=[replace(model.members[0], weights=fit.weights)])
+    model = assembled(plan, plan.dataset, [Chosen(Source.of(plan), fit)])
+    return replace(model, never_negative=plan.split.never_negative)
 
 
 def table(rows, seed=0):

@@ -1,4 +1,4 @@
-"""A network study gives the same trials, winner and errors on any processor."""
+"""A study of networks or trees gives the same trials, winner and errors on any processor."""
 
 import hashlib
 import json
@@ -33,6 +33,8 @@ STUDIES = {
     "sine": [*SHORT, "data=sine", "model=plain_mlp", "model.dropout=0.1", "sampler=qmc"],
     "classes": [*SHORT, "data=wine", "model.batch_size=32", "regularizer=weight_elimination"],
     "table": [*SHORT, "data=diabetes", "rule=one_se"],
+    "ridge and trees": ["trials=2", "space.iterations=3", "data=diabetes", "model.search_copies=1"],
+    "boosting": ["trials=2", "space.iterations=20", "data=iris", "model=boosting", "space.lam=0,1"],
 }
 # A change to the recipe, the trainer or the search changes these on every processor alike. Then
 # record what `python -m tests.test_same_bits` prints.

@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
+import numpy as np
 import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -139,7 +140,8 @@ def test_a_moved_store_names_its_new_folder_and_serves_its_model(study, links, m
     answer, store = study
     client, stored = mlflow_client(store), pipeline.load(answer["study"], store).record.files
     assert store.name in client.get_experiment("1").tags["mlflow.note.content"]
-    winner, mlflow = client.search_logged_models(["1"])[0].source_run_id, load_mlflow()
+    (starred,) = client.search_runs(["1"], "tags.`occam.winner` = 'true'")
+    winner, mlflow = starred.info.run_id, load_mlflow()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{links['port']}")
     with TemporaryDirectory() as folder:
         copy = mlflow.artifacts.download_artifacts(f"runs:/{winner}/model", dst_path=folder)
@@ -159,9 +161,8 @@ def test_the_links_land_on_the_charts_the_winner_and_the_report(links, page):
         expect(page.locator(".parcoords")).to_contain_text(axis)
 
     page.goto(links["winner"])
-    expect(page.get_by_text("1 matching run")).to_be_visible()
-    expect(plots.first.locator(".js-line").nth(2)).to_be_attached()
-    expect(page.get_by_text(re.compile(r"★.*\(curve/E_"))).to_have_count(3)
+    expect(plots.first.locator(".js-line")).to_have_count(3)
+    expect(page.get_by_role("button", name="Override saved view")).to_have_count(0)
 
     page.set_viewport_size({"width": 700, "height": 900})
     page.goto(links["report"])
@@ -199,12 +200,59 @@ def test_two_clicks_keep_the_view_through_reload_back_compare_and_another_study(
     expect(page.get_by_text("Infinity")).to_have_count(0)
 
     page.goto(f"http://127.0.0.1:{links['port']}/#/experiments")
-    expect(page.get_by_text("Finished, E_val")).to_have_count(2)
+    expect(page.get_by_text(re.compile(r"Finished \d trials: winner's E_val"))).to_have_count(2)
     page.get_by_role("link", name="other").click()
     expect(training).to_be_visible()
     page = follow(page, "Table")
     expect(column(page, "space/order")).to_be_visible()
     leads_to_the_model(page)
+
+
+def test_a_long_study_by_auc_leads_with_its_winner_and_its_members(occam, page):
+    words = "data=breast_cancer", "metric=auc", "trials=120", "sampler=random", "space.width=4"
+    short = "space.iterations=30", "validation=holdout", "stopping.checkpoints=4", "model.copies=1"
+    said = occam("sweep", *words, *short)
+    members = {m["trial"]: m["weight"] for m in said["final"]["members"] if m["trial"] is not None}
+    runs = occam.client().search_runs(["1"], order_by=["tags.`occam.order`"])
+    marked = 1 + len(members.keys() - {said["best"]["trial"]})
+    shares = {
+        int(r.data.tags["occam.trial"]): r.data.tags.get("occam.share") for r in runs[:marked]
+    }
+    assert all(shares[trial] == f"{share:.0%}" for trial, share in members.items())
+    aucs = [run.data.metrics["auc_val"] for run in runs[marked:-1]]
+    assert (np.diff(aucs) < 1e-12).all()
+    pruned = [run.info for run in runs if run.data.tags.get("occam.status") == "pruned"]
+    assert pruned and all(run.status == "KILLED" and "(pruned)" in run.run_name for run in pruned)
+    (model,) = occam.client().search_logged_models(["1"])
+    assert model.source_run_id == runs[-1].info.run_id and runs[-1].info.run_name == "selection"
+    assert all(f"run {trial}" in model.tags["members"] for trial in members)
+
+    with serving(occam.store) as (_, links):
+        page.goto(links["table"])
+        first = page.locator(".ag-row[row-index='0']").get_by_role("link", name="★")
+        expect(first).to_be_in_viewport()
+        expect(column(page, "auc_val")).to_be_in_viewport()
+        expect(page.get_by_text("Finished 120 trials")).to_contain_text("delivered auc_out")
+        page.locator(".ag-body-viewport").evaluate("rows => rows.scrollTo(0, 1e5)")
+        page.get_by_role("button", name="Load more").click()
+        expect(page.get_by_text(f"{len(runs)} matching runs")).to_be_visible()
+
+
+def test_an_interrupted_sweep_says_that_it_has_stopped(occam):
+    def description():
+        return occam.client().get_experiment("1").tags.get("mlflow.note.content", "")
+
+    class Interrupter(pipeline.Observer):
+        def progressed(self, progress):
+            if progress.done == 9:
+                until(
+                    lambda: occam.client().get_experiment_by_name("s") and "8 of" in description()
+                )
+                raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        pipeline.sweep(model="legendre", name="s", store=occam.store, observer=Interrupter())
+    assert description().startswith("Stopped after 8 of 128 trials")
 
 
 def tiny(width):

@@ -36,6 +36,7 @@ MODELS = {
     "linear by descent": {"model": "linear", "model.solver": "gradient"},
     "legendre": {"model": "legendre", "space.order": [0, 3, 4]},
     "legendre by descent": {"model": "legendre", "model.solver": "gradient", "space.order": [0, 4]},
+    "boosting": {"model": "boosting"},
     "custom": {"model": build},
 }
 

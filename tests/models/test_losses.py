@@ -179,9 +179,9 @@ def test_the_boosting_and_linear_baselines_take_the_studys_loss_and_blocks():
     folds = tuple(replace(fold, val_block=fold.val_block % 4) for fold in plan.split.folds)
     plan = replace(plan, split=replace(plan.split, folds=folds, blocks=4))
     y = np.concatenate([fold.val.y for fold in folds])
-    for name, (fit, *_) in baselines.start(plan, InProcess())().items():
+    for name, ((fit, *_), _) in baselines.start(plan, InProcess())().items():
         assert np.mean(y < fit.predictions[0]) >= 0.7, name
-        assert fit.block_losses.shape == (1, 4)
+        assert fit.block_losses.shape[1] == 4
 
 
 def with_dropout(inputs, outputs, dropout):

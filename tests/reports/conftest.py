@@ -53,7 +53,7 @@ def report():
         executor, simpler = InProcess(), {}
         fits = [fit for wave in waves(plan, executor) for fit in wave]
         if plan.dataset.rows:
-            simpler = {"constant": [baselines.constant(plan.split)]}
+            simpler = baselines.only_constant(plan)
             simpler = baselines.start(plan, executor)() if rivals else simpler
         conclusion = conclude(plan, executor, lambda: fits, lambda: simpler, deadline)
         found = findings(plan, conclusion)
