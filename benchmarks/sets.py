@@ -1,4 +1,4 @@
-"""The real tables of the accuracy benchmark, each cut into training and test rows."""
+"""Real tables, each cut into training and test rows."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 
 PUBLIC = Path(__file__).absolute().parents[2] / "shared" / "data"
-TUNED_ON = ("concrete", "yacht", "wine_quality", "titanic", "california")
-HELD_OUT = ("auto_mpg", "diabetes", "breast_cancer", "digits", "penguins")
 FILES = {  # file, target, columns that no model should use
     "wine_quality": ("winequality/winequality-red.csv", "quality", []),
     "titanic": ("titanic/titanic.csv", "Survived", ["PassengerId", "Name", "Ticket", "Cabin"]),
@@ -49,14 +47,3 @@ def _table(name: str, public: Path) -> pd.DataFrame:
     file, target, unused = FILES[name]
     frame = pd.read_csv(public / file, sep=None, engine="python", na_values="?")
     return frame.drop(columns=unused).rename(columns={target: "y"})
-
-
-def numeric(given: Problem, one_hot: bool = True) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Inputs for peers that take no missing values, filled from the training rows' medians."""
-    both = pd.concat([given.train, given.test], ignore_index=True).drop(columns="y")
-    text = list(both.select_dtypes(exclude="number"))
-    both = both.fillna(given.train.drop(columns="y").median(numeric_only=True))
-    both[text] = both[text].fillna("missing").astype("category")
-    if one_hot:
-        both = pd.get_dummies(both, dtype=float)
-    return both[: len(given.train)], both[len(given.train) :]

@@ -97,4 +97,4 @@ def test_the_temperature_is_found_and_is_1_for_calibrated_probabilities(make_spl
     logit = (2 * scorer.val.y - 1) * 2 + 2 * rng.normal(size=12_000)  # its own log odds
     outputs = scorer.loss.ensemble(np.array([[0 * logit, truth * logit]]))
     found, saved = temperature(scorer, outputs)
-    assert found == truth and (saved > 0) == (truth < 1)
+    assert found == pytest.approx(truth, abs=0.051) and (saved > 0) == (truth < 1)

@@ -39,10 +39,12 @@ STUDIES = {
 # A change to the recipe, the trainer or the search changes these on every processor alike. Then
 # record what `python -m tests.test_same_bits` prints.
 RECORDED = {
-    "default": [0.2, "8e314fca749f"],
-    "sine": [0.1, "6303f1e8fdcf"],
-    "classes": [0.1, "ea0ec38cbf2d"],
-    "table": [10.0, "93b00016ff84"],
+    "default": [0.2, "026762c31a53"],
+    "sine": [0.1, "107ed3d54b4a"],
+    "classes": [0.1, "7265acce6477"],
+    "table": [10.0, "4e063b0dcf07"],
+    "ridge and trees": [0.001, "0f8c083bafae"],
+    "boosting": [0.0, "cd68b111c601"],
     "proposals": "4d1222344e56",
 }
 x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it imitates another x86 processor")

@@ -55,8 +55,7 @@ def temperature(scorer: Scorer, outputs: Array) -> tuple[float, float]:
     """
     rows = scorer.val.take(predicted_rows(scorer.split))
     losses = [scorer.mean_loss(scorer.loss.ensemble(outputs[None] / t), rows) for t in TEMPERATURES]
-    saved = losses[0] - min(losses) - 1 / len(rows)
-    return (TEMPERATURES[int(np.argmin(losses))], saved) if saved > 0 else (1.0, 0.0)
+    return TEMPERATURES[int(np.argmin(losses))], max(losses[0] - min(losses) - 1 / len(rows), 0)
 
 
 def deliver(plan: Plan, executor: Executor, chosen: Sequence[Chosen], kept: Kept) -> Model:
