@@ -25,7 +25,7 @@ def table(rows=400, classes=0, seed=0):
 
 
 def shares(study):
-    return {m["model"]: m["weight"] for m in study.final["members"] if m["trial"] is None}
+    return {m["baseline"]: m["weight"] for m in study.final["members"] if m["trial"] is None}
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])

@@ -39,12 +39,12 @@ STUDIES = {
 # A change to the recipe, the trainer or the search changes these on every processor alike. Then
 # record what `python -m tests.test_same_bits` prints.
 RECORDED = {
-    "default": [0.2, "026762c31a53"],
-    "sine": [0.1, "107ed3d54b4a"],
-    "classes": [0.1, "7265acce6477"],
-    "table": [10.0, "4e063b0dcf07"],
-    "ridge and trees": [0.001, "0f8c083bafae"],
-    "boosting": [0.0, "cd68b111c601"],
+    "default": [0.2, "cc971599a13c"],
+    "sine": [0.1, "4015103e5b35"],
+    "classes": [0.1, "c41c04fc9b93"],
+    "table": [10.0, "e0afd5585b24"],
+    "ridge and trees": [0.001, "87895a0446ea"],
+    "boosting": [0.0, "c9d73d0aeb7e"],
     "proposals": "4d1222344e56",
 }
 x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it imitates another x86 processor")

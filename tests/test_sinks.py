@@ -23,7 +23,9 @@ EXPERIMENTS = [
     "experiment-lambda_path",
 ]
 # Ids of runs, models and results, the views' times, and the digest of the store's path.
-VOLATILE = re.compile(r'(m-)?[0-9a-f]{32}|\b[0-9a-f]{16}\b|(?<="createdAt": )\d+|-[0-9a-f]{8}$')
+VOLATILE = re.compile(
+    r'(m-)?[0-9a-f]{32}(?![0-9a-f])|\b[0-9a-f]{16}\b|(?<="createdAt": )\d+|-[0-9a-f]{8}$'
+)
 TABLES = "tags", "params", "metrics"
 TIMED = "result.json", "trials.json", "report.html", "MLmodel", ".npz"
 

@@ -140,11 +140,10 @@ def test_a_moved_store_names_its_new_folder_and_serves_its_model(study, links, m
     answer, store = study
     client, stored = mlflow_client(store), pipeline.load(answer["study"], store).record.files
     assert store.name in client.get_experiment("1").tags["mlflow.note.content"]
-    (starred,) = client.search_runs(["1"], "tags.`occam.winner` = 'true'")
-    winner, mlflow = starred.info.run_id, load_mlflow()
+    source, mlflow = client.search_logged_models(["1"])[0].source_run_id, load_mlflow()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{links['port']}")
     with TemporaryDirectory() as folder:
-        copy = mlflow.artifacts.download_artifacts(f"runs:/{winner}/model", dst_path=folder)
+        copy = mlflow.artifacts.download_artifacts(f"runs:/{source}/model", dst_path=folder)
         assert Path(copy, "MLmodel").read_text() == stored("model/MLmodel").read_text()
 
 
@@ -161,7 +160,7 @@ def test_the_links_land_on_the_charts_the_winner_and_the_report(links, page):
         expect(page.locator(".parcoords")).to_contain_text(axis)
 
     page.goto(links["winner"])
-    expect(plots.first.locator(".js-line")).to_have_count(3)
+    expect(plots.first.locator(".legendtext")).to_have_text([re.compile("curve/E_")] * 3)
     expect(page.get_by_role("button", name="Override saved view")).to_have_count(0)
 
     page.set_viewport_size({"width": 700, "height": 900})

@@ -41,7 +41,7 @@ def members(answer: Answer) -> str:
     """What the delivered model is made of."""
     assert answer.final
     each = [
-        (BASELINES[m.model] if m.trial is None else f"run {m.trial}", m.weight)
+        (BASELINES[m.baseline] if m.baseline else f"run {m.trial}", m.weight)
         for m in answer.final.members
     ]
     if len(each) == 1:

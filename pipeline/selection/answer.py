@@ -42,7 +42,7 @@ class Summary:
 class Member:
     trial: int | None  # None for a baseline
     weight: float
-    model: str  # the study's kind of model, or the baseline's name
+    baseline: str | None = None
 
 
 @dataclass(frozen=True)
@@ -208,8 +208,8 @@ def answer(result: Result, rule: Rule | None = None) -> Answer:
 
 def _with_evidence(found: Answer, result: Result, best: Fit, evidence: Evidence) -> Answer:
     """Adds the parts that need data. By another rule than the sweep's, `best` was not tested."""
-    goal, number, kind = result.goal, best.number, result.settings["model"]["kind"]
-    members = [Member(trial, share, kind) for trial, share in sorted(evidence.members.items())]
+    goal, number = result.goal, best.number
+    members = [Member(trial, share) for trial, share in sorted(evidence.members.items())]
     members += [Member(None, share, name) for name, share in evidence.baseline_shares.items()]
     ensemble = sorted(members, key=lambda member: -member.weight)
     delivered = bool(ensemble) or number == evidence.best_trial
@@ -229,7 +229,7 @@ def _with_evidence(found: Answer, result: Result, best: Fit, evidence: Evidence)
         interval if interval[0] < interval[1] or exact else None,
         mean,
         (low, high) if low < high else None,
-        ensemble or [Member(number, 1.0, kind)],
+        ensemble or [Member(number, 1.0)],
         plain_metrics(tested),
         by_class(tested, labels),
     )
@@ -295,6 +295,8 @@ def to_json(result: Answer | Reproduction) -> dict[str, Any]:
         values: Any = {
             key: list(value) if isinstance(value, tuple) else value for key, value in fields
         }
+        if "baseline" in values and values["trial"] is not None:
+            del values["baseline"]
         if "members" in values:
             return values | {f"{key}_out": value for key, value in values["metrics"].items()}
         metrics = values.pop("metrics", {})  # the user's function may give them any name

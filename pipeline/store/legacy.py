@@ -88,8 +88,10 @@ def summary(selection: Run) -> dict[str, Any] | None:
     about["delivered_E_out"] = best.get("final/E_out")
     about["figures"] = {
         "winner's E_val": best.get("best/E_val"),
-        "delivered E_out": best.get("final/E_out"),
     }
+    if "final/E_out" in best:
+        of = "winner's" if about["model"] == "function" else "delivered"
+        about["figures"][f"{of} E_out"] = best["final/E_out"]
     return about | {key: best.get(f"best/{key}") for key in ("lam", *ERRORS)}
 
 

@@ -94,7 +94,7 @@ def conclude(
     others = {name: baseline.fits for name, baseline in simpler.items()}
     delivery = replace(
         _delivery(plan, scorer, model, chosen),
-        baselines={name: [fit.params for fit in fits] for name, fits in others.items()},
+        baselines={name: [fit.params for fit in fits] for name, fits in others.items() if fits},
         copies=tuple(copied),
     )
     evidence = Evidence(

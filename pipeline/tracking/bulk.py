@@ -136,17 +136,17 @@ class Bulk(Sink):
                 database.executemany(query, rows)
 
     def replace_model(self, experiment: Experiment, model: LoggedModel) -> None:
-        number, now, source = f"m-{uuid4().hex}", _now(), model.runs[0]
+        number, now, source, last = f"m-{uuid4().hex}", _now(), model.source, model.runs[-1]
         ids, location = (number, experiment.id), f"{experiment.location}/models/{number}/artifacts"
         rows: Rows = defaultdict(list)
         rows["logged_models"] = [(*ids, "model", location, now, now, READY, "active", source.id)]
         rows["logged_model_tags"] = [(*ids, *tag) for tag in model.tags.items()]
         for key, value in model.metrics.items():
             held = None if math.isnan(value) else _stored(value)[0]
-            rows["logged_model_metrics"].append((*ids, source.id, key, held, source.started, 0))
+            rows["logged_model_metrics"].append((*ids, last.id, key, held, last.started, 0))
         for run in model.runs:
             rows["inputs"].append((uuid4().hex, "RUN_OUTPUT", run.id, "MODEL_OUTPUT", number))
-        _add_points(rows, replace(source, metrics=model.metrics, curves={}))
+        _add_points(rows, replace(last, metrics=model.metrics, curves={}))
         delete = """UPDATE logged_models SET lifecycle_stage = 'deleted',
         last_updated_timestamp_ms = ? WHERE lifecycle_stage = 'active' AND model_id IN
         (SELECT model_id FROM logged_model_tags WHERE experiment_id = ? AND tag_key = ?)"""

@@ -146,13 +146,13 @@ class Client(Sink):
     def replace_model(self, experiment: Experiment, model: LoggedModel) -> None:
         client = self.mlflow
         with self._calling():
-            made = client.create_logged_model(experiment.id, "model", model.runs[0].id, model.tags)
+            made = client.create_logged_model(experiment.id, "model", model.source.id, model.tags)
             if self._is_stores_own(made.artifact_location):
                 self._copy_to(made.artifact_location, model.folder)
             else:
                 client.log_model_artifacts(made.model_id, str(model.folder))
             client.finalize_logged_model(made.model_id, "READY")
-            self._log(replace(model.runs[0], metrics=model.metrics, params={}), made.model_id)
+            self._log(replace(model.runs[-1], metrics=model.metrics, params={}), made.model_id)
             output = load_mlflow().entities.LoggedModelOutput(made.model_id, 0)
             for run in model.runs:
                 client.log_outputs(run.id, [output])

@@ -145,10 +145,11 @@ class MLflowCopy:
             # Under their own keys, or the UI would take the winner's final errors for the model's.
             final = {k: value for k, value in selection.metrics.items() if k.startswith(FINAL)}
             final = {key.replace(FINAL, "delivered/"): value for key, value in final.items()}
-            tags = {fields.SELECTION: result.id, "members": members(answer(result))}
-            # `runs:/ID/model` loads it by the winner's id too, even if that is no member.
-            sources = [selection, *(numbered[number] for number in marks if number in numbered)]
-            sink.replace_model(experiment, LoggedModel(record.files(MODEL), tags, final, sources))
+            tags = {fields.SELECTION: result.id, "members": members(said := answer(result))}
+            used = [numbered[n] for n in marks if n in numbered and fields.SHARE in marks[n][1]]
+            source = used[0] if used and said.deliver == "winner" else selection
+            model = LoggedModel(record.files(MODEL), tags, final, [*used, selection], source)
+            sink.replace_model(experiment, model)
         sink.delete_runs(outdated)
         for fit in (*result.trials, *result.path):
             run = numbered.get(fit.number)

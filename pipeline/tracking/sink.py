@@ -37,10 +37,9 @@ class Experiment:
 class LoggedModel:
     folder: Path
     tags: dict[str, str]
-    metrics: dict[str, float]
-    runs: Sequence[
-        Run
-    ]  # those that it is an output of; the first is its source, and gets `metrics`
+    metrics: dict[str, float]  # which the last of `runs` gets too
+    runs: Sequence[Run]  # those that it is an output of
+    source: Run
 
 
 class Sink(ABC):

@@ -120,11 +120,11 @@ def test_your_own_loss_trains_as_the_built_in_one_does(tmp_path, classes):
 
 def test_a_sweep_stops_early_traces_lam_extends_and_reproduces(occam, tmp_path):
     steps().to_csv(file := tmp_path / "steps.csv", index=False)
-    words = ["data=table", f"data.path={file}", "data.target=y", *QUICK, "space.lr=0.3"]
+    words = ["data=table", f"data.path={file}", "data.target=y", *QUICK, "space.lr=0.8"]
     occam("sweep", *words, "trials=2")
     said = occam("sweep", *words)
     assert said["final"]["E_out"] < 0.5 < said["baselines"]["linear"]["E_out"]
-    assert {member["model"] for member in said["final"]["members"]} == {"boosting"}
+    assert None not in [member["trial"] for member in said["final"]["members"]]
     study = pipeline.load(store=occam.store)
     search, path = (study.trials.query(f"stage == '{stage}'") for stage in ("search", "path"))
     assert search.step.max() < 40 and path.lam.tolist() == [0, 0.1, 10]

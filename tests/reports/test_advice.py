@@ -27,7 +27,7 @@ KINDS = [
     ("No width above", f"{NET} trials=2"),
     ("nearly all the steps", f"{NET} trials=2 stopping=none"),
     ("A network can follow", "model=linear space.lam=0 trials=1 validation=holdout"),
-    ("A linear model validates", f"{NET} data=diabetes space.lr=1e-5 trials=2"),
+    ("A linear model validates", f"{NET} data=diabetes space.lr=1e-5 trials=2 deliver=networks"),
     ("diverged", f"{NET} model=plain_mlp model.optimizer=sgd space.lr=0.01,1e9 trials=4"),
     ("soon after its best find", "model=legendre space.order=10 trials=1"),
     ("no time for the λ path", f"{NET} lam_path=true trials=2 timeout=100"),

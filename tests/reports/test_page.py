@@ -140,7 +140,9 @@ def test_the_classes_are_scikit_learns_and_words_stay_text(of_classes):
 def test_many_classes_are_all_listed_with_the_commonest_mistakes(fifteen):
     page, test = fifteen
     pairs = zip(test.y, page.conclusion.model.predict(test).prediction, strict=True)
-    wrong = Counter(f"{actual} → {given}" for actual, given in pairs if actual != given)
+    wrong = Counter(
+        f"\u2068{actual}\u2069 → \u2068{given}\u2069" for actual, given in pairs if actual != given
+    )
     shown = re.findall(r"<th>([^<]* → [^<]*)</th><td><div.*?</div>(\d+)", page.source)
     assert [(pair, int(count)) for pair, count in shown] == wrong.most_common(12)
     assert all(f"{label} 6.7%" in page.parts["classes"] for label in test.y)
