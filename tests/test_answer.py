@@ -67,7 +67,7 @@ def test_test_rows_that_overflow_change_no_choice_and_reproduce(
     occam, quick, rows, saved, classes, tmp_path
 ):
     rows["y"] = np.where(rows.a > 0, "up", "down") if classes else rows.a + rows.y
-    study = [*quick, "model=plain_mlp", "trials=2", "lam_path=false"]
+    study = [*quick, "model=plain_mlp", "trials=2", "lam_path=false", "deliver=networks"]
     test = rows[50:].copy()
     before = occam("sweep", *study, *saved(rows[:50], test))
     test.loc[50:53, ["a", "b", "c"]] = 1e100 * np.sign(test.loc[50:53, ["a", "b", "c"]])
@@ -201,5 +201,5 @@ def test_defaults_follow_rows_columns_and_classes():
 
     small, wide, many = resolved(100, 3, 2), resolved(400, 60, 2), resolved(400, 3, 6)
     assert (small.trials, small.model.embedding, small.model.scaling) == (128, 4, "robust")
-    assert (wide.trials, wide.model.embedding, wide.model.scaling) == (32, 2, "sparse")
+    assert (wide.trials, wide.model.embedding, wide.model.scaling) == (16, 2, "sparse")
     assert (wide.space["width"].values, many.space["width"].values) == ((16, 32, 64), (32, 64))

@@ -516,13 +516,14 @@ def test_listings_take_objectives_metrics_tags_and_notes():
     best = {"params": {"rate": 0.5}, "E_val": -3.0}
     study = {"study": "s", "best": best, "settings": {"model.source": "0123456789"}}
     study["code"] = {"objective": "a.py:f"}
-    study |= dict.fromkeys(("final", "metric", "lam", "lam_range", "widen"))
+    study |= dict.fromkeys(("final", "metric", "lam", "lam_range", "widen", "front"))
     text = comparison_text({"studies": [study], "same_data": True})
     assert text.split() == [
         "study",
         "objective",
         "best",
         "rate",
+        "winner's",
         "E_val",
         "s",
         "a.py:f",
@@ -530,7 +531,7 @@ def test_listings_take_objectives_metrics_tags_and_notes():
         "0.5",
         "-3",
     ]
-    row = {"study": "s", "swept": "2027-01-02T03:04", "metric": {"name": "auc", "out": 0.9}}
+    row = {"study": "s", "swept": "2027-01-02T03:04", "figures": {"delivered auc_out": 0.9}}
     row |= {"tags": {"team": "x"}, "note": "two\nlines\x1b"}
     assert studies_text([row], Path()).endswith(
         "auc 0.9           2027-01-02 03:04  team=x  two lines"

@@ -113,4 +113,4 @@ def test_the_report_draws_the_curve_and_names_its_range(occam, quick):
     page = (occam.store / "studies" / result["study"] / "report.html").read_text()
     figure = page.partition('<figure id="lam">')[2].partition("</figure>")[0]
     assert "The range, {:g} to {:g},".format(*result["lam_range"]) in figure
-    assert '"area E_val"' in figure and "R²" in figure
+    assert '"area E_val"' in figure and "r2_val" in figure

@@ -60,7 +60,7 @@ def test_the_delivered_model_is_its_members_weighted_mean(quick, data):
     members = said.final.members
     assert len(members) > 1 and sum(m.weight for m in members) == pytest.approx(1)
     x = np.random.default_rng(0).normal(size=(9, len(model.schema.columns)))
-    model, link = replace(model, never_negative=False), model.values
+    model, link = replace(model, never_negative=False, temperature=1), model.values
     mean = sum(m.share * link(replace(model, members=[m]).outputs(x)) for m in model.members)
     np.testing.assert_allclose(link(model.outputs(x)), mean, rtol=1e-5)
     alone = answer(study([*quick, f"data={data}", "deliver=winner"]).result)

@@ -247,7 +247,7 @@ def test_a_metric_that_cannot_choose_is_refused(sweep, rng, keys, cause):
 def test_weighted_figures_are_called_so(sweep, rng):
     rows = classes(rng, [0.5, 0.5], ["a", "b"], 200)
     study = sweep(rows.assign(w=1 + 4 * (rows.y == "a")), "data.weight=w", **LOGISTIC)
-    assert "of the weighted test rows right" in repr(study) and "(weighted log loss)" in repr(study)
+    assert "of the weighted test rows right" in repr(study) and "weighted log loss)" in repr(study)
 
 
 def test_a_class_that_is_never_found_is_named(sweep, rng):
@@ -263,7 +263,7 @@ def test_listings_give_the_delivered_model_and_know_one_test_file(occam, sweep, 
     studies = [sweep(days[first:240], "metric=mae", test=days[240:], **RIDGE) for first in (0, 50)]
     row = occam("studies")["studies"][0]
     assert row["delivered_E_out"] == studies[1].final["E_out"]
-    assert f"mae {studies[1].final['mae_out']:.4g}" in occam.run("studies")[1]
+    assert f"delivered mae_out {studies[1].final['mae_out']:.4g}" in occam.run("studies")[1]
     assert occam("compare")["same_data"]
 
 

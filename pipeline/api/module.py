@@ -110,7 +110,7 @@ class Ensemble(nn.Module):
             folds = [i * count // len(modules) for i in range(len(modules))]
             numbers += [(scale[fold], shift[fold], part.share / len(modules)) for fold in folds]
             self.members.extend(modules)
-            self.inputs += [(fold, model.features_of(part)) for fold in folds]
+            self.inputs += [(fold, slice(*part.features)) for fold in folds]
         for name, values in zip(("scale", "shift", "share"), np.array(numbers).T, strict=True):
             self.register_buffer(name, torch.tensor(values)[:, None, None])
 

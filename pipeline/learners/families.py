@@ -38,7 +38,7 @@ def as_trained(model: Model, code: Code | None = None) -> Model:
     members = []
     for member in model.members:
         if not member.baseline or isinstance(member.predictor, Networks):
-            layout = model.encoders[0].layout[model.features_of(member)]
+            layout = model.encoders[0].layout[slice(*member.features)]
             numeric, classes = sum(f.reads == "number" for f in layout), len(model.schema.classes)
             learner: Any = (Linear() if member.baseline else family).learner(L2(), Stopping())
             predictor = learner.predictor(member.params, Sizes(len(layout), numeric, classes))

@@ -40,12 +40,14 @@ class Member:
     weights: Weights
     share: float = 1.0  # of the ensemble
     baseline: str | None = None  # linear or boosting, if it is no trial of the study's
+    # The start and the end of those that it reads, as the encoders may give them in two scalings.
+    features: tuple[int, int | None] = (0, None)
 
 
 @dataclass(frozen=True)
 class Model:
     schema: Schema
-    encoders: list[Encoder]  # one for each fold; see `features_of`
+    encoders: list[Encoder]  # one for each fold
     members: list[Member]
     link_name: str
     family: dict[str, Any] = field(default_factory=dict)  # the settings under `model`
@@ -78,17 +80,10 @@ class Model:
         dtype = self.members[0].weights["weights"].dtype.name
         return [encoder.transform(matrix, dtype) for encoder in self.encoders]
 
-    def features_of(self, member: Member) -> slice:
-        """Beside other members, the linear baseline reads a second, standardised copy of them."""
-        count = len(self.encoders[0].layout)
-        if len({m.baseline == "linear" for m in self.members}) == 1:
-            return slice(count)
-        return slice(count // 2, count) if member.baseline == "linear" else slice(count // 2)
-
     def fold_outputs(self, inputs: Sequence[Array]) -> Array:
         """[folds, outputs, rows], from each fold's features."""
         each = [
-            m.predictor.outputs(m.weights, [x[:, self.features_of(m)] for x in inputs], self.link)
+            m.predictor.outputs(m.weights, [x[:, slice(*m.features)] for x in inputs], self.link)
             for m in self.members
         ]
         return self.combined(np.array(each))
@@ -173,12 +168,8 @@ class Model:
         described = {
             "format": FORMAT,
             "members": [
-                {
-                    "params": m.params,
-                    "predictor": m.predictor.to_json(),
-                    "share": m.share,
-                    "baseline": m.baseline,
-                }
+                {k: v for k, v in vars(m).items() if k != "weights"}
+                | {"predictor": m.predictor.to_json()}
                 for m in self.members
             ],
             "schema": asdict(self.schema),
@@ -193,12 +184,10 @@ class Model:
     @classmethod
     def from_stored(cls, described: dict[str, Any], arrays: dict[str, Array]) -> Self:
         """From what `read` gives."""
-        members = [
-            Member(
-                m["params"], Predictor.from_json(m["predictor"]), {}, m["share"], m.get("baseline")
-            )
-            for m in described["members"]
-        ]
+        members = []
+        for stored in map(with_tuples, described["members"]):
+            stored |= {"predictor": Predictor.from_json(stored["predictor"]), "weights": {}}
+            members.append(Member(**stored))
         for name, values in arrays.items():
             place, _, key = name.partition(".")
             members[int(place)].weights[key] = values

@@ -171,7 +171,7 @@ def quality(answer: Answer) -> list[str]:
         elif by.factors and len({*by.factors.values()}) > 1:
             said[-1] += " It names the class with the greatest probability × factor (see --json)."
     if model_name(answer) == "Delivered model":
-        return [f"The delivered model is {members(answer)}.", *said]
+        return [f"The delivered model is {members(answer)}, and has errors of its own.", *said]
     return [f"{model_name(answer)} has errors of its own.", *said]
 
 

@@ -84,7 +84,11 @@ def summary(selection: Run) -> dict[str, Any] | None:
     if selection.params.get("metric.kind", "loss") != "loss":
         return None
     trials, best = int(selection.tags[fields.TRIALS]), _numbers(selection)
-    about = {"trials": trials, "model": selection.params["model.kind"], "metric": None}
+    about: dict[str, Any] = {
+        "trials": trials,
+        "model": selection.params["model.kind"],
+        "metric": None,
+    }
     about["delivered_E_out"] = best.get("final/E_out")
     about["figures"] = {
         "winner's E_val": best.get("best/E_val"),

@@ -93,6 +93,8 @@ def _boosting(plan: Plan) -> tuple[Source, list[Params]] | None:
     if plan.dataset.synthetic or not split.folds:
         return None
     stopping = Stopping(kind="early", checkpoints=16, patience=2)
+    if plan.dataset.units.ordered:  # later rows may hold more to learn than the folds have seen
+        stopping = replace(stopping, checkpoints=2, patience=1)
     learner = TreeLearner(model=Boosting(), stopping=stopping, seed=settings.seed)
     typical = {key: at_share(dimension, 0.5) for key, dimension in settings.space.items()}
     search = min(plan.trials * plan.learner.cost(typical, split).seconds, settings.timeout or 1e9)
@@ -131,6 +133,8 @@ def _linear(plan: Plan) -> tuple[Source, list[Params]] | None:
             "lr": min(0.1, 10 / features),
         }
         settings = [{"lam": lam * max(1, features / 100), **descent} for lam in DESCENT_LAMS]
+    if dataset.units.ordered:  # as for the trees: a λ that suits early rows could hide later change
+        settings = [own for own in settings if float(own["lam"]) <= dataset.rows / 10]
     split = _scored_like(plan.split, split)
     return Source(learner, split, encoders, "standard", "float32", "linear"), settings
 

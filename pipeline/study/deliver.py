@@ -79,7 +79,7 @@ def _intervals(plan: Plan, model: Model, chosen: Sequence[Chosen], x: Array) -> 
     """`x` has the rows outside the test set, in the model's columns."""
     if any(fit.predictions is None for _, fit, _ in chosen):  # format 1 kept none
         return None
-    encoder = Encoder(model.encoders[0].layout[model.features_of(model.members[0])])
+    encoder = Encoder(model.encoders[0].layout[slice(*model.members[0].features)])
     data, folds = plan.dataset, plan.split.scored
     outputs = out_of_fold(model, chosen)
     held = [val for _, val in data.partitions()] if plan.split.folds else [np.ones(data.rows)]

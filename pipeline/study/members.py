@@ -54,8 +54,11 @@ def assembled(plan: Plan, data: Dataset, chosen: Sequence[Chosen]) -> Model | No
     for source, fit, share in chosen:
         if (predictor := source.learner.predictor(fit.params, source.split.sizes)) is None:
             return None
-        members.append(Member(fit.params, predictor, fit.weights or {}, share, source.baseline))
         sets[source.baseline == "linear"] = source.encoders
+        count = source.split.sizes.features  # the linear baseline's own come after the others'
+        features = (len(sets) - 1) * count, len(sets) * count
+        weights = fit.weights or {}
+        members.append(Member(fit.params, predictor, weights, share, source.baseline, features))
     layouts = ([f for e in own for f in e.layout] for own in zip(*sets.values(), strict=True))
     encoders = [Encoder(tuple(layout)) for layout in layouts]
     link = loss_function(len(data.schema.classes), plan.split.loss).link_name

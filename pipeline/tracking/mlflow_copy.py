@@ -153,7 +153,7 @@ class MLflowCopy:
         sink.delete_runs(outdated)
         for fit in (*result.trials, *result.path):
             run = numbered.get(fit.number)
-            if run and (fit.number in marks or run.name.startswith((STAR, DIAMOND))):
+            if run and (fit.number in marks or runs.is_marked(run)):
                 mark, own = marks.get(fit.number, ("", {}))
                 plain = (
                     runs.trial_run(fit, result.goal.swept).tags if run.kind == "trial" else run.tags

@@ -65,6 +65,14 @@ def marks(result: Result) -> dict[int, tuple[str, dict[str, str]]]:
     return found
 
 
+def is_marked(run: Run) -> bool:
+    """By any part of its `marks`, as their writing may have been cut short."""
+    tagged = run.tags.keys() & {fields.WINNER, fields.SHARE} or run.tags.get(COLOUR) == RED
+    return bool(
+        tagged or run.name.startswith((STAR, DIAMOND)) or run.tags.get(fields.ORDER, "2") < "2"
+    )
+
+
 def _in_order(error: float) -> str:
     """Text that sorts as the errors do, and after the `marks`."""
     (bits,) = struct.unpack(">q", struct.pack(">d", error))

@@ -51,7 +51,8 @@ def views(experiment: Experiment, goal: Goal, fits: Sequence[Fit]) -> dict[str, 
     figures = [k for k in goal.figures if not scored or any(k in fit.metrics for fit in scored)]
     stepped = not scored or any(fit.score.step or fit.curves for fit in scored)
     curves = [key for key in ERRORS if key in figures and stepped]
-    widths = {f"tags.`{fields.SHARE}`": 125} if scored and scored[0].final else {}
+    of_model = {f"tags.`{fields.SHARE}`": 125, "attributes.`Models`": 100}
+    widths = of_model if scored and scored[0].final else {}
     for key in figures:
         widths[_column("metric", key)] = _width(fit.metrics.get(key, "") for fit in scored)
     axes = {}
@@ -63,7 +64,7 @@ def views(experiment: Experiment, goal: Goal, fits: Sequence[Fit]) -> dict[str, 
         axes[key] = _axis(name, kind)
         widths[_column(kind, name)] = _width([*values, f"{name}  "])
     widths |= {"metrics.`step`": 90} if curves else {}
-    widths |= {f"tags.`{fields.STATUS}`": 120, "attributes.`Models`": 100}
+    widths |= {f"tags.`{fields.STATUS}`": 120}
     widths |= {f"tags.`{fields.CAUSE}`": 400} if any(fit.score.cause for fit in fits) else {}
     letters = max((len(title(fit, goal.swept)) for fit in fits), default=30)
     ordered = fields.ORDER in experiment.tags  # the runs of earlier formats have no such tag

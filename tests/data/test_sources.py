@@ -101,5 +101,5 @@ def test_each_yaml_holds_the_defaults(path):
     values = yaml.safe_load(path.read_text(encoding="utf-8"))
     group = Validation if path.parent.name == "validation" else settings.DataSettings
     checked = TypeAdapter(group).validate_python(values)
-    kept = "kind", "name", "time"  # stored configs without validation.time were split at random
+    kept = "kind", "name", "time", "words"  # stored configs without the last two used neither
     assert checked == type(checked)(**{k: values[k] for k in kept if k in values})

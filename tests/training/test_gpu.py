@@ -181,7 +181,7 @@ def test_the_cards_worker_is_apart_and_says_when_torch_cannot_use_it(pretend_car
     monkeypatch.setattr(resolve, "version", lambda _: "2.13.0")
     plan = make_plan(compose(["device=cuda", "workers=2"]), resume=False)
     with closing(plan.executor()) as executor:
-        assert len(start(plan, executor)()["linear"]) == len(RIDGE_LAMS)
+        assert len(start(plan, executor)()["linear"].fits) == len(RIDGE_LAMS)
         assert not any(worker._process for worker in executor._on["cuda"]._workers)
         with pytest.raises(InputError, match="torch sees none"):
             next(waves(plan, executor))
