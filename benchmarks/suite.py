@@ -82,6 +82,7 @@ def main():
         errors = (f"{error:.4g}" for error in (found.autogluon, found.error))
         seconds = (f"{time:.0f}" for time in (found.autogluon_seconds, found.seconds))
         row(name, *errors, f"{np.exp(found.log_ratio):.3f}", *seconds, f"{found.predict:.1f}")
+    print(f"\nMeans by seed:\n{runs.groupby('seed')[['seconds', 'predict']].mean().round(2)}")
     print(
         f"\nError: geometric mean {np.exp(sets.log_ratio.mean()):.3f}, median "
         f"{np.exp(sets.log_ratio.median()):.3f}; higher on {(sets.log_ratio > 0).sum()} of "

@@ -534,7 +534,7 @@ def test_listings_take_objectives_metrics_tags_and_notes():
     row = {"study": "s", "swept": "2027-01-02T03:04", "figures": {"delivered auc_out": 0.9}}
     row |= {"tags": {"team": "x"}, "note": "two\nlines\x1b"}
     assert studies_text([row], Path()).endswith(
-        "auc 0.9           2027-01-02 03:04  team=x  two lines"
+        "delivered auc_out 0.9  2027-01-02 03:04  team=x  two lines"
     )
 
 

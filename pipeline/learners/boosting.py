@@ -26,7 +26,7 @@ from pipeline.learners.training.stopping import Stopper
 from pipeline.model import Array, Weights, trees
 from pipeline.model.predictors import Trees
 
-MOST_LEAVES = 4096
+MOST_LEAVES, MOST_BINS = 4096, 16_000
 MOST_LOGIT = 3.0  # that one tree may add before `lr`: a nearly pure leaf's Newton step has no bound
 Portion = Annotated[float, Gt(0), Le(1)]
 
@@ -80,7 +80,8 @@ class TreeLearner(Learner):
         rows, features = len(split.largest.train), split.sizes.features
         leaves = min(_leaves(params), rows)
         count = int(params["iterations"]) * len(split.folds) * _grown(split.classes)
-        each = 3e-5 + leaves * (5e-6 + 1e-7 * features) + rows * (2e-8 + 1e-9 * features)
+        bins = split.numeric * _bins(split) + 50 * features
+        each = 3e-5 + leaves * (4e-6 + 1.5e-9 * bins) + rows * (2e-8 + 1e-9 * features)
         memory = 30 * count * leaves + len(split.folds) * features * (2 * rows + 4096 * leaves)
         return Cost(count * each, memory)
 
@@ -97,8 +98,8 @@ class TreeLearner(Learner):
         parts: list[list[Weights]] = [[] for _ in split.folds]
         with ExitStack() as stack:
             boosters = [
-                stack.enter_context(closing(self._booster(trial, place, loss, fold.train, *own)))
-                for place, (fold, *own) in enumerate(zip(split.folds, shifts, scales, strict=True))
+                stack.enter_context(closing(self._booster(trial, split, place, *own)))
+                for place, own in enumerate(zip(shifts, scales, strict=True))
             ]
             step = measured = 0
             while history.stopper.status is None:
@@ -128,8 +129,9 @@ class TreeLearner(Learner):
         return replace(fit, metrics=fit.metrics | {"parameters": leaves}, weights=weights)
 
     def _booster(
-        self, trial: Trial, fold: int, loss: LossFunction, rows: Rows, shift: Array, scale: float
+        self, trial: Trial, split: Split, fold: int, shift: Array, scale: float
     ) -> Booster:
+        loss, rows = loss_function(split.classes, split.loss), split.folds[fold].train
         params, model, classes = trial.params, self.model.at(trial.params), len(shift) > 1
         objective: dict[str, Any] = {"objective": "l2"}
         if isinstance(loss, UserLoss):
@@ -152,6 +154,7 @@ class TreeLearner(Learner):
             "bagging_freq": 1,
             "extra_trees": model.random_splits,
             "max_delta_step": MOST_LOGIT * classes,
+            "max_bin": _bins(split),
             "min_data_in_bin": 1,
             "seed": member_rng(self.seed, trial.stream, fold).integers(2**31),
         }
@@ -163,6 +166,11 @@ class TreeLearner(Learner):
 
 def _leaves(params: Params) -> int:
     return min(int(params["width"]), 2 ** int(params["depth"]))
+
+
+def _bins(split: Split) -> int:
+    """Thresholds to try for each numeric feature. On a wide table, trying them takes most time."""
+    return int(np.clip(MOST_BINS // max(split.numeric, 1), 15, 255))
 
 
 def _grown(classes: int) -> int:

@@ -40,7 +40,7 @@ TREES: list[Params] = [
 ]
 MOST_ITERATIONS, ENOUGH_ITERATIONS, FEWEST_ITERATIONS = 400, 150, 10
 # What the trees may take of the search's time: to be compared with, and to join its ensemble.
-SHARE, MEMBERS_SHARE, LEAST_SECONDS = 0.08, 0.6, 0.3
+SHARE, MEMBERS_SHARE, LEAST_SECONDS = 0.08, 1.0, 0.3
 log = logging.getLogger(__name__)
 
 
