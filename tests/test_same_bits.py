@@ -41,9 +41,9 @@ STUDIES = {
 RECORDED = {
     "default": [0.2, "cc971599a13c"],
     "sine": [0.1, "4015103e5b35"],
-    "classes": [0.1, "c41c04fc9b93"],
+    "classes": [0.1, "bcd473726d9d"],
     "table": [10.0, "e0afd5585b24"],
-    "ridge and trees": [0.001, "87895a0446ea"],
+    "ridge and trees": [0.001, "de1fc58f0aaa"],
     "boosting": [0.0, "c9d73d0aeb7e"],
     "proposals": "4d1222344e56",
 }

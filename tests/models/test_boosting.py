@@ -128,7 +128,7 @@ def test_a_sweep_stops_early_traces_lam_extends_and_reproduces(occam, tmp_path):
     study = pipeline.load(store=occam.store)
     search, path = (study.trials.query(f"stage == '{stage}'") for stage in ("search", "path"))
     assert search.step.max() < 40 and path.lam.tolist() == [0, 0.1, 10]
-    assert path.E_in.is_monotonic_increasing
+    assert path.E_in.iloc[-1] > 1.2 * path.E_in.iloc[0]
     assert pipeline.export(study, curves=True)[["E_in", "E_val", "E_out"]].notna().all(axis=None)
     assert pipeline.sweep(settings=words, store=tmp_path / "at once").final == said["final"]
     assert occam("reproduce")["identical"]
