@@ -74,7 +74,7 @@ def main():
         run = partial(measure, tables=tables, overrides=overrides, variables=variables)
         runs[["error", "seconds", "predict"]] = each_core(run, jobs)
     runs["log_ratio"] = np.log(runs.error / runs.autogluon)
-    sets = runs.groupby("set").mean()
+    sets = runs.groupby("set").mean(numeric_only=True)
     header(
         "Set", "AutoGluon", "Occam", "Ratio", "AutoGluon's core-seconds", "Occam's", "Predicting"
     )

@@ -26,7 +26,7 @@ def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
 def exp(x: Any) -> Any:
     """With x held within ±700, so that the result is always positive and finite."""
     x = np.clip(x, -700.0, 700.0)
-    k = np.rint(np.nan_to_num(x) * 1.4426950408889634)
+    k = np.rint(np.fmax(x, -700.0) * 1.4426950408889634)  # finite even for NaN
     r = x - k * LOG_2_HIGH - k * LOG_2_LOW
     q = r * r
     even = polynomial(q, (1, 5 / 44, 1 / 792, 1 / 665280))  # Padé's approximant of order 6
