@@ -14,23 +14,12 @@ from tempfile import TemporaryDirectory
 from benchmarks.harness import OCCAM, ROOT, header, row, timed
 
 RELEASE = "3ae22d8"
-TINY = ["model=legendre", "trials=8"]
-# The store, the words and the tries of each sweep, and then of each command that reads one.
-SWEEPS = {
-    "The default sweep": ("default", [], 5),
-    "2,000 trials": ("long", ["trials=2000"], 3),
-    "`-m`, 100 studies of 8 ridge trials": ("many", ["-m", "seed=range(100)", *TINY], 1),
-}
-READS = {
-    "`select`": ("default", ["select"], 9),
-    "`select`, 2,000 trials": ("long", ["select"], 9),
-    "`studies`": ("default", ["studies"], 9),
-    "`studies`, 2,000 trials": ("long", ["studies"], 9),
-    "`studies`, 100 studies": ("many", ["studies"], 9),
-    "`compare`, 100 studies": ("many", ["compare"], 9),
-    "`report`": ("default", ["report"], 9),
-    "`export`, 2,000 trials": ("long", ["export", "-o", "trials.csv"], 9),
-    "`predict`, 2 rows": ("default", ["predict", "rows.csv", "-o", "out.csv"], 9),
+# The words and the tries of each command. The first makes the stores that the others read.
+COMMANDS = {
+    "The default sweep": (["sweep"], 5),
+    "`select`": (["select"], 9),
+    "`report`": (["report"], 9),
+    "`predict`, 2 rows": (["predict", "rows.csv", "-o", "out.csv"], 9),
 }
 
 
@@ -53,13 +42,12 @@ def main():
         for side, variables in sides.items():  # compiles the kernel
             timed([*OCCAM, "sweep", "trials=1", f"store=first-{side}", "--json"], folder, variables)
         header("Command", "Release 0.2", "Now", "Ratio")
-        for label, (store, words, tries) in (SWEEPS | READS).items():
+        for label, (words, tries) in COMMANDS.items():
             seconds = {side: [] for side in sides}
             for attempt in range(tries):
                 for side, variables in sides.items():
-                    own = ["sweep", *words] if label in SWEEPS else words
-                    where = f"store={side}-{store}-{attempt if label in SWEEPS else 0}"
-                    run = timed([*OCCAM, *own, where, "--json"], folder, variables)
+                    where = f"store={side}-{attempt if words == ['sweep'] else 0}"
+                    run = timed([*OCCAM, *words, where, "--json"], folder, variables)
                     seconds[side].append(run.seconds)
             old, new = map(statistics.median, seconds.values())
             row(label, f"{old:.2f} s", f"{new:.2f} s", f"**{old / new:.2f}×**")

@@ -160,7 +160,8 @@ def test_the_links_land_on_the_charts_the_winner_and_the_report(links, page):
         expect(page.locator(".parcoords")).to_contain_text(axis)
 
     page.goto(links["winner"])
-    expect(plots.first.locator(".legendtext")).to_have_text([re.compile("curve/E_")] * 3)
+    expect(page.get_by_text("curve/E_in vs curve/E_val vs curve/E_out")).to_be_visible()
+    expect(plots.first.locator(".js-line").nth(2)).to_be_attached()
     expect(page.get_by_role("button", name="Override saved view")).to_have_count(0)
 
     page.set_viewport_size({"width": 700, "height": 900})
