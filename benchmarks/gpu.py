@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+import pandas as pd
+
 from benchmarks.harness import OCCAM, header, row, timed
-from benchmarks.scale import TABLE, write_table
 from benchmarks.speed import WORKLOADS
 from pipeline.core.provenance import card
 
@@ -17,8 +19,12 @@ from pipeline.core.provenance import card
 def prepared(name, folder):
     """Writes the data, and returns the sweep's overrides."""
     if name == "table":
-        write_table(folder, 200_000, 20)
-        return TABLE
+        rng = np.random.default_rng(0)
+        x = rng.normal(size=(200_000, 20))
+        y = np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2] + 0.5 * rng.normal(size=len(x))
+        frame = pd.DataFrame(x).add_prefix("x").assign(y=y).round(5)
+        frame.to_csv(folder / "table.csv", index=False)
+        return "data=table", "data.path=table.csv", "data.target=y"
     WORKLOADS[name].write(folder)
     return "data.path=data.csv", "data.test_path=test.csv", *WORKLOADS[name].overrides
 

@@ -15,9 +15,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import OCCAM, each_core, header, row, timed
+from benchmarks.harness import OCCAM, ROOT, each_core, header, row, timed
 from benchmarks.release import RELEASE, checked_out
-from benchmarks.sets import PUBLIC
+
+PUBLIC = ROOT.parent / "shared" / "data"
 
 
 def split(folder, name, seed):
