@@ -3,13 +3,14 @@
 A tree is its splits in the order that they were made. Every row starts in leaf 0, and split j moves
 the rows of one leaf whose feature is above a threshold into the new leaf j + 1. So many trees take
 a split together, on sets of rows with one bit for each. That is far faster than walking each tree.
+
+The arrays "leaf", "feature" and "threshold" are each [..., trees, leaves − 1], beside "weights".
 """
 
 import numpy as np
 
 from . import Array, Weights
 
-SPLITS = ("leaf", "feature", "threshold")  # each [..., trees, leaves − 1], beside "weights"
 ROWS, CELLS = 8192, 2**18  # rows, and trees × rows, at a time
 
 
