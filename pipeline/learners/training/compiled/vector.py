@@ -70,6 +70,8 @@ load_first = instruction(VECTOR, MATRIX, index, index, index)(
 
 @instruction(types.none, MATRIX, index, index, VECTOR)
 def store(context: Any, builder: Any, matrix: Any, i: Any, j: Any, value: Any) -> None:
+    """Without the fence, LLVM makes ReLU a masked store, which AMD's Zen 1 to 3 do very slowly."""
+    value = llvm.call(builder, "arithmetic.fence.v16f32", value)
     builder.store(value, llvm.address(context, builder, matrix, i, j), align=4)
 
 
