@@ -133,7 +133,6 @@ def make_split():
                 for f in range(folds)
             ),
             whole=None,
-            task="multiclass" if classes else "regression",
             classes=classes,
             numeric=features - 1,
             blocks=min(rows, 256),

@@ -48,6 +48,7 @@ class Command:
     epilog: str = ""
     flags: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # as argparse takes them
     names: int = 1  # how many studies or files it takes at most
+    lead: str = ""  # of its help, after the summary
     keys: Sequence[str] = ()  # that it takes besides `store` and `tracking.uri`
 
 
@@ -94,6 +95,7 @@ COMMANDS = {
             "-cd --config-dir": {"help": "a folder of custom config files"},
             "-cn --config-name": {"default": "config", "help": "the file to start from"},
         },
+        lead=f"\n\n{WAYS_IN}\n\n{SWEEP_KEYS}",
     ),
     "predict": Command(
         "reading",
@@ -173,11 +175,11 @@ COMMANDS = {
 
 def parser(name: str, first_word: str | None = None) -> Parser:
     """A command's parser. Its positional arguments come back as `words`."""
-    command, lead = COMMANDS[name], f"\n\n{WAYS_IN}\n\n{SWEEP_KEYS}" * (name == "sweep")
+    command = COMMANDS[name]
     made = Parser(
         prog=f"occam {name}",
         usage=f"occam {name} {command.usage}",
-        description=f"{command.summary[0].upper()}{command.summary[1:]}.{lead}",
+        description=f"{command.summary[0].upper()}{command.summary[1:]}.{command.lead}",
         epilog=experiments_help(first_word) if name == "experiment" else command.epilog,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -185,6 +185,12 @@ class Result:
         return self.winners[self.settings["rule"]]
 
     @property
+    def on_front(self) -> list[Fit]:
+        """The trials of the `front`, best first by the first objective."""
+        fits = {fit.number: fit for fit in self.trials} if self.front else {}
+        return [fits[number] for number in self.front or ()]
+
+    @property
     def has_model(self) -> bool:
         """A study of the user's own training function has none."""
         return bool(self.settings["model"]["kind"] != "function")

@@ -13,7 +13,6 @@ from pipeline.core.decisions import usual_factors
 from pipeline.core.losses import loss_function
 from pipeline.core.metrics import FOR_CLASSES, FOR_NUMBERS, MEASURES, TWINS, Predicted, weighted
 from pipeline.core.own_metrics import OwnMeasure, measure_for
-from pipeline.core.settings.loss import Loss, Metrics
 from pipeline.core.split import Rows, Split, in_fewer_blocks
 from pipeline.core.trial import Fit, HeldOut, Score, Trial
 from pipeline.core.uncertainty import interval, validation_error
@@ -201,12 +200,9 @@ def predicted_rows(split: Split) -> slice:
     return slice(None, None, -(-values // MOST_PREDICTED))
 
 
-def judged_by(split: Split, loss: Loss, metric: Metrics, maximize: bool) -> Split:
-    """The split with its loss, its metric, and the factors that the metric calls for."""
-    split, measure = (
-        replace(split, loss=loss, metric=metric, maximize=maximize),
-        measure_for(metric, maximize),
-    )
+def for_its_metric(split: Split) -> Split:
+    """The split with the factors and the blocks that its metric calls for."""
+    measure = measure_for(split.metric, split.maximize)
     if not isinstance(measure, OwnMeasure):
         return replace(split, factors=usual_factors(split, decides=False))
     return replace(in_fewer_blocks(split), factors=usual_factors(split, measure.takes_decisions))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -10,8 +9,6 @@ from pipeline.core.settings.loss import Loss, Metric, Metrics
 from pipeline.model import Array
 from pipeline.model.links import Factors
 from pipeline.model.schema import Label
-
-Task = Literal["regression", "binary", "multiclass"]
 
 MAX_BLOCKS = 256
 METRIC_BLOCKS = 20
@@ -67,7 +64,6 @@ class Split:
 
     folds: tuple[Fold, ...]  # empty when a closed form does leave-one-out on `whole`
     whole: Fold | None  # for refits: trains on D_t ∪ D_v, and `val` is `train`
-    task: Task
     classes: int
     numeric: int
     blocks: int
@@ -77,13 +73,16 @@ class Split:
     balanced: bool = False  # whether row weights only even out the classes, and so skip metrics
     loss: Loss = Loss()  # noqa: RUF009 (frozen)
     metric: Metrics = Metric()  # noqa: RUF009
-    maximize: bool = False  # whether more is better, of what the user's function returns
-    directions: tuple[str, ...] = ("minimize",)  # of each objective, without data
+    directions: tuple[str, ...] = ("minimize",)  # of what the user's metric or objective returns
     never_negative: bool = False  # no target is negative, so predictions stop at 0
     labels: tuple[Label, ...] = ()  # of the classes
     positive: int = 1  # the one of two classes that F1 is of
     factors: Factors = None  # that decisions are made by, until the delivered model has its own
     of_format_2: bool = False  # whether trials must be scored as that format's were
+
+    @property
+    def maximize(self) -> bool:
+        return self.directions[0] == "maximize"
 
     @property
     def every_row(self) -> Fold:

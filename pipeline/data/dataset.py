@@ -78,7 +78,7 @@ class Dataset(Sample):
     ) -> tuple[Split, list[Encoder]]:
         """The encoded folds, and their encoders followed by that of `whole` if it is asked for."""
         if not self.rows:
-            return Split((), None, self.task, 0, 0, 0, self.y), []
+            return Split((), None, 0, 0, 0, self.y), []
         if scaling == "range" and self.synthetic:
             scaling = "none"
         masks = self.partitions() if folds else []
@@ -116,7 +116,6 @@ class Dataset(Sample):
         split = Split(
             folds=tuple(fold for fold, _ in encoded[: len(masks)]),
             whole=encoded[-1][0] if whole else None,
-            task=self.task,
             classes=len(self.schema.classes),
             numeric=sum(feature.reads == "number" for feature in layout.layout),
             blocks=blocks,

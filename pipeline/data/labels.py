@@ -8,8 +8,8 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
-from pipeline.core.split import Task
 from pipeline.data.columns import is_code, kind_of
+from pipeline.data.sample import Task
 from pipeline.errors import InputError
 from pipeline.model import Array, cells
 from pipeline.model.schema import Column, Label, name_key

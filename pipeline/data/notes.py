@@ -5,8 +5,8 @@ from typing import get_args
 
 import numpy as np
 
-from pipeline.core.split import Task
 from pipeline.data.columns import ID_NAME
+from pipeline.data.sample import Task
 from pipeline.model import Array
 from pipeline.model.review import SHOWN, listed
 from pipeline.model.schema import Column, Kind, Schema

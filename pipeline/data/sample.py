@@ -3,13 +3,15 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
-from pipeline.core.split import Task
 from pipeline.data.splits import Units
 from pipeline.model import Array
 from pipeline.model.schema import Schema
+
+Task = Literal["regression", "binary", "multiclass"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,9 +28,7 @@ class Sample:
     test_x: Array
     test_y: Array
     test_units: Units
-    own_test: bool = (
-        False  # whether the user named the test rows, so that they are never trained on
-    )
+    own_test: bool = False  # the user named the test rows, so they are never trained on
     test_is_new: Array | None = None  # False for copies of training rows; None if all are new
     weight: Array | None = None  # of each row of x, with mean 1; None where all count alike
     test_row_weight: Array | None = None  # on the same scale

@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 
 from pipeline.core.settings.data import BundledData, TableData, Validation
-from pipeline.core.split import Task
 from pipeline.data import copies, labels
 from pipeline.data.notes import describe
 from pipeline.data.reader import Reader, read_frames
-from pipeline.data.sample import Sample, fingerprint
+from pipeline.data.sample import Sample, Task, fingerprint
 from pipeline.data.splits import Units, stream
 from pipeline.errors import InputError
 from pipeline.model import Array

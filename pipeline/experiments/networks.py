@@ -42,7 +42,6 @@ def as_split(
     return Split(
         folds=tuple(Fold(fit, val, test, np.zeros(len(val), int)) for fit, val in sets),
         whole=None,
-        task="regression",
         classes=0,
         numeric=test.x.shape[1],
         blocks=1,

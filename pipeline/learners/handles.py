@@ -17,6 +17,7 @@ import numpy as np
 
 from pipeline.core.settings.search import Sampler
 from pipeline.core.settings.space import Space, decoded
+from pipeline.core.surroundings import keeping_environment
 from pipeline.core.trial import FINAL, Fit, Score, Status, Trial
 from pipeline.errors import InputError, printable
 from pipeline.model import Array
@@ -159,13 +160,14 @@ class RunningTrial:
             results |= {f"values_{place}": v for place, v in enumerate(values)}
         return _with_results(Fit(score), results)
 
+    @keeping_environment()
     def run(self, call: Callable[[], Fit], scored: bool) -> Fit:
         """The fit that `call` gives, or that of its stop or its failure, with all that it left.
 
         If `scored`, a trial that is stopped has the E_val that it last reported.
         """
         global current
-        current, folder, variables = self, Path.cwd(), dict(os.environ)
+        current, folder = self, Path.cwd()
         os.environ |= MLFLOW
         try:
             fit = self._finished(call())
@@ -181,9 +183,6 @@ class RunningTrial:
             logged = {
                 k: v for collect in collectors.values() for k, v in collect(self.folder).items()
             }
-            for key in os.environ.keys() - variables.keys():
-                del os.environ[key]
-            os.environ |= {k: v for k, v in variables.items() if os.environ.get(k) != v}
         return self._with_what_it_left(fit, logged)
 
     def _with_what_it_left(self, fit: Fit, logged: dict[str, Any]) -> Fit:

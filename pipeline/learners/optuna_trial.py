@@ -2,10 +2,12 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import optuna
@@ -17,6 +19,19 @@ from pipeline.core.settings.space import Value
 from pipeline.core.trial import Score, Trial
 
 _distribution = lru_cache(maxsize=1024)(json_to_distribution)
+_LEVEL = RLock()  # the search and its copy run on different threads
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Holds back Optuna's notices, and leaves the caller's log level as it was."""
+    with _LEVEL:
+        level = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        try:
+            yield
+        finally:
+            optuna.logging.set_verbosity(level)
 
 
 def as_value(choice: Any) -> Value:
@@ -71,10 +86,8 @@ class OptunaTrial(optuna.Trial):
                 multivariate=search.sampler.multivariate,
             )
         )
-        level = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        study = optuna.create_study(directions=search.directions, sampler=sampler)
-        optuna.logging.set_verbosity(level)
+        with quiet():
+            study = optuna.create_study(directions=search.directions, sampler=sampler)
         told = (score for score in search.earlier if score.status in ("complete", "pruned"))
         study.add_trials(frozen(score, search.signs) for score in told)
         study.enqueue_trial(running.trial.params)  # so that a recorded trial gets what it had

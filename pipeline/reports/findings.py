@@ -13,7 +13,7 @@ from pipeline.core.settings.space import Params
 from pipeline.core.trial import ERRORS, Fit
 from pipeline.model import Array
 from pipeline.model.model import Model
-from pipeline.reports.text import figure_name
+from pipeline.reports.text import figure_name, figure_names
 from pipeline.selection.answer import answer
 from pipeline.selection.rules import finished
 
@@ -45,7 +45,7 @@ class Findings:
         self.leader = result.winners["min"] if self.lam_path else self.winner
         self.measured = [fit for fit in self.fits if fit.metrics]  # the trials that have errors
         self.errors = [key for key in ERRORS if key in self.winner.metrics]
-        self.figures = {k: figure_name(goal, k) for k in goal.figures if k in self.winner.metrics}
+        self.figures = figure_names(goal, self.winner.metrics)
         self.finished = finished(self.fits)
 
     def varied(self, fit: Fit) -> Params:

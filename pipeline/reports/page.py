@@ -35,8 +35,7 @@ def _template() -> Template:
 def render(found: Findings, advice: Advice, store: Store) -> str:
     data = {"data": found.result.fingerprint} if found.data.rows else {}
     space = {key: str(dimension) for key, dimension in found.space.items()}
-    numbers = set(found.answer.front or ())
-    front = [fit for fit in found.fits if fit.number in numbers]
+    leaders = found.result.on_front or sorted(found.finished, key=lambda fit: fit.score.error)
     return _template().render(
         text=text,
         sentences=sentences,
@@ -47,7 +46,7 @@ def render(found: Findings, advice: Advice, store: Store) -> str:
         uses=commands.uses(found.answer, store),
         winner_figures=winner_figures(found),
         search_figures=search_figures(found),
-        leaders=sorted(front or found.finished, key=lambda fit: fit.score.error)[:LEADERS],
+        leaders=leaders[:LEADERS],
         causes=Counter(f.score.cause for f in found.fits if f.score.cause).most_common(LEADERS),
         config=flatten({**found.config, "space": space}),
         provenance=found.result.provenance | data,

@@ -160,8 +160,7 @@ def _front(found: Findings) -> Figure | None:
 def _pareto(found: Findings) -> Iterator[Figure]:
     """Each of the other objectives against the first."""
     (first, across), *others = found.figures.items()
-    numbers = set(found.answer.front or ())
-    front = sorted((fit for fit in found.fits if fit.number in numbers), key=_metric(first))
+    front = found.result.on_front
     for key, up in others:
         x, y = (
             [fit.metrics[k] for fit in found.measured if k in fit.metrics] for k in (first, key)

@@ -31,12 +31,6 @@ def headline(result: Result) -> dict[str, float | None]:
     return found
 
 
-def winners_figures(result: Result, answer: Answer) -> dict[str, float]:
-    """A user's objective may give E_val alone."""
-    goal, metrics = result.goal, answer.best.metrics
-    return {figure_name(goal, key): metrics[key] for key in goal.figures if key in metrics}
-
-
 def members(answer: Answer) -> str:
     """What the delivered model is made of."""
     assert answer.final

@@ -37,18 +37,17 @@ def _winner(result: Result, answer: Answer) -> Iterator[str]:
         early = f"; stops at step {best.step} of {budget}"
         stop = f"; {budget} steps" if best.step == budget else early
     yield f"  {text.settings_line(params)}{stop}"
-    figures = sentences.winners_figures(result, answer).items()
-    errors = "   ".join(f"{name} {number(value)}" for name, value in figures)
+    figures = text.figure_names(result.goal, best.metrics).items()
+    errors = "   ".join(f"{name} {number(best.metrics[key])}" for key, name in figures)
     loss = f"   (E is the {sentences.loss_name(answer)})" if answer.final else ""
     yield f"  The winner's {errors}{loss}"
     yield from sentences.the_other_runs(result, answer)
 
 
 def _front(result: Result) -> Iterator[str]:
-    if front := result.front:
-        fits = {fit.number: fit for fit in result.trials}
+    if front := result.on_front:
         keys = {key: text.figure_name(result.goal, key) for key in result.goal.objectives}
-        shown = [fits[number] for number in front[:: -(-len(front) // MOST_OF_FRONT)]]
+        shown = front[:: -(-len(front) // MOST_OF_FRONT)]
         count = text.counted(len(front), "trial")
         count += f", of which here are {len(shown)}" if len(shown) < len(front) else ""
         yield f"The Pareto front has {count}. The winner is the best by the first objective."

@@ -109,3 +109,8 @@ def figure_name(goal: Goal, key: str) -> str:
     if key.startswith("custom_") and isinstance(goal.metric, CustomMetric):
         return key.replace("custom", str(goal.metric.named).rpartition(":")[2], 1)
     return key
+
+
+def figure_names(goal: Goal, metrics: Mapping[str, float]) -> dict[str, str]:
+    """Of those figures that are among `metrics`. A user's objective may give E_val alone."""
+    return {key: figure_name(goal, key) for key in goal.figures if key in metrics}

@@ -1,1 +1,1 @@
-"""Proposing trials. The only importer of Optuna."""
+"""Proposing trials."""

@@ -1,9 +1,7 @@
 """The space as a grid, as a unit cube, and as Optuna's distributions."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from threading import RLock
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from pipeline.core.settings.space import (
@@ -16,22 +14,6 @@ from pipeline.core.settings.space import (
     Value,
 )
 from pipeline.search.conditions import applying
-
-_LEVEL = RLock()  # the search and its copy run on different threads
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Hold back Optuna's notices, and leave the caller's log level as it was."""
-    import optuna
-
-    with _LEVEL:
-        level = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        try:
-            yield
-        finally:
-            optuna.logging.set_verbosity(level)
 
 
 def distribution(dimension: Dimension) -> Any:

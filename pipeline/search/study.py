@@ -13,8 +13,9 @@ from optuna.samplers import TPESampler
 from pipeline.core.settings.search import Sampler
 from pipeline.core.settings.space import Choice, Conditions, Params, Space, is_swept, place_of
 from pipeline.core.trial import Score
+from pipeline.learners.optuna_trial import quiet
 from pipeline.search.conditions import applies, applying, in_order
-from pipeline.search.space import at_share, distribution, grid_numbers, grid_point, quiet
+from pipeline.search.space import at_share, distribution, grid_numbers, grid_point
 from pipeline.search.tpe import PortableTPE
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.core.scoring import Scorer, judged_by, predicted_rows
+from pipeline.core.scoring import Scorer, for_its_metric, predicted_rows
 from pipeline.data.dataset import Dataset
 from pipeline.errors import OccamError
 from pipeline.executors import Executor
@@ -122,7 +122,7 @@ def refit(
 
     factors, intervals, had = model.factors, model.intervals, plan.dataset
     if split.classes != ours.classes:
-        factors = judged_by(split, ours.loss, ours.metric, ours.maximize).factors
+        factors = for_its_metric(replace(split, metric=ours.metric)).factors
     if intervals and data is not had:  # the test rows lie before any that the user gave as D_v
         later = 0 if had.own_val is None else had.own_val * (data.rows - had.rows)
         intervals = _intervals(

@@ -100,7 +100,6 @@ def _scorer(own: Tested, judge: Tested, part: Part) -> Scorer:
     split = Split(
         folds=(Fold(rows, rows, rows, block),),
         whole=None,
-        task="multiclass" if labels else "regression",
         classes=len(labels),
         numeric=0,
         blocks=blocks,
@@ -108,7 +107,7 @@ def _scorer(own: Tested, judge: Tested, part: Part) -> Scorer:
         balanced=weight == "balanced",
         loss=goal.loss,
         metric=goal.metric,
-        maximize=goal.maximize,
+        directions=goal.directions,
         labels=labels,
         positive=int(not first),
         factors=own.model.factors,

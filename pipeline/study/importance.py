@@ -34,7 +34,7 @@ def importance(
 
     Each fold's members are scored on that fold's held-out rows. Empty if that costs too much.
     """
-    splits = {own.source.baseline == "linear": own.source.split for own in chosen}.values()
+    splits = {own.source.has_own_features: own.source.split for own in chosen}.values()
     views = [*zip(*(split.folds or _dealt(split.every_row) for split in splits), strict=True)]
     folds = tuple(view[0] for view in views)
     if plan.split.whole:  # what a closed form delivers has seen every row

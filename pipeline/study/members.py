@@ -31,6 +31,11 @@ class Source:
         scaling = cast(Scaling, model.scaling)
         return cls(plan.learner, plan.split, plan.encoders, scaling, model.dtype)
 
+    @property
+    def has_own_features(self) -> bool:
+        """The linear baseline scales the columns in its own way."""
+        return self.baseline == "linear"
+
     def on_all_of(self, data: Dataset, folds: int = 1) -> Self:
         """With so many folds, each of which trains on every row."""
         split, encoder = data.undivided(self.scaling, self.dtype, folds)
@@ -54,9 +59,9 @@ def assembled(plan: Plan, data: Dataset, chosen: Sequence[Chosen]) -> Model | No
     for source, fit, share in chosen:
         if (predictor := source.learner.predictor(fit.params, source.split.sizes)) is None:
             return None
-        sets[source.baseline == "linear"] = source.encoders
-        count = source.split.sizes.features  # the linear baseline's own come after the others'
-        features = (len(sets) - 1) * count, len(sets) * count
+        sets[source.has_own_features] = source.encoders
+        count, place = source.split.sizes.features, [*sets].index(source.has_own_features)
+        features = place * count, (place + 1) * count
         weights = fit.weights or {}
         members.append(Member(fit.params, predictor, weights, share, source.baseline, features))
     layouts = ([f for e in own for f in e.layout] for own in zip(*sets.values(), strict=True))

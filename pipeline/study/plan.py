@@ -14,7 +14,7 @@ import numpy as np
 
 from pipeline.core.decisions import positive_class
 from pipeline.core.result import Delivery, Goal
-from pipeline.core.scoring import Scorer, judged_by
+from pipeline.core.scoring import Scorer, for_its_metric
 from pipeline.core.settings.check import check, plain
 from pipeline.core.settings.data import TableData
 from pipeline.core.settings.identity import PATHS, UNRECORDED, identity
@@ -144,17 +144,7 @@ def make_plan(given: Settings, frames: Frames | None = None, resume: bool = True
     )
     if resume and _started_in_format_2(settings):
         settings = replace(settings, scoring=2)
-    if dataset.rows:
-        split = _scored(settings, dataset, split)
-        Scorer(split).check()
-    else:
-        goal = Goal({}, direction=settings.direction)
-        split = replace(
-            split,
-            directions=goal.directions,
-            maximize=goal.maximize,
-            of_format_2=settings.scoring == 2,
-        )
+    split = _scored(settings, dataset, split)
     settings = replace(settings, device="cuda" if uses_gpu(settings, split) else "cpu")
     learner = settings.learner
     for params in _rehearsals(settings.space):
@@ -176,14 +166,20 @@ def _load(settings: Settings, frames: Frames | None, whole: bool = False) -> Dat
 
 def _scored(settings: Settings, dataset: Dataset, split: Split) -> Split:
     """The split with all that its scores depend on."""
+    directions = Goal({}, direction=settings.direction).directions
+    split = replace(split, directions=directions, of_format_2=settings.scoring == 2)
+    if not dataset.rows:
+        return split
     named = getattr(settings.data, "positive", None)
     split = replace(split, positive=positive_class(named, dataset.schema.classes, dataset.y))
-    if settings.scoring == 2:
+    if split.of_format_2:
         train = split.largest.train
         second = np.average(train.y, weights=None if split.balanced else train.weight)
         positive = int(split.classes != 2 or second <= 2 / 3)
-        split = replace(split, never_negative=False, positive=positive, of_format_2=True)
-    return judged_by(split, settings.loss, settings.metric, settings.direction == "maximize")
+        split = replace(split, never_negative=False, positive=positive)
+    split = for_its_metric(replace(split, loss=settings.loss, metric=settings.metric))
+    Scorer(split).check()
+    return split
 
 
 def _not_stale(settings: Settings, named: bool) -> str:

@@ -13,9 +13,8 @@ from optuna.trial import TrialState
 from pipeline.core.provenance import environment
 from pipeline.core.trial import Fit, Score, Trial
 from pipeline.errors import InputError, OccamError
-from pipeline.learners.optuna_trial import frozen, with_suggested
+from pipeline.learners.optuna_trial import frozen, quiet, with_suggested
 from pipeline.learners.training.stopping import pruning_thresholds
-from pipeline.search.space import quiet
 from pipeline.study.plan import Plan
 from pipeline.sweeper.job import Job
 from pipeline.sweeper.space import Swept

@@ -152,7 +152,7 @@ class Bulk(Sink):
         (SELECT model_id FROM logged_model_tags WHERE experiment_id = ? AND tag_key = ?)"""
         with self._transaction() as database:
             self._copy_to(location, model.folder)
-            database.execute(delete, (now, experiment.id, next(iter(model.tags))))
+            database.execute(delete, (now, experiment.id, fields.SELECTION))
             _insert(database, rows)
 
 

@@ -157,7 +157,7 @@ class Client(Sink):
             for run in model.runs:
                 client.log_outputs(run.id, [output])
             for other in list(pages(client.search_logged_models, [experiment.id])):
-                if other.model_id != made.model_id and next(iter(model.tags)) in other.tags:
+                if other.model_id != made.model_id and fields.SELECTION in other.tags:
                     client.delete_logged_model(other.model_id)
 
     @cached_property

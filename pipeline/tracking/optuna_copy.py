@@ -22,7 +22,8 @@ from optuna.trial import TrialState
 from pipeline.core.result import Goal
 from pipeline.core.trial import Fit
 from pipeline.errors import InputError, OccamError, StoreError, root_cause
-from pipeline.search.space import distribution, quiet
+from pipeline.learners.optuna_trial import quiet
+from pipeline.search.space import distribution
 from pipeline.store.folder import Folder, Header
 
 OWNER = "occam"

@@ -85,7 +85,7 @@ class Sink(ABC):
 
     @abstractmethod
     def replace_model(self, experiment: Experiment, model: LoggedModel) -> None:
-        """Logs it, and deletes the experiment's other models that have its first tag's key."""
+        """Logs it, and deletes the models of the experiment's earlier results."""
 
     def download(self, run: Run, file: str) -> Path:
         """A local path to one of the run's files or folders."""

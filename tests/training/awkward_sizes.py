@@ -26,7 +26,7 @@ def check(rng, precision):
     x = rng.uniform(-1, 1, (rows, features)).astype(np.float32)
     data = Rows(x, rng.integers(classes or 3, size=rows).astype(float))
     zeros = np.zeros(rows, int)
-    split = Split((Fold(data, data, data, zeros),), None, "regression", classes, numeric, 1, zeros)
+    split = Split((Fold(data, data, data, zeros),), None, classes, numeric, 1, zeros)
     model = MLP(
         activation="silu" if precision == "mixed" else rng.choice(["relu", "silu"]),
         embedding=int(rng.integers(3)),

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pipeline.core.surroundings import keeping_generators
 from pipeline.learners.training.job import Architecture
 from pipeline.model import Array
 
@@ -21,18 +22,13 @@ _seeding = RLock()  # threads share the generators
 def seeded(seed: int) -> Iterator[None]:
     """Seed every global generator that a module may draw from, and put the states back after."""
     cards = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    with _seeding, torch.random.fork_rng(cards):
-        states = random.getstate(), np.random.get_state()
+    with _seeding, torch.random.fork_rng(cards), keeping_generators():
         random.seed(seed)
         np.random.seed(seed)
         torch.default_generator.manual_seed(seed)
         if cards:
             torch.cuda.manual_seed(seed)
-        try:
-            yield
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
+        yield
 
 
 def tensors_of(module: nn.Module) -> dict[str, Tensor]:
