@@ -1,13 +1,21 @@
 """The λ path: how it chooses, what it records, and that the record is checked."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks.untracked import study
+from pipeline.core.settings.code import Code
+from pipeline.core.settings.loss import CustomMetric
+from pipeline.core.settings.search import Stopping
 from pipeline.core.settings.space import Choice, Interval
+from pipeline.core.trial import Trial
+from pipeline.learners.learner import Limits
+from pipeline.learners.mlp import MLP
+from pipeline.learners.training.penalties import L2
 from pipeline.selection.answer import answer
 from pipeline.selection.lam_path import lam_of, points
 
@@ -98,3 +106,23 @@ def test_extending_a_study_replaces_its_path(occam, quick):
     occam("sweep", *quick, "trials=12")
     numbers = [int(run.data.tags["occam.trial"]) for run in path_runs(occam, name)]
     assert numbers == [*np.arange(before) + 12]
+
+
+def test_only_the_last_checkpoint_of_a_paths_run_calls_a_metric_for_each_block(make_split):
+    calls = []
+
+    def mae(y, predicted):
+        calls.append(len(y))
+        return np.abs(y - predicted).mean()
+
+    split = replace(make_split(rows=18), metric=CustomMetric(source=Code("mae", mae)))
+    learner = MLP(scaling="none").learner(L2(biases=False), Stopping(checkpoints=5))
+    params = {"depth": 1, "width": 4, "lam": 0.1, "iterations": 50, "lr": 0.01}
+    (searched,) = learner.fit([Trial(0, params)], split, Limits())
+    assert calls.count(17) == 5 * 18
+    calls.clear()
+    (run,) = learner.fit([Trial(0, params, early=False)], split, Limits())
+    assert calls.count(17) == 18
+    assert run.score.curve == pytest.approx(searched.score.curve, rel=1e-12)
+    assert (run.score.error, run.score.error_se) == (searched.score.error, searched.score.error_se)
+    np.testing.assert_array_equal(run.block_losses, searched.block_losses)

@@ -102,14 +102,22 @@ class Scorer:
             return self.mean_loss(outputs, rows)
         return self.measure.error(self._predicted(outputs, rows))
 
-    def validate(self, trial: Trial, val: Sequence[Array]) -> tuple[Score, Array]:
-        """The score of each fold's outputs, and each block's total of `errors`."""
+    def validate(
+        self, trial: Trial, val: Sequence[Array], resampled: bool = True
+    ) -> tuple[Score, Array]:
+        """The score of each fold's outputs, and each block's total of `errors`.
+
+        Unless those will be `resampled`, a user's metric is called once, and not for each block.
+        """
         pooled = np.concatenate(val, axis=1)
         losses = self.losses(pooled, self.val)
         E_val, se = validation_error(np.split(losses, self._ends))
         score = Score(trial, "complete", E_val, se)
         if self.measure and math.isfinite(E_val):
-            losses = self.errors(pooled, self.val, self.blocks)
+            if resampled or not isinstance(self.measure, OwnMeasure):
+                losses = self.errors(pooled, self.val, self.blocks)
+            else:
+                losses = np.full(len(losses), self.error(pooled, self.val))
             se = validation_error(np.split(losses, self._ends))[1]
             score = replace(score, metric=float(losses.mean()), metric_se=se)
         score = score if math.isfinite(E_val + score.error + se) else Score(trial, "diverged")

@@ -64,11 +64,13 @@ class Evaluator:
         rest = [own[:, len(train) :] for own, train in zip(outputs, self._train, strict=True)]
         val = [own[:, tested:] for own in rest]
         E_in = self._mean_loss(outputs, self._train)
-        score, blocks = scorer.validate(history.stopper.trial, val)
+        stopper = history.stopper
+        may_be_kept = stopper.trial.early or stopper.due == stopper.steps[-1]
+        score, blocks = scorer.validate(stopper.trial, val, may_be_kept or scorer.split.of_format_2)
         if not E_in < self._limit or score.status == "diverged":
-            history.stopper.status = "diverged"
+            stopper.status = "diverged"
             return
-        if history.stopper.observe(score.error):
+        if stopper.observe(score.error):
             history.state, history.val, history.score = state, val, score
         test = np.array([own[:, :tested] for own in rest])
         history.errors.append((E_in, score.E_val, scorer.out_of_sample(test, self._test[0])))
