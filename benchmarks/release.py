@@ -1,12 +1,13 @@
 """Whole commands beside release 0.2, in one run: the median of several tries, taking turns.
 
-python -m benchmarks.release
+python -m benchmarks.release [STORE ...]
 """
 
 import compileall
 import io
 import statistics
 import subprocess
+import sys
 import tarfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -61,6 +62,8 @@ def main():
             timed([*OCCAM, "sweep", "trials=1", f"store=first-{side}", "--json"], folder, variables)
         header("Command", "Release 0.2", "Now", "Ratio")
         for label, (store, words, tries) in (SWEEPS | READS).items():
+            if sys.argv[1:] and store not in sys.argv[1:]:
+                continue
             seconds = {side: [] for side in sides}
             for attempt in range(tries):
                 for side, variables in sides.items():

@@ -109,7 +109,7 @@ class Job:
     def batch(self) -> int:
         return self.descent.batch_rows(int(self.counts.max()))
 
-    @property
+    @cached_property
     def full_batches(self) -> bool:
         return bool(self.batch == self.counts.max())
 

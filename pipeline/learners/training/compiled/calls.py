@@ -15,8 +15,11 @@ Kinds = Sequence[tuple[np.dtype[Any], int]]  # each array's dtype and number of 
 WORK: Kinds = [(array.dtype, array.ndim) for array in Layout(Network(1, 1), 1).new_work()]
 _STATES, _MATRIX = (np.dtype(np.float32), 3), (np.dtype(np.float32), 2)
 _BATCHES, _KEYS, _NUMBERS = (np.dtype(np.intp), 3), (np.dtype(np.intp), 1), (np.dtype(float), 1)
-# The arguments of `kernel._train` and `kernel._predict`, after the work.
-TRAIN: Kinds = _STATES, _STATES, _MATRIX, _MATRIX, _BATCHES, _KEYS, _NUMBERS, _NUMBERS, _MATRIX
+# The arguments of `kernel._train` after the work, by how often they change, and of `_predict`.
+MEMBERS: Kinds = _STATES, _STATES, _MATRIX, _MATRIX, _NUMBERS, _NUMBERS
+ROWS: Kinds = _BATCHES, _KEYS
+STEPS: Kinds = (_MATRIX,)
+TRAIN: Kinds = *MEMBERS, *ROWS, *STEPS
 PREDICT: Kinds = _STATES, _MATRIX, _STATES
 
 

@@ -131,10 +131,10 @@ def _train(
     gamma: Any,  # [1, 1, size]
     x: Matrix,
     y: Matrix,  # the targets, and any weights of the rows
-    batches: Any,  # [members, steps, batch] of row numbers, or [1, 1, rows] for all alike
-    keys: Any,  # [members] for dropout
     slope: Any,  # of a regression's loss, as `LossFunction.slope` gives it
     penalty: Any,  # 2λ/N and β
+    batches: Any,  # [members, steps, batch] of row numbers, or [1, 1, rows] for all alike
+    keys: Any,  # [members] for dropout
     steps: Matrix,  # as `Descent.step_sizes` gives them
 ) -> None:
     """Take members that share their rows through these steps, one member after another."""
@@ -196,8 +196,8 @@ _work, _to_train, _to_predict = map(arrays_at, (calls.WORK, calls.TRAIN, calls.P
 def run(trains: bool, arrays: Any, arguments: Any) -> None:
     work = Work(*_work(arrays))
     if trains:
-        states, gamma, x, y, batches, keys, slope, penalty, steps = _to_train(arguments)
-        _train(work, states, gamma, x, y, batches, keys, slope, penalty, steps)
+        states, gamma, x, y, slope, penalty, batches, keys, steps = _to_train(arguments)
+        _train(work, states, gamma, x, y, slope, penalty, batches, keys, steps)
     else:
         states, x, out = _to_predict(arguments)
         _predict(work, states, x, out)

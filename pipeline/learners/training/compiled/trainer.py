@@ -9,12 +9,14 @@ import numpy as np
 
 from pipeline.learners.training import threads
 from pipeline.learners.training.compiled.cache import kernel
-from pipeline.learners.training.compiled.calls import PREDICT, TRAIN, WORK, described
+from pipeline.learners.training.compiled.calls import MEMBERS, PREDICT, ROWS, STEPS, WORK, described
 from pipeline.learners.training.compiled.layout import BLOCK, LANES, PENALTIES, Layout, Work
 from pipeline.learners.training.job import Job
 from pipeline.learners.training.network import Trainable
 from pipeline.model import Array
 from pipeline.model.network import Network
+
+Unit = tuple[int, int, slice]  # a trial, one of its folds, and some of the copies on that
 
 
 class _Kernel:
@@ -24,8 +26,8 @@ class _Kernel:
         self._layout, self._run = layout, kernel()
         self._work: dict[int, tuple[bytes, Work]] = {}
 
-    def train(self, *arrays: Array) -> None:
-        self._run(True, self._own_work(), described(TRAIN, *arrays))
+    def train(self, arguments: bytes) -> None:
+        self._run(True, self._own_work(), arguments)
 
     def predict(self, *arrays: Array) -> None:
         self._run(False, self._own_work(), described(PREDICT, *arrays))
@@ -61,7 +63,14 @@ class CompiledTrainer:
         self._y = job.targets()
         scales = job.target_scale[1].tolist()
         self._slopes = np.array([job.loss.slope(scale) for scale in scales], float)
+        self._penalties = np.array(
+            [
+                [(2 * float(params["lam"]) / len(x), float(params.get("beta", 0))) for x in self._x]
+                for params in (trial.params for trial in job.trials)
+            ]
+        )
         self._members = np.arange(len(weights)).reshape(self._states.shape[:3])
+        self._described: dict[Unit, bytes] = {}
         # Dropout draws from a counter, which each member begins far from the others.
         seeds = [job.trial_seed(trial) for trial in range(len(job.trials))]
         shape = self._members.shape[1:]
@@ -73,18 +82,18 @@ class CompiledTrainer:
         count, parts = _shared(work, copies)
         for trial in trials:
             sizes = job.step_sizes(trial, start, end).astype(np.float32)
-            units = list(product(range(folds), parts))
-            threads.each(partial(self._advance, trial, start, sizes), units, count)
+            take = partial(self._advance, start, end, described(STEPS, sizes))
+            threads.each(take, list(product([trial], range(folds), parts)), count)
 
-    def _advance(self, trial: int, start: int, sizes: Array, unit: tuple[int, slice]) -> None:
-        """Some copies on one fold."""
-        params, fold, members = self._job.trials[trial].params, unit[0], (trial, *unit)
-        x, y, states = self._x[fold], self._y[fold], self._states[members]
-        batches = self._batches(self._members[members], len(x), len(sizes))
-        keys = self._keys[members] + start * batches.shape[2]
-        penalty = np.array([2 * float(params["lam"]) / len(x), float(params.get("beta", 0))])
-        slope = self._slopes[fold]
-        self._kernel.train(states, self._gamma, x, y, batches, keys, slope, penalty, sizes)
+    def _advance(self, start: int, end: int, steps: bytes, unit: Unit) -> None:
+        trial, fold, _ = unit
+        x = self._x[fold]
+        if unit not in self._described:  # which takes as long as a few steps of a small network
+            own = self._y[fold], self._slopes[fold], self._penalties[trial, fold]
+            self._described[unit] = described(MEMBERS, self._states[unit], self._gamma, x, *own)
+        batches = self._batches(self._members[unit], len(x), end - start)
+        keys = self._keys[unit] + start * batches.shape[2]
+        self._kernel.train(self._described[unit] + described(ROWS, batches, keys) + steps)
 
     def _batches(self, members: Array, rows: int, steps: int) -> Array:
         if self._job.full_batches:
