@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,13 +38,11 @@ def timed(command: list, folder: Path, variables: dict | None = None, read=json.
         env = environment() | (variables or {})
         words = list(map(str, command))
         process = psutil.Popen(words, cwd=folder, env=env, stdout=stdout, stderr=stderr)
-        while True:
-            try:
-                code = process.wait(0.25)
-                break
-            except psutil.TimeoutExpired:
+        with ThreadPoolExecutor(1) as thread:  # waiting with a timeout would poll, 40 ms apart
+            ended = thread.submit(process.wait)
+            while not wait([ended], 0.25).done:
                 peak = max(peak, _resident(process))
-        seconds = time.perf_counter() - start
+        code, seconds = ended.result(), time.perf_counter() - start
     if code:
         raise subprocess.SubprocessError(f"{words} failed:\n{err.read_text()[-2000:]}")
     return Run(seconds, peak / 1e9, read(out.read_text()))
@@ -74,7 +73,6 @@ def header(*names: str) -> None:
 
 def each_core(function, jobs: list) -> list:
     """function(job) for every job, with one single-threaded process on each core."""
-    from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
     clean = environment() | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
