@@ -5,7 +5,6 @@ import pandas as pd
 from benchmarks.honesty import trial
 
 SMALL = ["trials=32", "space.depth=1", "space.width=16", "space.iterations=100", "model.copies=1"]
-SMALL += ["stopping.checkpoints=8", "stopping.patience=3"]
 
 
 def test_the_corrected_error_is_unbiased_and_the_intervals_cover():

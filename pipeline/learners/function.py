@@ -92,9 +92,8 @@ class FunctionLearner(Learner):
         return [Fit(Score(trial, "failed", cause=cause)) for trial in trials]
 
     def fit(self, trials: Sequence[Trial], split: Split, limits: Limits) -> list[Fit]:
-        directions = (
-            ("minimize",) if split.folds else split.directions
-        )  # on folds it reports a loss
+        # On folds it reports a loss, whichever way the metric goes.
+        directions = ("minimize",) if split.folds else split.directions
         search = replace(self.search, directions=directions, of_format_2=split.of_format_2)
         running = RunningTrial(trials[0], search, limits.deadline)
         if running.late and not limits.needs_result:
